@@ -1,0 +1,145 @@
+package api
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// RolloutPolicy adds to a placement what KubeFleet lacks.
+type RolloutPolicy struct {
+	Meta `json:",inline"`
+	Spec RolloutPolicySpec `json:"spec"`
+}
+
+// Values of RolloutPolicySpec.OnFailure.
+const (
+	OnFailureHold     = "Hold"
+	OnFailureRollback = "Rollback"
+)
+
+// RolloutPolicySpec is described field by field in docs/manifests.md.
+type RolloutPolicySpec struct {
+	PlacementName  string          `json:"placementName"`
+	StrategyName   string          `json:"strategyName,omitempty"`
+	DependsOn      []string        `json:"dependsOn,omitempty"`
+	Timeout        metav1.Duration `json:"timeout,omitzero"`
+	OnFailure      string          `json:"onFailure,omitempty"`
+	DeletionBudget DeletionBudget  `json:"deletionBudget,omitzero"`
+	IgnoreFields   []IgnoreRule    `json:"ignoreFields,omitempty"`
+	HealthRules    []HealthRule    `json:"healthRules,omitempty"`
+	Stages         []StagePolicy   `json:"stages,omitempty"`
+}
+
+// Stage returns the settings for a stage, which may be empty.
+func (s RolloutPolicySpec) Stage(name string) StagePolicy {
+	for _, stage := range s.Stages {
+		if stage.Name == name {
+			return stage
+		}
+	}
+	return StagePolicy{}
+}
+
+// DeletionBudget bounds what may be deleted without an approval.
+type DeletionBudget struct {
+	Objects  *intstr.IntOrString `json:"objects,omitempty"`
+	Clusters *intstr.IntOrString `json:"clusters,omitempty"`
+}
+
+// IgnoreRule names fields that are set at creation and then left to others.
+type IgnoreRule struct {
+	Group     string   `json:"group,omitempty"`
+	Kind      string   `json:"kind"`
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	Paths     []string `json:"paths"`
+}
+
+// HealthRule judges one kind with CEL.
+type HealthRule struct {
+	Group   string `json:"group,omitempty"`
+	Kind    string `json:"kind"`
+	Healthy string `json:"healthy"`
+	Failed  string `json:"failed,omitempty"`
+}
+
+// StagePolicy adds to the stage of the same name.
+type StagePolicy struct {
+	Name        string              `json:"name"`
+	MaxFailures *intstr.IntOrString `json:"maxFailures,omitempty"`
+	Checks      []Check             `json:"checks,omitempty"`
+}
+
+// Check is a measurement that must hold before a stage passes.
+type Check struct {
+	Prometheus PrometheusCheck `json:"prometheus"`
+}
+
+// PrometheusCheck bounds every sample of an instant query.
+type PrometheusCheck struct {
+	Source string   `json:"source"`
+	Query  string   `json:"query"`
+	Min    *float64 `json:"min,omitempty"`
+	Max    *float64 `json:"max,omitempty"`
+}
+
+// RolloutWindow allows or denies the start of updates at some times.
+type RolloutWindow struct {
+	Meta `json:",inline"`
+	Spec WindowSpec `json:"spec"`
+}
+
+// Values of WindowSpec.Type.
+const (
+	Allow = "Allow"
+	Deny  = "Deny"
+)
+
+// WindowSpec has either a schedule and a duration, or from and until.
+type WindowSpec struct {
+	Type            string                `json:"type"`
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
+	PlacementNames  []string              `json:"placementNames,omitempty"`
+	Schedule        string                `json:"schedule,omitempty"`
+	Duration        metav1.Duration       `json:"duration,omitzero"`
+	From            string                `json:"from,omitempty"`
+	Until           string                `json:"until,omitempty"`
+	TimeZone        string                `json:"timeZone,omitempty"`
+}
+
+// Rollback asks once for a placement to return to an earlier snapshot.
+type Rollback struct {
+	Meta `json:",inline"`
+	Spec struct {
+		PlacementName         string `json:"placementName"`
+		ResourceSnapshotIndex string `json:"resourceSnapshotIndex"`
+		Reason                string `json:"reason,omitempty"`
+	} `json:"spec"`
+}
+
+// HelmChart renders a chart of the repository into the pool.
+type HelmChart struct {
+	Meta `json:",inline"`
+	Spec HelmChartSpec `json:"spec"`
+}
+
+// HelmChartSpec names its files relative to the manifest's own folder.
+type HelmChartSpec struct {
+	Chart         string          `json:"chart"`
+	ReleaseName   string          `json:"releaseName,omitempty"`
+	Namespace     string          `json:"namespace,omitempty"`
+	ValuesFiles   []string        `json:"valuesFiles,omitempty"`
+	Values        json.RawMessage `json:"values,omitempty"`
+	ClusterValues []ClusterValues `json:"clusterValues,omitempty"`
+	KubeVersion   string          `json:"kubeVersion,omitempty"`
+	APIVersions   []string        `json:"apiVersions,omitempty"`
+}
+
+// ClusterValues are merged over a chart's values on matching clusters.
+type ClusterValues struct {
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector"`
+	ValuesFiles     []string              `json:"valuesFiles,omitempty"`
+	Values          json.RawMessage       `json:"values,omitempty"`
+}

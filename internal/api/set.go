@@ -1,0 +1,98 @@
+package api
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// Set is everything that one commit says. It is never changed once read.
+// Maps are keyed by ID and hold only documents that passed their own checks.
+type Set struct {
+	Clusters   map[string]*MemberCluster
+	Placements map[string]*Placement
+	Strategies map[string]*Strategy
+	Runs       map[string]*Run
+	Approvals  map[string]*Approval
+	Rollbacks  map[string]*Rollback
+	Evictions  map[string]*Eviction
+	Budgets    map[string]*DisruptionBudget
+	Windows    map[string]*RolloutWindow
+	// Policies are keyed by the ID of their placement.
+	Policies map[string]*RolloutPolicy
+	// Overrides are in the order in which they run.
+	Overrides []*Override
+
+	// Pool holds the objects that selectors choose from, sorted by key.
+	Pool      []*object.Object
+	Envelopes []Wrapped
+	Charts    []ChartVariants
+	// Namespaced gives the scope of the custom kinds that the repository defines or uses.
+	Namespaced map[schema.GroupKind]bool
+
+	// Broken holds the runs that are named in the commit but did not pass their checks.
+	Broken   map[string]*Run
+	Problems []Problem
+}
+
+// Wrapped is an envelope with its entries decoded.
+type Wrapped struct {
+	Envelope *object.Object
+	Entries  []*object.Object
+}
+
+// ChartVariants tells which rendering of a chart a cluster gets, without holding any values.
+type ChartVariants struct {
+	Name string `json:"name"`
+	// Selector limits the chart to some clusters.
+	Selector string `json:"clusterSelector,omitempty"`
+	// Layers are the chart's sets of values, in the order in which they merge.
+	Layers []ValuesLayer `json:"layers"`
+	// Rendered lists the variants that exist.
+	Rendered []string `json:"rendered"`
+}
+
+// ValuesLayer is the part of one set of values that decides between variants.
+type ValuesLayer struct {
+	Selector string `json:"clusterSelector,omitempty"`
+	// Labels are those that its variables read.
+	Labels []string `json:"labels,omitempty"`
+}
+
+// VariantFor names the rendering for a cluster. Clusters that get equal values share a name.
+func (c ChartVariants) VariantFor(labels map[string]string) string {
+	inputs := map[int][]string{}
+	for i, layer := range c.Layers {
+		if MatchesString(layer.Selector, labels) {
+			inputs[i] = []string{}
+			for _, key := range layer.Labels {
+				if value, ok := labels[key]; ok {
+					inputs[i] = append(inputs[i], key+"="+value)
+				}
+			}
+		}
+	}
+	return c.Name + "@" + object.Digest(object.Encode(inputs))[:12]
+}
+
+// Errors returns the problems that invalidate a placement. With "", it returns
+// those that invalidate the whole commit.
+func Errors(problems []Problem, placement string) (errs []Problem) {
+	for _, p := range problems {
+		if !p.Warning && (!p.Contained || slices.Contains(p.Placements, placement)) {
+			errs = append(errs, p)
+		}
+	}
+	return errs
+}
+
+// Dependency resolves a name in dependsOn: to a placement of the policy's own
+// namespace if there is one, and else to a cluster-wide placement.
+func (s *Set) Dependency(policy *RolloutPolicy, name string) string {
+	if s.Placements[policy.Ref(name)] != nil {
+		return policy.Ref(name)
+	}
+	return name
+}

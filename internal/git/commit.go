@@ -1,0 +1,171 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/memory"
+
+	"github.com/fleetwave/fleetwave/internal/files"
+)
+
+// Commit is one commit's files, as a files.Store. Like the object store under
+// it, it is not safe for concurrent use.
+type Commit struct {
+	ID      string
+	Time    time.Time
+	Author  string
+	Message string
+	// Parent is the first parent, or "".
+	Parent string
+
+	store   storer.EncodedObjectStorer
+	entries map[string]object.TreeEntry
+	damage  error
+}
+
+func openCommit(store storer.EncodedObjectStorer, id string) (*Commit, error) {
+	c, err := object.GetCommit(store, plumbing.NewHash(id))
+	if err != nil {
+		return nil, fmt.Errorf("commit %s: %w", id, err)
+	}
+	commit := &Commit{
+		ID: id, Time: c.Committer.When, Author: c.Author.Name, Message: c.Message, store: store,
+		entries: map[string]object.TreeEntry{".": {Mode: filemode.Dir, Hash: c.TreeHash}},
+	}
+	if len(c.ParentHashes) > 0 {
+		commit.Parent = c.ParentHashes[0].String()
+	}
+	return commit, nil
+}
+
+// Tip fetches only the newest commit of a branch, into memory, so that its cost
+// does not grow with history. It returns nil if the branch does not exist.
+func (r *Remote) Tip(ctx context.Context, branch string) (*Commit, error) {
+	return r.fetchBranch(ctx, branch, 1)
+}
+
+// History is like Tip, but Previous works on the result.
+func (r *Remote) History(ctx context.Context, branch string) (*Commit, error) {
+	return r.fetchBranch(ctx, branch, 0)
+}
+
+func (r *Remote) fetchBranch(ctx context.Context, branch string, depth int) (*Commit, error) {
+	refs, err := r.List(ctx)
+	if err != nil || refs.Branch(branch) == "" {
+		return nil, err
+	}
+	store, name := memory.NewStorage(), plumbing.NewBranchReferenceName(branch)
+	if err := r.fetch(ctx, store, depth, name.String()); err != nil {
+		return nil, err
+	}
+	ref, err := store.Reference(name)
+	if err != nil {
+		return nil, err
+	}
+	return openCommit(store, ref.Hash().String())
+}
+
+// Previous returns the first parent, or nil at the root.
+func (c *Commit) Previous() (*Commit, error) {
+	if c.Parent == "" {
+		return nil, nil
+	}
+	return openCommit(c.store, c.Parent)
+}
+
+// Damage returns the first failure to load an object. Whatever was read from a
+// damaged commit is incomplete, and must not be taken for the commit's content.
+func (c *Commit) Damage() error { return c.damage }
+
+func (c *Commit) damaged(name string, err error) error {
+	if c.damage == nil {
+		c.damage = fmt.Errorf("reading %s at %s: %w", name, c.ID, err)
+	}
+	return c.damage
+}
+
+func (c *Commit) tree(dir string) ([]object.TreeEntry, error) {
+	tree, err := object.GetTree(c.store, c.entries[dir].Hash)
+	if err != nil {
+		return nil, c.damaged(dir, err)
+	}
+	for _, entry := range tree.Entries {
+		c.entries[path.Join(dir, entry.Name)] = entry
+	}
+	return tree.Entries, nil
+}
+
+// List implements files.Store.
+func (c *Commit) List(dir string) ([]files.Entry, error) {
+	found, err := c.tree(dir)
+	entries := make([]files.Entry, len(found))
+	for i, entry := range found {
+		entries[i].Name = entry.Name
+		switch entry.Mode {
+		case filemode.Dir:
+			entries[i].Kind = files.Folder
+		case filemode.Symlink:
+			entries[i].Kind = files.Link
+		case filemode.Submodule:
+			entries[i].Kind = files.Submodule
+		default:
+			entries[i].Kind = files.File
+		}
+	}
+	return entries, err
+}
+
+// Read implements files.Store.
+func (c *Commit) Read(name string, _ files.Kind) ([]byte, error) {
+	if size, err := c.store.EncodedObjectSize(c.entries[name].Hash); err == nil && size > files.MaxSize {
+		return nil, files.ErrTooLarge
+	}
+	return c.blob(name)
+}
+
+func (c *Commit) blob(name string) ([]byte, error) {
+	id := c.entries[name].Hash
+	blob, err := c.store.EncodedObject(plumbing.BlobObject, id)
+	if err != nil {
+		return nil, c.damaged(name, err)
+	}
+	reader, err := blob.Reader()
+	if err != nil {
+		return nil, c.damaged(name, err)
+	}
+	defer reader.Close()
+	data, err := io.ReadAll(reader)
+	if err == nil && plumbing.ComputeHash(plumbing.BlobObject, data) != id {
+		err = fmt.Errorf("object %s is corrupt", id)
+	}
+	if err != nil {
+		return nil, c.damaged(name, err)
+	}
+	return data, nil
+}
+
+// Files returns every plain file of the commit, whatever its size.
+func (c *Commit) Files() (map[string][]byte, error) {
+	if _, err := c.Base(); err != nil {
+		return nil, err
+	}
+	all := map[string][]byte{}
+	for name, entry := range c.entries {
+		if entry.Mode.IsRegular() {
+			data, err := c.blob(name)
+			if err != nil {
+				return nil, err
+			}
+			all[name] = data
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,217 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/transport/client"
+	"github.com/go-git/go-git/v5/storage/memory"
+)
+
+// Base is a commit's id and the names in it, without content: all that is
+// needed to build on it. It is immutable. The zero value is "no commit".
+type Base struct {
+	ID   string
+	root *node
+}
+
+type node struct {
+	mode     filemode.FileMode
+	hash     plumbing.Hash
+	children map[string]*node
+}
+
+// Base reads the commit's folders.
+func (c *Commit) Base() (Base, error) {
+	root, err := c.node(".")
+	return Base{ID: c.ID, root: root}, err
+}
+
+func (c *Commit) node(name string) (*node, error) {
+	n := &node{mode: c.entries[name].Mode, hash: c.entries[name].Hash}
+	if n.mode != filemode.Dir {
+		return n, nil
+	}
+	entries, err := c.tree(name)
+	n.children = map[string]*node{}
+	for i := 0; err == nil && i < len(entries); i++ {
+		n.children[entries[i].Name], err = c.node(path.Join(name, entries[i].Name))
+	}
+	return n, err
+}
+
+// Changes maps paths to new content. Nil removes a file or a whole folder.
+type Changes map[string][]byte
+
+// Draft is a commit that has not been pushed, with the objects that it adds.
+type Draft struct {
+	Base
+	objects *memory.Storage
+}
+
+// Draft builds a commit on b, rewriting only the folders that change. It returns nil if none does.
+func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, error) {
+	for name := range changes {
+		if path.Clean(name) != name || path.IsAbs(name) || slices.ContainsFunc(strings.Split(name, "/"), unsafeName) {
+			return nil, fmt.Errorf("%q is not a safe path", name)
+		}
+	}
+	d := &Draft{objects: memory.NewStorage()}
+	root, err := d.edit(b.root, changes)
+	if err != nil || root == b.root || root == nil {
+		return nil, err
+	}
+	author := object.Signature{Name: "Fleetwave", Email: "noreply@fleetwave.dev", When: when}
+	commit := object.Commit{Author: author, Committer: author, Message: message, TreeHash: root.hash}
+	if b.ID != "" {
+		commit.ParentHashes = []plumbing.Hash{plumbing.NewHash(b.ID)}
+	}
+	id, err := d.add(commit.Encode)
+	d.Base = Base{ID: id.String(), root: root}
+	return d, err
+}
+
+func unsafeName(name string) bool {
+	return name == ".." || name == "." || strings.EqualFold(name, ".git") || strings.ContainsRune(name, 0)
+}
+
+func (d *Draft) add(encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
+	encoded := d.objects.NewEncodedObject()
+	if err := encode(encoded); err != nil {
+		return plumbing.ZeroHash, err
+	}
+	return d.objects.SetEncodedObject(encoded)
+}
+
+// edit returns old itself if nothing changes, and nil if the folder ends up empty.
+func (d *Draft) edit(old *node, changes Changes) (*node, error) {
+	children := map[string]*node{}
+	if old != nil {
+		maps.Copy(children, old.children)
+	}
+	deeper := map[string]Changes{}
+	var err error
+	for name, content := range changes {
+		if first, rest, nested := strings.Cut(name, "/"); nested {
+			if deeper[first] == nil {
+				deeper[first] = Changes{}
+			}
+			deeper[first][rest] = content
+		} else if children[name], err = d.file(children[name], content); err != nil {
+			return nil, err
+		}
+	}
+	for name, inner := range deeper {
+		if children[name], err = d.edit(children[name], inner); err != nil {
+			return nil, err
+		}
+	}
+	maps.DeleteFunc(children, func(_ string, n *node) bool { return n == nil })
+	if len(children) == 0 {
+		return nil, nil
+	}
+	if old != nil && maps.EqualFunc(children, old.children, func(a, b *node) bool { return a.hash == b.hash }) {
+		return old, nil
+	}
+	var tree object.Tree
+	for name, child := range children {
+		tree.Entries = append(tree.Entries, object.TreeEntry{Name: name, Mode: child.mode, Hash: child.hash})
+	}
+	sort.Sort(object.TreeEntrySorter(tree.Entries))
+	hash, err := d.add(tree.Encode)
+	return &node{mode: filemode.Dir, hash: hash, children: children}, err
+}
+
+func (d *Draft) file(old *node, content []byte) (*node, error) {
+	if content == nil {
+		return nil, nil
+	}
+	if old != nil && old.hash == plumbing.ComputeHash(plumbing.BlobObject, content) {
+		return old, nil
+	}
+	blob := &plumbing.MemoryObject{}
+	blob.SetType(plumbing.BlobObject)
+	if _, err := blob.Write(content); err != nil {
+		return nil, err
+	}
+	hash, err := d.objects.SetEncodedObject(blob)
+	return &node{mode: filemode.Regular, hash: hash}, err
+}
+
+// ErrMoved means that a branch was not where the caller expected it.
+var ErrMoved = errors.New("the branch was changed by someone else")
+
+// Push moves a branch to the draft if, and only if, it is now at expected ("" for absent).
+// A nil draft deletes the branch.
+func (r *Remote) Push(ctx context.Context, branch, expected string, draft *Draft) error {
+	wanted := ""
+	if draft != nil {
+		wanted = draft.ID
+	}
+	_, pushErr := call(ctx, r, pushTimeout, func(ctx context.Context, auth transport.AuthMethod) (struct{}, error) {
+		command := &packp.Command{
+			Name: plumbing.NewBranchReferenceName(branch), Old: plumbing.NewHash(expected), New: plumbing.NewHash(wanted),
+		}
+		return struct{}{}, r.send(ctx, auth, command, draft)
+	})
+	if pushErr == nil {
+		return nil
+	}
+	// Errors are untyped, and a lost reply looks like a refusal. The server's refs tell them apart.
+	if refs, err := r.List(ctx); err == nil && refs.Branch(branch) == wanted {
+		return nil
+	} else if err == nil && refs.Branch(branch) != expected {
+		pushErr = ErrMoved
+	}
+	return fmt.Errorf("pushing %s to %s: %w", branch, r, pushErr)
+}
+
+// send speaks to receive-pack directly: go-git's own push walks all history, and
+// compares with the tip that it has just been told rather than the one we built on.
+func (r *Remote) send(ctx context.Context, auth transport.AuthMethod, command *packp.Command, draft *Draft) error {
+	protocol, err := client.NewClient(r.endpoint)
+	if err != nil {
+		return err
+	}
+	session, err := protocol.NewReceivePackSession(r.endpoint, auth)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	advertised, err := session.AdvertisedReferencesContext(ctx)
+	if err != nil {
+		return err
+	}
+	if advertised.References[command.Name.String()] != command.Old {
+		return ErrMoved
+	}
+	request := packp.NewReferenceUpdateRequestFromCapabilities(advertised.Capabilities)
+	request.Commands = []*packp.Command{command}
+	if draft != nil {
+		var pack bytes.Buffer
+		if _, err := packfile.NewEncoder(&pack, draft.objects, false).Encode(slices.Collect(maps.Keys(draft.objects.Objects)), 0); err != nil {
+			return err
+		}
+		request.Packfile = io.NopCloser(&pack)
+	}
+	report, err := session.ReceivePack(ctx, request)
+	if err != nil || report == nil {
+		return err
+	}
+	return report.Error()
+}

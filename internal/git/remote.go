@@ -1,0 +1,252 @@
+// Package git is the plumbing under the source, status and approval branches.
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	gogit "github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/config"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"github.com/go-git/go-git/v5/storage"
+	"github.com/go-git/go-git/v5/storage/memory"
+)
+
+const (
+	listTimeout     = 30 * time.Second
+	transferTimeout = 5 * time.Minute
+	pushTimeout     = 2 * time.Minute
+)
+
+// Credentials come from the operator. They are read for each operation, so they may rotate.
+type Credentials struct {
+	Username string
+	// Token returns the password for HTTP. It may be nil.
+	Token func(context.Context) (string, error)
+	// SSHKeyFile is a private key. Without one, the SSH agent is asked.
+	SSHKeyFile string
+	// KnownHostsFile replaces the user's and the system's known_hosts.
+	KnownHostsFile string
+}
+
+// Remote is a repository reached over HTTP(S), SSH or a local path. It is safe for concurrent use.
+type Remote struct {
+	url         string
+	endpoint    *transport.Endpoint
+	credentials Credentials
+}
+
+// NewRemote checks an address without contacting it.
+func NewRemote(address string, credentials Credentials) (*Remote, error) {
+	endpoint, err := transport.NewEndpoint(address)
+	if err != nil || address == "" {
+		// The parser's own error repeats the address, password included.
+		return nil, errors.New("the repository must be an HTTP(S) or SSH URL, or a local path")
+	}
+	switch endpoint.Protocol {
+	case "http", "https":
+		if endpoint.User != "" {
+			credentials.Username = endpoint.User
+			credentials.Token = func(password string) func(context.Context) (string, error) {
+				return func(context.Context) (string, error) { return password, nil }
+			}(endpoint.Password)
+			endpoint.User, endpoint.Password = "", ""
+			address = endpoint.String()
+		}
+	case "ssh":
+	case "file":
+		if endpoint.Path, err = filepath.Abs(endpoint.Path); err != nil {
+			return nil, err
+		}
+		address = endpoint.Path
+	default:
+		return nil, fmt.Errorf("the %s protocol is not supported; use HTTP(S), SSH or a local path", endpoint.Protocol)
+	}
+	return &Remote{url: address, endpoint: endpoint, credentials: credentials}, nil
+}
+
+// String returns the address, without credentials.
+func (r *Remote) String() string { return r.url }
+
+// Host returns the server's name, or "" for a local repository.
+func (r *Remote) Host() string { return r.endpoint.Host }
+
+// Project returns the path on the server, such as "team/fleet".
+func (r *Remote) Project() string {
+	return strings.TrimSuffix(strings.Trim(strings.TrimSuffix(r.endpoint.Path, "/.git"), "/"), ".git")
+}
+
+// WebURL returns the likely address of the server's web pages, or "" for a local repository.
+func (r *Remote) WebURL() string {
+	switch r.endpoint.Protocol {
+	case "file":
+		return ""
+	case "ssh":
+		return "https://" + r.endpoint.Host
+	}
+	u, err := url.Parse(r.url)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+// GitDir returns the git directory of a local repository, or "".
+func (r *Remote) GitDir() string {
+	if r.endpoint.Protocol != "file" {
+		return ""
+	}
+	inner := filepath.Join(r.endpoint.Path, ".git")
+	if info, err := os.Stat(inner); err == nil && info.IsDir() {
+		return inner
+	}
+	return r.endpoint.Path
+}
+
+func (r *Remote) auth(ctx context.Context) (transport.AuthMethod, error) {
+	switch {
+	case r.endpoint.Protocol == "ssh":
+		return r.sshAuth()
+	case r.endpoint.Protocol == "file" || r.credentials.Token == nil:
+		return nil, nil
+	}
+	token, err := r.credentials.Token(ctx)
+	return &githttp.BasicAuth{Username: r.credentials.Username, Password: token}, err
+}
+
+func (r *Remote) sshAuth() (transport.AuthMethod, error) {
+	var hostFiles []string
+	if r.credentials.KnownHostsFile != "" {
+		hostFiles = append(hostFiles, r.credentials.KnownHostsFile)
+	}
+	hosts, err := gitssh.NewKnownHostsDb(hostFiles...)
+	if err != nil {
+		return nil, fmt.Errorf("reading SSH host keys (see --ssh-known-hosts): %w", err)
+	}
+	port := r.endpoint.Port
+	if port == 0 {
+		port = gitssh.DefaultPort
+	}
+	// Without the algorithms, a host known by one key type may offer another and be refused.
+	check := gitssh.HostKeyCallbackHelper{
+		HostKeyCallback:   hosts.HostKeyCallback(),
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(net.JoinHostPort(r.endpoint.Host, strconv.Itoa(port))),
+	}
+	if r.credentials.SSHKeyFile == "" {
+		agent, err := gitssh.NewSSHAgentAuth(r.endpoint.User)
+		if err != nil {
+			return nil, fmt.Errorf("no SSH key: pass --ssh-key or start an agent: %w", err)
+		}
+		agent.HostKeyCallbackHelper = check
+		return agent, nil
+	}
+	key, err := gitssh.NewPublicKeysFromFile(r.endpoint.User, r.credentials.SSHKeyFile, "")
+	if err != nil {
+		return nil, fmt.Errorf("reading the SSH key: %w", err)
+	}
+	key.HostKeyCallbackHelper = check
+	return key, nil
+}
+
+// errAbandoned means that the operation may still be running, so whatever it writes to is unsafe to use.
+var errAbandoned = errors.New("the git server did not answer in time")
+
+// call runs an operation under a deadline. SSH handshakes ignore contexts, so
+// the operation is left behind if it overruns.
+func call[T any](ctx context.Context, r *Remote, timeout time.Duration,
+	operation func(context.Context, transport.AuthMethod) (T, error),
+) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		var res result
+		var auth transport.AuthMethod
+		if auth, res.err = r.auth(ctx); res.err == nil {
+			res.value, res.err = operation(ctx, auth)
+		}
+		done <- res
+	}()
+	select {
+	case res := <-done:
+		return res.value, res.err
+	case <-ctx.Done():
+		var zero T
+		return zero, errAbandoned
+	}
+}
+
+// Refs maps full ref names to object ids. An annotated tag also appears as "name^{}", with its commit.
+type Refs map[string]string
+
+// Branch returns a branch's tip, or "".
+func (r Refs) Branch(name string) string { return r["refs/heads/"+name] }
+
+// Tags maps each tag to its commit.
+func (r Refs) Tags() map[string]string {
+	tags := map[string]string{}
+	for ref, id := range r {
+		if name, ok := strings.CutPrefix(ref, "refs/tags/"); ok && !strings.HasSuffix(name, "^{}") {
+			if commit, annotated := r[ref+"^{}"]; annotated {
+				id = commit
+			}
+			tags[name] = id
+		}
+	}
+	return tags
+}
+
+func (r *Remote) bind(store storage.Storer) *gogit.Remote {
+	return gogit.NewRemote(store, &config.RemoteConfig{Name: gogit.DefaultRemoteName, URLs: []string{r.url}})
+}
+
+// List asks the server for its refs.
+func (r *Remote) List(ctx context.Context) (Refs, error) {
+	found, err := call(ctx, r, listTimeout, func(ctx context.Context, auth transport.AuthMethod) ([]*plumbing.Reference, error) {
+		return r.bind(memory.NewStorage()).ListContext(ctx, &gogit.ListOptions{Auth: auth, PeelingOption: gogit.AppendPeeled})
+	})
+	if err != nil && !errors.Is(err, transport.ErrEmptyRemoteRepository) {
+		return nil, fmt.Errorf("reading %s: %w", r, err)
+	}
+	refs := Refs{}
+	for _, ref := range found {
+		if ref.Type() == plumbing.HashReference {
+			refs[ref.Name().String()] = ref.Hash().String()
+		}
+	}
+	return refs, nil
+}
+
+// fetch copies refs into a store under their own names, following force-pushes.
+func (r *Remote) fetch(ctx context.Context, store storage.Storer, depth int, refs ...string) error {
+	options := &gogit.FetchOptions{Depth: depth, Tags: gogit.NoTags, Force: true}
+	for _, ref := range refs {
+		options.RefSpecs = append(options.RefSpecs, config.RefSpec("+"+ref+":"+ref))
+	}
+	_, err := call(ctx, r, transferTimeout, func(ctx context.Context, auth transport.AuthMethod) (struct{}, error) {
+		options.Auth = auth
+		return struct{}{}, r.bind(store).FetchContext(ctx, options)
+	})
+	if err != nil && !errors.Is(err, gogit.NoErrAlreadyUpToDate) {
+		return fmt.Errorf("fetching from %s: %w", r, err)
+	}
+	return nil
+}
+
+// ValidBranch reports whether git accepts a branch name.
+func ValidBranch(name string) bool { return plumbing.NewBranchReferenceName(name).Validate() == nil }

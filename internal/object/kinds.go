@@ -1,0 +1,62 @@
+package object
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Annotations that users may put on their objects.
+const (
+	// PruneAnnotation is "enabled" or "disabled".
+	PruneAnnotation = "fleetwave.dev/prune"
+	// RecreateAnnotation is "enabled" to replace the object when an immutable field changes.
+	RecreateAnnotation = "fleetwave.dev/recreate"
+	// HookAnnotation is Helm's mark on a hook.
+	HookAnnotation = "helm.sh/hook"
+)
+
+// Types that several packages treat specially.
+var (
+	NamespaceKind = schema.GroupKind{Kind: "Namespace"}
+	CRDKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	JobKind       = schema.GroupKind{Group: "batch", Kind: "Job"}
+)
+
+// Prunable reports whether an object that left its placement may be deleted.
+// Kinds whose deletion destroys data need explicit permission.
+func Prunable(kind schema.GroupKind, annotations map[string]string) bool {
+	if setting, set := annotations[PruneAnnotation]; set {
+		return setting == "enabled"
+	}
+	holdsData := kind == NamespaceKind || kind == CRDKind ||
+		kind.Group == "" && (kind.Kind == "PersistentVolume" || kind.Kind == "PersistentVolumeClaim")
+	return !holdsData && annotations["helm.sh/resource-policy"] != "keep"
+}
+
+// BuiltInClusterScoped reports whether a kind of Kubernetes itself has no namespace.
+func BuiltInClusterScoped(kind schema.GroupKind) bool {
+	return BuiltIn(kind.Group) && slices.Contains(clusterScoped, kind.Kind)
+}
+
+var clusterScoped = []string{
+	"APIService", "CSIDriver", "CSINode", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding",
+	"ClusterTrustBundle", "CustomResourceDefinition", "DeviceClass", "DeviceTaintRule", "FlowSchema", "IPAddress",
+	"IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
+	"Namespace", "Node", "PersistentVolume", "PodSecurityPolicy", "PriorityClass", "PriorityLevelConfiguration",
+	"ResourceSlice", "RuntimeClass", "ServiceCIDR", "StorageClass", "ValidatingAdmissionPolicy",
+	"ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
+}
+
+// The marks that Fleetwave puts on every object that it writes.
+const (
+	InstallationLabel   = "fleetwave.dev/installation"
+	PlacementAnnotation = "fleetwave.dev/placement"
+	// HashAnnotation covers the manifest without its secret values.
+	HashAnnotation = "fleetwave.dev/hash"
+	// GrantAnnotation names the authorisation under which the object was last written.
+	GrantAnnotation = "fleetwave.dev/grant"
+)
+
+// MarkAnnotations lists the marks that are annotations.
+var MarkAnnotations = []string{PlacementAnnotation, HashAnnotation, GrantAnnotation}

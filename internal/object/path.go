@@ -1,0 +1,113 @@
+package object
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Path is a parsed JSON pointer.
+type Path []string
+
+var (
+	unescape = strings.NewReplacer("~1", "/", "~0", "~")
+	escape   = strings.NewReplacer("~", "~0", "/", "~1")
+)
+
+// ParsePath splits a JSON pointer that starts with a slash.
+func ParsePath(pointer string) Path {
+	path := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
+	for i := range path {
+		path[i] = unescape.Replace(path[i])
+	}
+	return path
+}
+
+func (p Path) String() string {
+	parts := make([]string, len(p))
+	for i := range p {
+		parts[i] = escape.Replace(p[i])
+	}
+	return "/" + strings.Join(parts, "/")
+}
+
+// Child returns a new path, one step deeper.
+func (p Path) Child(step string) Path { return append(p[:len(p):len(p)], step) }
+
+// Within reports whether p is the given path or lies below it.
+func (p Path) Within(parent Path) bool {
+	return len(p) >= len(parent) && slices.Equal(p[:len(parent)], parent)
+}
+
+// Get returns the value at p.
+func (p Path) Get(v any) (any, bool) {
+	for _, step := range p {
+		ok := false
+		switch parent := v.(type) {
+		case map[string]any:
+			v, ok = parent[step]
+		case []any:
+			var i int
+			if i, ok = index(step, parent); ok {
+				v = parent[i]
+			}
+		}
+		if !ok {
+			return nil, false
+		}
+	}
+	return v, true
+}
+
+// Set stores a value at p. It creates missing maps on the way, but no list items.
+func (p Path) Set(v, value any) {
+	switch parent := v.(type) {
+	case map[string]any:
+		if len(p) == 1 {
+			parent[p[0]] = value
+			return
+		}
+		if parent[p[0]] == nil {
+			parent[p[0]] = map[string]any{}
+		}
+		p[1:].Set(parent[p[0]], value)
+	case []any:
+		if i, ok := index(p[0], parent); ok && len(p) == 1 {
+			parent[i] = value
+		} else if ok {
+			p[1:].Set(parent[i], value)
+		}
+	}
+}
+
+// Delete removes the map entry at p, if there is one.
+func (p Path) Delete(v any) {
+	parent, _ := p[:len(p)-1].Get(v)
+	if m, ok := parent.(map[string]any); ok {
+		delete(m, p[len(p)-1])
+	}
+}
+
+func index(step string, list []any) (int, bool) {
+	i, err := strconv.Atoi(step)
+	return i, err == nil && i >= 0 && i < len(list)
+}
+
+// Walk visits every scalar of a document in a fixed order.
+func Walk(v any, visit func(Path, any)) { walk(nil, v, visit) }
+
+func walk(path Path, v any, visit func(Path, any)) {
+	switch v := v.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			walk(path.Child(key), v[key], visit)
+		}
+	case []any:
+		for i, child := range v {
+			walk(path.Child(strconv.Itoa(i)), child, visit)
+		}
+	default:
+		visit(path, v)
+	}
+}

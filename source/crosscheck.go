@@ -1,0 +1,195 @@
+package source
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+func sorted[V any](m map[string]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
+}
+
+// crossCheck follows the references between manifests. If a file could not be
+// read, a missing target is probably in it, so nothing more is said.
+func (r *reader) crossCheck() {
+	if len(api.Errors(r.set.Problems, "")) > 0 {
+		return
+	}
+	for _, p := range sorted(r.set.Placements) {
+		r.checkPlacement(p)
+	}
+	for _, run := range sorted(r.set.Runs) {
+		if p := r.placementOf(run.Header(), run.Ref(run.Spec.PlacementName)); p != nil {
+			r.checkRun(run, p)
+		}
+	}
+	for _, policy := range sorted(r.set.Policies) {
+		if p := r.placementOf(policy.Header(), policy.Ref(policy.Spec.PlacementName)); p != nil {
+			r.checkPolicy(policy, p)
+		}
+	}
+	for _, rollback := range sorted(r.set.Rollbacks) {
+		r.placementOf(rollback.Header(), rollback.Ref(rollback.Spec.PlacementName))
+	}
+	for _, budget := range sorted(r.set.Budgets) {
+		if p := r.placementOf(budget.Header(), budget.Name); p != nil && p.Spec.Policy.PlacementType == "" &&
+			(budget.Spec.MaxUnavailable != nil || budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.String) {
+			r.failFor([]string{p.ID()}, budget.Origin, "%s %s: a PickAll placement needs minAvailable as a whole number", budget.Kind, budget.Name)
+		}
+	}
+	for _, w := range sorted(r.set.Windows) {
+		for _, id := range w.Spec.PlacementNames {
+			r.placementOf(w.Header(), id)
+		}
+	}
+	r.checkOverrides()
+}
+
+// placementOf reports a reference to a missing placement. That error stops no
+// placement, so one can be withdrawn while its old runs are still in the repository.
+func (r *reader) placementOf(from *api.Meta, id string) *api.Placement {
+	if !r.declares(id) {
+		r.failFor(nil, from.Origin, "%s %s: there is no placement %q; %s", from.Kind, from.Name, id,
+			text.Suggest(id, slices.Sorted(maps.Keys(r.set.Placements))))
+	}
+	return r.set.Placements[id]
+}
+
+func (r *reader) strategyOf(from *api.Meta, name string, invalidates []string) *api.Strategy {
+	id := from.Ref(name)
+	_, wide := r.declared["ClusterStagedUpdateStrategy "+id]
+	if _, narrow := r.declared["StagedUpdateStrategy "+id]; !wide && !narrow {
+		r.failFor(invalidates, from.Origin, "%s %s: there is no strategy %q; %s", from.Kind, from.Name, id,
+			text.Suggest(id, slices.Sorted(maps.Keys(r.set.Strategies))))
+	}
+	return r.set.Strategies[id]
+}
+
+func stageNames(s *api.Strategy) (names []string) {
+	for _, stage := range s.Spec.Stages {
+		names = append(names, stage.Name)
+	}
+	return names
+}
+
+func (r *reader) checkPlacement(p *api.Placement) {
+	for _, name := range p.Spec.Policy.ClusterNames {
+		if r.set.Clusters[name] == nil {
+			r.warn(p.Origin, "%s %s: there is no MemberCluster %q; %s", p.Kind, p.Name, name,
+				text.Suggest(name, slices.Sorted(maps.Keys(r.set.Clusters))))
+		}
+	}
+	for _, name := range p.Spec.Policy.PropertyNames() {
+		for _, cluster := range sorted(r.set.Clusters) {
+			if property, ok := cluster.Status.Properties[name]; ok {
+				if _, err := resource.ParseQuantity(property.Value); err != nil {
+					r.failFor([]string{p.ID()}, cluster.Origin, "MemberCluster %s: property %s must be a quantity, as placement %s compares it",
+						cluster.Name, name, p.ID())
+				}
+			}
+		}
+	}
+}
+
+// checkRun stops no placement: a run that has started holds its own copy of the strategy.
+func (r *reader) checkRun(run *api.Run, p *api.Placement) {
+	if !p.Spec.Strategy.Staged() {
+		r.failFor(nil, run.Origin, "%s %s: placement %s needs strategy.type External to take runs", run.Kind, run.Name, p.ID())
+	}
+	if strategy := r.strategyOf(run.Header(), run.Spec.StrategyName, nil); strategy != nil {
+		for _, waiver := range run.Waivers() {
+			if stage, _, _ := strings.Cut(waiver, "/"); !slices.Contains(stageNames(strategy), stage) {
+				r.failFor(nil, run.Origin, "%s %s: waiver %q names no stage; %s", run.Kind, run.Name, waiver, text.Suggest(stage, stageNames(strategy)))
+			}
+		}
+	}
+}
+
+func (r *reader) checkPolicy(policy *api.RolloutPolicy, p *api.Placement) {
+	own := []string{p.ID()}
+	fail := func(format string, args ...any) {
+		r.failFor(own, policy.Origin, "RolloutPolicy "+policy.Name+": "+format, args...)
+	}
+	if !p.Spec.Strategy.Staged() && (policy.Spec.StrategyName != "" || len(policy.Spec.Stages) > 0) {
+		fail("strategyName and stages need placement %s to have strategy.type External", p.ID())
+	}
+	var known []string
+	if policy.Spec.StrategyName != "" {
+		if strategy := r.strategyOf(policy.Header(), policy.Spec.StrategyName, own); strategy != nil {
+			known = stageNames(strategy)
+		}
+	}
+	for _, run := range sorted(r.set.Runs) {
+		if strategy := r.set.Strategies[run.Ref(run.Spec.StrategyName)]; strategy != nil && run.Ref(run.Spec.PlacementName) == p.ID() {
+			known = append(known, stageNames(strategy)...)
+		}
+	}
+	for _, stage := range policy.Spec.Stages {
+		// A misspelt stage would silently lose its checks.
+		if len(known) > 0 && !slices.Contains(known, stage.Name) {
+			fail("the strategy has no stage %q; %s", stage.Name, text.Suggest(stage.Name, known))
+		}
+	}
+	for _, name := range policy.Spec.DependsOn {
+		if !r.declares(r.set.Dependency(policy, name)) {
+			fail("dependsOn names no placement %q; %s", name, text.Suggest(name, slices.Sorted(maps.Keys(r.set.Placements))))
+		}
+	}
+	if cycle := r.cycleFrom([]string{p.ID()}, map[string]bool{}); cycle != nil {
+		fail("dependsOn forms a cycle, %s; remove one link", strings.Join(cycle, " → "))
+	}
+}
+
+// cycleFrom extends a chain of dependencies until it is back at its start.
+func (r *reader) cycleFrom(chain []string, seen map[string]bool) []string {
+	policy := r.set.Policies[chain[len(chain)-1]]
+	if policy == nil {
+		return nil
+	}
+	for _, name := range policy.Spec.DependsOn {
+		next := r.set.Dependency(policy, name)
+		longer := append(slices.Clone(chain), next)
+		if next == chain[0] {
+			return longer
+		}
+		if !seen[next] {
+			seen[next] = true
+			if cycle := r.cycleFrom(longer, seen); cycle != nil {
+				return cycle
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) checkOverrides() {
+	const most = 100
+	owners, counts := map[object.Key]*api.Override{}, map[string]int{}
+	for _, o := range r.set.Overrides {
+		if id := o.PlacementID(); id != "" {
+			r.placementOf(o.Header(), id)
+		}
+		if counts[o.Namespace]++; counts[o.Namespace] == most+1 {
+			r.fail(o.Origin, "%s %s: there may be at most %d of this kind in one scope; merge some", o.Kind, o.Name, most)
+		}
+		for _, s := range o.Spec.Selectors() {
+			key := object.Key{Group: s.Group, Kind: s.Kind, Namespace: o.Namespace, Name: s.Name}
+			if first := owners[key]; first != nil && first != o {
+				r.failObject(key, o.Origin, "%s %s and %s (%s) both select it; merge their rules into one", o.Kind, o.Name, first.Name, first.Origin)
+			}
+			owners[key] = o
+		}
+	}
+}

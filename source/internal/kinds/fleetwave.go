@@ -1,0 +1,119 @@
+package kinds
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fleetwave/fleetwave/apply/window"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/celrule"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+func checkPolicy(c *checker, p *api.RolloutPolicy) {
+	s := &p.Spec
+	c.required("spec.placementName", s.PlacementName)
+	c.defaulted("spec.onFailure", &s.OnFailure, api.OnFailureHold, api.OnFailureRollback)
+	if c.present("spec.timeout") && s.Timeout.Duration <= 0 {
+		c.fail("spec.timeout", "must be above zero, such as 15m")
+	}
+	unique(c, "spec.dependsOn", s.DependsOn, itself)
+	c.share("spec.deletionBudget.objects", s.DeletionBudget.Objects, 0)
+	c.share("spec.deletionBudget.clusters", s.DeletionBudget.Clusters, 0)
+	for i, rule := range s.IgnoreFields {
+		at := item("spec.ignoreFields", i)
+		c.required(at+".kind", rule.Kind)
+		c.count(at+".paths", len(rule.Paths), 1, 100)
+		for j, path := range rule.Paths {
+			checkPointer(c, item(at+".paths", j), path)
+		}
+	}
+	unique(c, "spec.healthRules", s.HealthRules, func(r api.HealthRule) string { return r.Kind + "." + r.Group })
+	for i, rule := range s.HealthRules {
+		at := item("spec.healthRules", i)
+		c.required(at+".kind", rule.Kind)
+		c.required(at+".healthy", rule.Healthy)
+		checkExpression(c, at+".healthy", rule.Healthy)
+		checkExpression(c, at+".failed", rule.Failed)
+	}
+	unique(c, "spec.stages", s.Stages, func(s api.StagePolicy) string { return s.Name })
+	for i, stage := range s.Stages {
+		at := item("spec.stages", i)
+		c.required(at+".name", stage.Name)
+		c.share(at+".maxFailures", stage.MaxFailures, 0)
+		for j, check := range stage.Checks {
+			checkPrometheus(c, item(at+".checks", j)+".prometheus", check.Prometheus)
+		}
+	}
+}
+
+func checkExpression(c *checker, field, expression string) {
+	if expression == "" {
+		return
+	}
+	if _, err := celrule.Compile(expression); err != nil {
+		c.fail(field, "not valid CEL: %v", err)
+	}
+}
+
+func checkPrometheus(c *checker, at string, p api.PrometheusCheck) {
+	if c.required(at+".source", p.Source) && strings.Contains(p.Source, "/") {
+		c.fail(at+".source", "must be a name that the operator gave to --prometheus, not an address")
+	}
+	c.required(at+".query", p.Query)
+	if p.Min == nil && p.Max == nil {
+		c.fail(at+".max", "is required, unless min is set")
+	} else if p.Min != nil && p.Max != nil && *p.Min > *p.Max {
+		c.fail(at+".min", "is above max, so the check can never pass")
+	}
+}
+
+func checkWindow(c *checker, w *api.RolloutWindow) {
+	c.requiredOneOf("spec.type", w.Spec.Type, api.Allow, api.Deny)
+	c.labelSelector("spec.clusterSelector", w.Spec.ClusterSelector)
+	if _, field, err := window.Parse(w.Name, w.Spec); err != nil {
+		c.fail("spec."+field, "%v", err)
+	}
+}
+
+func checkChart(c *checker, h *api.HelmChart) {
+	s := &h.Spec
+	if c.required("spec.chart", s.Chart) && strings.Contains(s.Chart, "://") {
+		c.fail("spec.chart", "remote charts are not fetched; vendor it with `helm pull --untar` and name the folder")
+	}
+	if s.ReleaseName == "" {
+		s.ReleaseName = h.Name
+	}
+	c.maxLength("spec.releaseName", s.ReleaseName, 53)
+	c.conforms("spec.releaseName", validation.IsDNS1123Subdomain(s.ReleaseName))
+	if s.Namespace == "" {
+		s.Namespace = h.Namespace
+	}
+	if c.required("spec.namespace", s.Namespace) {
+		c.conforms("spec.namespace", validation.IsDNS1123Label(s.Namespace))
+	}
+	if _, err := labels.Parse(h.Annotations[api.ClusterSelectorAnnotation]); err != nil {
+		c.failAt(object.Path{"metadata", "annotations", api.ClusterSelectorAnnotation}, "not a label selector such as env=prod: %v", err)
+	}
+	checkValues(c, "spec.values", s.Values)
+	for i, layer := range s.ClusterValues {
+		at := item("spec.clusterValues", i)
+		if layer.ClusterSelector == nil {
+			c.fail(at+".clusterSelector", "is required; {} matches every cluster")
+		}
+		c.labelSelector(at+".clusterSelector", layer.ClusterSelector)
+		checkValues(c, at+".values", layer.Values)
+	}
+}
+
+func checkValues(c *checker, field string, values json.RawMessage) {
+	if values != nil && !bytes.HasPrefix(values, []byte("{")) {
+		c.fail(field, "must be a mapping of fields")
+	} else if api.UnclosedVariable(values) {
+		c.fail(field, "a ${MEMBER-CLUSTER-LABEL-KEY-...} variable lacks its closing brace")
+	}
+}

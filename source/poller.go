@@ -1,0 +1,182 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/files"
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/render/build"
+)
+
+// Commit is one commit, read.
+type Commit struct {
+	ID  string
+	Set *api.Set
+	// Base is for building commits on this one.
+	Base git.Base
+}
+
+// Poll is the outcome of one look at the repository.
+type Poll struct {
+	// Head is the same pointer for as long as the branch does not move. It is nil if Err is set.
+	Head *Commit
+	Refs git.Refs
+	Err  error
+}
+
+// Repository reads one folder of one branch. It is safe for concurrent use.
+type Repository struct {
+	remote      *git.Remote
+	branch, dir string
+	skip        []string
+
+	mu     sync.Mutex // guards the rest
+	mirror *git.Mirror
+	builds build.Cache
+	head   *Commit
+}
+
+// Open prepares to read a branch through a disposable cache. Branches that
+// start with one of skip are never fetched.
+func Open(remote *git.Remote, branch, dir, cacheDir string, skip ...string) *Repository {
+	return &Repository{remote: remote, branch: branch, dir: dir, skip: skip, mirror: git.NewMirror(remote, cacheDir)}
+}
+
+// Poll lists the repository's refs, and reads the branch's head if it is new.
+func (r *Repository) Poll(ctx context.Context) Poll {
+	refs, err := r.remote.List(ctx)
+	if err != nil {
+		return Poll{Err: err}
+	}
+	id := refs.Branch(r.branch)
+	if id == "" {
+		return Poll{Err: fmt.Errorf("%s has no branch %q; push it, or check --branch", r.remote, r.branch)}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.head == nil || r.head.ID != id {
+		r.builds.Age()
+		head, err := r.read(func() (*git.Commit, error) { return r.mirror.Commit(ctx, r.branch, id) })
+		if err != nil {
+			return Poll{Err: err}
+		}
+		r.head = head
+	}
+	return Poll{Head: r.head, Refs: refs}
+}
+
+// At reads the commit that a tag or a commit id names. The error is
+// git.ErrNoRevision if the repository was reached and has none.
+func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.head != nil && r.head.ID == revision {
+		return r.head, nil
+	}
+	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) })
+}
+
+// read never returns what a damaged cache gave: that would look like deleted manifests.
+func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
+	for retried := false; ; retried = true {
+		commit, err := open()
+		if err != nil {
+			return nil, err
+		}
+		set := Read(files.New(commit), r.dir, &r.builds)
+		base, err := commit.Base()
+		if err == nil && commit.Damage() == nil {
+			return &Commit{ID: commit.ID, Set: set, Base: base}, nil
+		}
+		if err := r.mirror.Discard(); err != nil || retried {
+			return nil, errors.Join(commit.Damage(), err)
+		}
+	}
+}
+
+// Watch polls until the context ends: every interval, sooner after a failure,
+// and at once when a local repository changes or a value arrives on poke.
+func (r *Repository) Watch(ctx context.Context, interval time.Duration, poke <-chan struct{}, report func(Poll)) {
+	changed := r.watchRefs(ctx)
+	const firstRetry, longestRetry = time.Second, 2 * time.Minute
+	retry := firstRetry
+	for {
+		poll := r.Poll(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		report(poll)
+		delay := interval
+		if poll.Err == nil {
+			retry = firstRetry
+		} else {
+			delay, retry = wait.Jitter(retry, 0.2), min(2*retry, max(interval, firstRetry)*4, longestRetry)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		case <-poke:
+		case <-changed:
+		}
+	}
+}
+
+// watchRefs signals when the branch or a tag of a local repository may have
+// moved. It is only a hint: where watching fails, the interval still holds.
+func (r *Repository) watchRefs(ctx context.Context) <-chan struct{} {
+	gitDir := r.remote.GitDir()
+	if gitDir == "" {
+		return nil
+	}
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil
+	}
+	// Git replaces ref files and removes emptied folders, so folders are watched, and added again.
+	watchFolders := func() {
+		_ = watcher.Add(gitDir)
+		_ = filepath.WalkDir(filepath.Join(gitDir, "refs"), func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = watcher.Add(name)
+			}
+			return nil
+		})
+	}
+	watchFolders()
+	branchFile, tags := filepath.Join(gitDir, "refs", "heads", r.branch), filepath.Join(gitDir, "refs", "tags")
+	changed := make(chan struct{}, 1)
+	go func() {
+		defer watcher.Close()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-watcher.Errors:
+			case event := <-watcher.Events:
+				relevant := strings.HasPrefix(branchFile, event.Name) || strings.HasPrefix(event.Name, tags) ||
+					filepath.Base(event.Name) == "packed-refs"
+				if !relevant || strings.HasSuffix(event.Name, ".lock") {
+					continue
+				}
+			}
+			watchFolders()
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return changed
+}

@@ -1,0 +1,252 @@
+package source
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+const (
+	maxObjects = 200_000
+	// passThroughAnnotation sends an OpenKruise Rollout to clusters that run Kruise.
+	passThroughAnnotation = "fleetwave.dev/pass-through"
+)
+
+// fillPool turns plain documents into objects. It runs last, since a kind's
+// scope may be set by a CRD anywhere in the repository.
+func (r *reader) fillPool() {
+	if len(r.plain) > maxObjects {
+		r.fail(r.plain[maxObjects].at(), "the repository holds more than %d objects; split it with --path", maxObjects)
+		return
+	}
+	for _, doc := range r.plain {
+		if doc.gvk.GroupKind() == object.CRDKind {
+			group, _, _ := unstructured.NestedString(doc.fields, "spec", "group")
+			kind, _, _ := unstructured.NestedString(doc.fields, "spec", "names", "kind")
+			scope, _, _ := unstructured.NestedString(doc.fields, "spec", "scope")
+			r.set.Namespaced[schema.GroupKind{Group: group, Kind: kind}] = scope != "Cluster"
+		}
+	}
+	for _, doc := range r.plain {
+		if madeByCluster(doc) {
+			r.warn(doc.at(), "%s: skipped, as clusters make these themselves; to place it anyway, wrap it in an envelope", doc.gvk.Kind)
+		} else if o := r.toObject(doc, object.Key{}); o != nil {
+			r.set.Pool = append(r.set.Pool, o)
+		}
+	}
+	for _, w := range r.envelopes {
+		r.set.Envelopes = append(r.set.Envelopes, r.unwrap(w))
+	}
+	object.Sort(r.set.Pool)
+}
+
+// madeByCluster picks out what KubeFleet never selects.
+func madeByCluster(doc document) bool {
+	u := unstructured.Unstructured{Object: doc.fields}
+	switch doc.gvk.GroupKind().String() {
+	case "Pod", "Node", "Event", "ServiceImport.networking.fleet.azure.com",
+		"TrafficManagerProfile.networking.fleet.azure.com", "TrafficManagerBackend.networking.fleet.azure.com":
+		return true
+	case "ConfigMap":
+		return u.GetName() == "kube-root-ca.crt"
+	case "ServiceAccount":
+		return u.GetName() == "default"
+	case "Secret":
+		return doc.fields["type"] == "kubernetes.io/service-account-token"
+	case "ReplicaSet.apps", "ControllerRevision.apps":
+		return len(u.GetOwnerReferences()) > 0
+	case "Endpoints":
+		return u.GetUID() != ""
+	case "EndpointSlice.discovery.k8s.io":
+		return u.GetLabels()["endpointslice.kubernetes.io/managed-by"] != ""
+	}
+	return u.GetDeletionTimestamp() != nil ||
+		slices.Contains([]string{"events.k8s.io", "coordination.k8s.io", "metrics.k8s.io"}, doc.gvk.Group)
+}
+
+func (r *reader) failObject(key object.Key, at object.Origin, format string, args ...any) {
+	p := problem(at, "%s: %s", key, fmt.Sprintf(format, args...))
+	p.Contained, p.Object = true, key
+	r.set.Problems = append(r.set.Problems, p)
+}
+
+// toObject cleans and checks a document. Its errors are charged to owner, or to the object itself.
+func (r *reader) toObject(doc document, owner object.Key) *object.Object {
+	key, ok := r.identify(doc)
+	if !ok {
+		return nil
+	}
+	fail := func(path object.Path, format string, args ...any) {
+		r.failObject(cmp.Or(owner, key), doc.at(path...), "%s: %s", strings.Join(path, "."), fmt.Sprintf(format, args...))
+	}
+	u := unstructured.Unstructured{Object: doc.fields}
+	u.SetNamespace(key.Namespace)
+	stringMaps := []object.Path{{"metadata", "labels"}, {"metadata", "annotations"}}
+	if key.IsSecret() || key.GroupKind() == (schema.GroupKind{Kind: "ConfigMap"}) {
+		stringMaps = append(stringMaps, object.Path{"data"}, object.Path{"stringData"})
+	}
+	for _, path := range stringMaps {
+		requireStrings(doc, path, fail)
+	}
+	checkAnnotations(u.GetAnnotations(), fail)
+	if doc.fields["sops"] != nil {
+		fail(object.Path{"sops"}, "the object is encrypted with SOPS, which is not supported; use a secrets operator on the cluster")
+	}
+	if key.Group == "rollouts.kruise.io" && key.Kind == "Rollout" && u.GetAnnotations()[passThroughAnnotation] != "enabled" {
+		fail(object.Path{"kind"}, "batches inside a cluster are not carried out; if the clusters run Kruise, annotate it %s: enabled", passThroughAnnotation)
+	}
+	clean(u)
+	if key.IsSecret() {
+		foldStringData(doc.fields)
+	}
+	public := object.Decode(object.Encode(doc.fields))
+	for _, path := range doc.generated {
+		if key.IsSecret() && path[0] == "stringData" {
+			path = slices.Concat(object.Path{"data"}, path[1:])
+		}
+		if _, kept := path.Get(public); kept {
+			path.Set(public, object.Generated)
+		}
+	}
+	o := object.FromPair(public, doc.fields)
+	o.Origin, o.Audience = doc.at(), doc.audience
+	return o
+}
+
+// identify finds the key under which a cluster will store the object.
+func (r *reader) identify(doc document) (object.Key, bool) {
+	name, _, nameErr := unstructured.NestedString(doc.fields, "metadata", "name")
+	written, _ := object.Path{"metadata", "namespace"}.Get(doc.fields)
+	namespace, isText := written.(string)
+	key := object.Key{Group: doc.gvk.Group, Kind: doc.gvk.Kind, Namespace: namespace, Name: name}
+	_, generated := object.Path{"metadata", "generateName"}.Get(doc.fields)
+	switch {
+	case name == "" && generated:
+		r.fail(doc.at("metadata", "generateName"), "%s: an object with generateName cannot be placed; give it metadata.name", key.Kind)
+	case nameErr != nil || written != nil && !isText:
+		r.fail(doc.at("metadata"), "%s: metadata.name and metadata.namespace must be strings; write them in quotes", key.Kind)
+	case name == "":
+		r.fail(doc.at("metadata"), "%s: metadata.name is required", key.Kind)
+	case len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0:
+		r.fail(doc.at("metadata", "name"), "%s: a name or namespace cannot be . or .., or hold / or %%", key.Kind)
+	default:
+		namespaced, known := r.set.Namespaced[key.GroupKind()]
+		if object.BuiltIn(key.Group) {
+			namespaced, known = !object.BuiltInClusterScoped(key.GroupKind()), true
+		}
+		switch {
+		case !known:
+			key.Namespace = cmp.Or(namespace, doc.namespace)
+		case namespaced:
+			key.Namespace = cmp.Or(namespace, doc.namespace, "default")
+		default:
+			key.Namespace = ""
+		}
+		return key, true
+	}
+	return key, false
+}
+
+// requireStrings checks a map of strings. Other scalars are put back as they
+// were typed, so that the object is still selected as its author meant.
+func requireStrings(doc document, path object.Path, fail func(object.Path, string, ...any)) {
+	value, _ := path.Get(doc.fields)
+	entries, ok := value.(map[string]any)
+	if !ok && value != nil {
+		fail(path, "must be a mapping of strings")
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if _, ok := entries[key].(string); !ok {
+			if entries[key] != nil {
+				fail(path.Child(key), "must be a string; write it in quotes")
+			}
+			if typed := doc.Text(path.Child(key)); entries[key] != nil {
+				entries[key] = typed
+			} else {
+				entries[key] = ""
+			}
+		}
+	}
+	if value == nil {
+		path.Delete(doc.fields)
+	}
+}
+
+func checkAnnotations(annotations map[string]string, fail func(object.Path, string, ...any)) {
+	switches := []string{object.PruneAnnotation, object.RecreateAnnotation, passThroughAnnotation}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		at := object.Path{"metadata", "annotations", key}
+		switch value := annotations[key]; {
+		case !strings.HasPrefix(key, api.Group+"/") || slices.Contains(object.MarkAnnotations, key):
+		case key == api.ClusterSelectorAnnotation:
+			fail(at, "works on a kustomization or a HelmChart; for one object use an override with overrideType Delete")
+		case !slices.Contains(switches, key):
+			fail(at, "unknown annotation; %s", text.Suggest(key, switches))
+		case value != "enabled" && value != "disabled":
+			fail(at, "must be enabled or disabled")
+		}
+	}
+}
+
+// clean drops what a server adds, so that a dump from a cluster reads like a written manifest.
+func clean(u unstructured.Unstructured) {
+	dumped := u.GetUID() != "" || u.GetResourceVersion() != ""
+	drop := func(path ...string) { unstructured.RemoveNestedField(u.Object, path...) }
+	drop("status")
+	for _, field := range []string{
+		"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp",
+		"deletionGracePeriodSeconds", "managedFields", "ownerReferences",
+	} {
+		drop("metadata", field)
+	}
+	for _, key := range append([]string{"kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"}, object.MarkAnnotations...) {
+		drop("metadata", "annotations", key)
+	}
+	drop("metadata", "labels", object.InstallationLabel)
+	if !dumped {
+		return
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if entries, _, _ := unstructured.NestedStringMap(u.Object, "metadata", field); len(entries) == 0 {
+			drop("metadata", field)
+		}
+	}
+	switch u.GroupVersionKind().GroupKind().String() {
+	case "Service":
+		if ip, _, _ := unstructured.NestedString(u.Object, "spec", "clusterIP"); ip != "None" {
+			drop("spec", "clusterIP")
+			drop("spec", "clusterIPs")
+		}
+		drop("spec", "healthCheckNodePort")
+	case "Job.batch":
+		if manual, _, _ := unstructured.NestedBool(u.Object, "spec", "manualSelector"); !manual {
+			drop("spec", "selector")
+			for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
+				drop("metadata", "labels", label)
+				drop("spec", "template", "metadata", "labels", label)
+			}
+		}
+	}
+}
+
+// foldStringData does what the server would: an apply of stringData is never a no-op, and owns no data.
+func foldStringData(secret map[string]any) {
+	plain, ok := secret["stringData"].(map[string]any)
+	for key, value := range plain {
+		object.Path{"data", key}.Set(secret, base64.StdEncoding.EncodeToString(fmt.Append(nil, value)))
+	}
+	if ok {
+		delete(secret, "stringData")
+	}
+}
