@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"maps"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -105,4 +106,9 @@ func (u ResourceUsage) Properties() Properties {
 func (c *MemberCluster) HeldUntil() time.Time {
 	until, _ := time.Parse(time.RFC3339, c.Annotations[HoldUntilAnnotation])
 	return until
+}
+
+// FromNodes reports whether a property can be read from a cluster's nodes.
+func FromNodes(property string) bool {
+	return property == NodeCountProperty || strings.HasPrefix(property, ResourcePropertyPrefix)
 }

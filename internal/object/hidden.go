@@ -106,10 +106,15 @@ func (o *Object) Restore(fresh *Object) *Object {
 	return &restored
 }
 
+// HoldsSecrets reports whether any value is masked.
+func (o *Object) HoldsSecrets() bool {
+	return slices.ContainsFunc(o.Hidden, func(h Hidden) bool { return !h.Generated })
+}
+
 // SameSecrets reports whether two objects with equal public parts are known to
 // hold equal secret values. Generated values do not count.
 func (o *Object) SameSecrets(other *Object) bool {
-	if !slices.ContainsFunc(o.Hidden, func(h Hidden) bool { return !h.Generated }) {
+	if !o.HoldsSecrets() {
 		return true
 	}
 	if !o.Whole() || !other.Whole() {

@@ -1,0 +1,271 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+const (
+	// manager is our field manager. Changing it would orphan every field that we own.
+	manager = "fleetwave"
+
+	readTimeout = 15 * time.Second
+	// writeTimeout outlasts the longest that an admission webhook may take.
+	writeTimeout = 40 * time.Second
+	listTimeout  = 2 * time.Minute
+
+	// clusterConcurrency leaves room for other placements when one's requests hang.
+	clusterConcurrency   = 64
+	placementConcurrency = 24
+)
+
+// unreachableError is a failure of the cluster as a whole, not of one request.
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+
+func unreachable(err error) bool {
+	_, ok := errors.AsType[unreachableError](err)
+	return ok
+}
+
+// client talks to one cluster in raw JSON.
+type client struct {
+	connect  func() (*rest.Config, error)
+	inFlight chan struct{}
+
+	mu   sync.Mutex // guards rest
+	rest *rest.RESTClient
+
+	discovering sync.Mutex // guards served
+	served      map[schema.GroupVersion]*discovery
+}
+
+func newClient(connect func() (*rest.Config, error)) *client {
+	return &client{connect: connect, inFlight: make(chan struct{}, clusterConcurrency), served: map[schema.GroupVersion]*discovery{}}
+}
+
+func (c *client) open() (*rest.RESTClient, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rest != nil {
+		return c.rest, nil
+	}
+	config, err := c.connect()
+	if err == nil {
+		config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, manager, rest.NoWarnings{}
+		config.ContentType, config.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
+		c.rest, err = rest.UnversionedRESTClientFor(config)
+	}
+	if err != nil {
+		return nil, unreachableError{err}
+	}
+	return c.rest, nil
+}
+
+// classify marks a failure of the connection or the credentials, and has both set up afresh next time.
+func (c *client) classify(err error) error {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || answered && !apierrors.IsUnauthorized(err) {
+		return err
+	}
+	c.mu.Lock()
+	c.rest = nil
+	c.mu.Unlock()
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the API server did not answer in time")
+	}
+	return unreachableError{err}
+}
+
+func (c *client) do(ctx context.Context, timeout time.Duration, build func(*rest.RESTClient) *rest.Request) ([]byte, error) {
+	connection, err := c.open()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case c.inFlight <- struct{}{}:
+		defer func() { <-c.inFlight }()
+	case <-ctx.Done():
+		return nil, unreachableError{ctx.Err()}
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	result := build(connection).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, c.classify(err)
+	}
+	return result.Raw()
+}
+
+func (c *client) get(ctx context.Context, address string) ([]byte, error) {
+	return c.do(ctx, readTimeout, func(r *rest.RESTClient) *rest.Request { return r.Get().AbsPath(address) })
+}
+
+// listOptions narrow a list.
+type listOptions struct {
+	labels, fields string
+	metadataOnly   bool
+}
+
+// list visits every item, page by page, and returns the list's resource version.
+func (c *client) list(ctx context.Context, address string, options listOptions, visit func(json.RawMessage) error) (string, error) {
+	for next := ""; ; {
+		data, err := c.do(ctx, listTimeout, func(r *rest.RESTClient) *rest.Request {
+			request := r.Get().AbsPath(address).Param("limit", "500")
+			for name, value := range map[string]string{"labelSelector": options.labels, "fieldSelector": options.fields, "continue": next} {
+				if value != "" {
+					request.Param(name, value)
+				}
+			}
+			if options.metadataOnly {
+				request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+			}
+			return request
+		})
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []json.RawMessage
+		}
+		if err == nil {
+			err = json.Unmarshal(data, &page)
+		}
+		if err == nil && page.Metadata.ResourceVersion == "" && page.Items == nil {
+			err = errors.New("the answer is not a Kubernetes list")
+		}
+		for i := 0; err == nil && i < len(page.Items); i++ {
+			err = visit(page.Items[i])
+		}
+		if next = page.Metadata.Continue; err != nil || next == "" {
+			return page.Metadata.ResourceVersion, err
+		}
+	}
+}
+
+// resource is a kind as one cluster serves it.
+type resource struct {
+	schema.GroupVersionKind
+	plural                string
+	namespaced, hasStatus bool
+}
+
+func prefix(gv schema.GroupVersion) string {
+	if gv.Group == "" {
+		return path.Join("/api", gv.Version)
+	}
+	return path.Join("/apis", gv.Group, gv.Version)
+}
+
+func (r resource) address(namespace, name string) string {
+	if namespace != "" {
+		namespace = "namespaces/" + namespace
+	}
+	return path.Join(prefix(r.GroupVersion()), namespace, r.plural, name)
+}
+
+// stored returns the key under which the cluster keeps an object, however its manifest spells the namespace.
+func (r resource) stored(key object.Key) object.Key {
+	if !r.namespaced {
+		key.Namespace = ""
+	} else if key.Namespace == "" {
+		key.Namespace = metav1.NamespaceDefault
+	}
+	return key
+}
+
+// errNotServed means that the cluster answered, and has no such kind. Failed discovery is never this.
+var errNotServed = errors.New("the cluster does not serve this kind")
+
+type discovery struct {
+	sync.Mutex
+	resources []metav1.APIResource
+	asked     time.Time
+	err       error
+}
+
+// resolve asks only for the group version in question, so a broken API elsewhere costs nothing.
+func (c *client) resolve(ctx context.Context, gvk schema.GroupVersionKind) (resource, error) {
+	c.discovering.Lock()
+	d := c.served[gvk.GroupVersion()]
+	if d == nil {
+		d = &discovery{}
+		c.served[gvk.GroupVersion()] = d
+	}
+	c.discovering.Unlock()
+
+	began := time.Now()
+	d.Lock()
+	defer d.Unlock()
+	if r, ok := d.find(gvk); ok {
+		return r, nil
+	}
+	// An answer that came while this caller waited is as good as its own.
+	if d.asked.Before(began) {
+		var list metav1.APIResourceList
+		data, err := c.get(ctx, prefix(gvk.GroupVersion()))
+		if err == nil {
+			err = json.Unmarshal(data, &list)
+		}
+		if d.asked, d.err = time.Now(), err; err == nil || apierrors.IsNotFound(err) {
+			d.resources, d.err = list.APIResources, nil
+		}
+	}
+	if r, ok := d.find(gvk); ok || d.err != nil {
+		return r, d.err
+	}
+	return resource{}, fmt.Errorf("%w (%s)", errNotServed, gvk.GroupVersion())
+}
+
+func (d *discovery) find(gvk schema.GroupVersionKind) (resource, bool) {
+	for _, r := range d.resources {
+		if r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") {
+			hasStatus := slices.ContainsFunc(d.resources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" })
+			return resource{GroupVersionKind: gvk, plural: r.Name, namespaced: r.Namespaced, hasStatus: hasStatus}, true
+		}
+	}
+	return resource{}, false
+}
+
+// resolveAny falls back on the kind's other versions, which hold the same objects.
+func (c *client) resolveAny(ctx context.Context, gvk schema.GroupVersionKind) (resource, error) {
+	r, err := c.resolve(ctx, gvk)
+	if !errors.Is(err, errNotServed) || gvk.Group == "" {
+		return r, err
+	}
+	var group metav1.APIGroup
+	data, groupErr := c.get(ctx, path.Join("/apis", gvk.Group))
+	if groupErr == nil {
+		groupErr = json.Unmarshal(data, &group)
+	}
+	if groupErr != nil && !apierrors.IsNotFound(groupErr) {
+		return r, groupErr
+	}
+	for i := 0; i < len(group.Versions) && errors.Is(err, errNotServed); i++ {
+		r, err = c.resolve(ctx, gvk.GroupKind().WithVersion(group.Versions[i].Version))
+	}
+	return r, err
+}
+
+func (c *client) forget(gv schema.GroupVersion) {
+	c.discovering.Lock()
+	defer c.discovering.Unlock()
+	delete(c.served, gv)
+}

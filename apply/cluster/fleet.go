@@ -1,0 +1,75 @@
+// Package cluster holds each cluster at its assignments: it applies what
+// differs, repairs drift, judges health, prunes, and reports. It decides nothing
+// about versions. Every placement on every cluster runs by itself, so none slows another.
+package cluster
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// Options configure a Fleet.
+type Options struct {
+	// Installation and Epoch come from the status branch, and mark our objects.
+	Installation, Epoch string
+	Connect             func(cluster string) (*rest.Config, error)
+	// Report is called, from any goroutine, whenever a report changes.
+	Report func(placement, cluster string, report work.Report)
+	Log    *slog.Logger
+}
+
+// Fleet is the set of clusters that are being worked on. It is safe for concurrent use.
+type Fleet struct {
+	options Options
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	rules   ruleCache
+
+	mu      sync.Mutex // guards members and closed
+	members map[string]*member
+	closed  bool
+}
+
+// NewFleet contacts no cluster until it has an assignment for it.
+func NewFleet(options Options) *Fleet {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}}
+}
+
+// Close stops all work, and returns when none is left.
+func (f *Fleet) Close() {
+	f.mu.Lock()
+	f.closed = true
+	f.mu.Unlock()
+	f.cancel()
+	f.running.Wait()
+}
+
+func (f *Fleet) spawn(work func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.closed {
+		f.running.Go(work)
+	}
+}
+
+func (f *Fleet) member(name string) *member {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.members[name] == nil {
+		f.members[name] = newMember(f, name)
+	}
+	return f.members[name]
+}
+
+// Assign changes a cluster's assignments, by placement, all at one moment. A nil
+// assignment makes the placement forgotten there, and deletes nothing.
+func (f *Fleet) Assign(cluster string, changes map[string]*work.Assignment) {
+	f.member(cluster).assign(changes)
+}

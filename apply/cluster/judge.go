@@ -1,0 +1,204 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/celrule"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// ruleCache compiles each health rule once for the whole fleet.
+type ruleCache struct{ compiled sync.Map }
+
+func (c *ruleCache) get(spec api.HealthRule) (*health.Rule, error) {
+	if rule, ok := c.compiled.Load(spec); ok {
+		return rule.(*health.Rule), nil
+	}
+	var rule health.Rule
+	var err error
+	if rule.Healthy, err = celrule.Compile(spec.Healthy); err == nil && spec.Failed != "" {
+		rule.Failed, err = celrule.Compile(spec.Failed)
+	}
+	if err == nil {
+		c.compiled.Store(spec, &rule)
+	}
+	return &rule, err
+}
+
+// judgement is the verdict on one live version.
+type judgement struct {
+	version string
+	rule    *health.Rule
+	verdict health.Verdict
+	// healthyAt is the last generation that was healthy under the present manifest, with its replica count.
+	healthyAt int64
+	replicas  any
+	since     time.Time
+}
+
+// diagnosis is what an unready workload's pods last showed.
+type diagnosis struct {
+	trouble string
+	next    time.Time
+}
+
+func (p *pass) verdict(it *item, l *live) health.Verdict {
+	var rule *health.Rule
+	if i := slices.IndexFunc(p.HealthRules, func(r api.HealthRule) bool { return r.Kind == it.Object.Kind && r.Group == it.Key.Group }); i >= 0 {
+		var err error
+		if rule, err = p.fleet.rules.get(p.HealthRules[i]); err != nil {
+			return health.Verdict{Health: record.Starting, Message: "its health rule is not valid: " + err.Error()}
+		}
+	}
+	if j := &it.memory.judged; j.version != l.version || j.rule != rule {
+		j.version, j.rule = l.version, rule
+		j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw, HasStatus: it.hasStatus, Written: l.written}, rule)
+	}
+	return it.memory.judged.verdict
+}
+
+// judge gives the result for an object that holds its manifest.
+func (p *pass) judge(ctx context.Context, it *item, l *live) result {
+	j, fresh := &it.memory.judged, it.memory.judged.version != l.version
+	r := result{Verdict: p.verdict(it, l), applied: true}
+	if it.GroupKind() == object.JobKind && !r.Untrackable {
+		r.job = &record.Job{Hash: it.Hash, Health: r.Health}
+	}
+	if !health.HasPods(it.GroupKind()) {
+		return r
+	}
+	if r.Health != record.Starting {
+		if fresh && r.Health == record.Healthy {
+			j.healthyAt, j.replicas = l.generation, replicasOf(l)
+		}
+		j.since, it.memory.diagnosis = time.Time{}, diagnosis{}
+		return r
+	}
+	if j.since.IsZero() {
+		j.since, it.memory.diagnosis = p.now, diagnosis{next: p.now.Add(time.Second)}
+	}
+	if trouble := p.diagnose(ctx, it, l); trouble != "" {
+		r.Health, r.Message = record.Ailing, trouble
+	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {
+		r.resizing = true
+		p.retryAt(scaling)
+	}
+	return r
+}
+
+func replicasOf(l *live) any {
+	count, _ := replicasPath.Get(object.Decode(l.raw))
+	return count
+}
+
+// diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
+func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
+	d := &it.memory.diagnosis
+	if !p.now.Before(d.next) {
+		var workload struct {
+			Spec struct {
+				Selector *metav1.LabelSelector
+				Template corev1.PodTemplateSpec
+			}
+		}
+		_ = json.Unmarshal(l.raw, &workload)
+		var pods []corev1.Pod
+		selector, err := metav1.LabelSelectorAsSelector(workload.Spec.Selector)
+		if err == nil && workload.Spec.Selector != nil {
+			_, err = p.client.list(ctx, "/api/v1/namespaces/"+l.namespace+"/pods", listOptions{labels: selector.String()}, func(raw json.RawMessage) error {
+				pods = append(pods, corev1.Pod{})
+				return json.Unmarshal(raw, &pods[len(pods)-1])
+			})
+		}
+		// Without the right to list pods there is only no diagnosis. A crashing pod is running
+		// for part of each round, so trouble stays until the workload is ready or changes.
+		if err == nil {
+			d.trouble = cmp.Or(health.PodTrouble(workload.Spec.Template.Spec, l.written, pods), d.trouble)
+		}
+		d.next = p.now.Add(min(max(time.Second, p.now.Sub(it.memory.judged.since)/2), time.Minute))
+	}
+	p.retryAt(d.next)
+	return d.trouble
+}
+
+func jobName(key object.Key) string { return api.JoinID(key.Namespace, key.Name) }
+
+// rememberedJob answers for a Job that has run with this manifest and is gone.
+func (p *pass) rememberedJob(it *item, l *live) (r result, known bool) {
+	if l != nil || it.GroupKind() != object.JobKind {
+		return r, false
+	}
+	job, remembered := p.slot.memory.jobs[jobName(it.Key)]
+	if !remembered {
+		job = p.Jobs[jobName(it.Key)]
+	}
+	if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
+		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.raw}, nil).Health}
+	}
+	_, expires := object.Path{"spec", "ttlSecondsAfterFinished"}.Get(object.Decode(it.Public))
+	r = result{applied: true, job: &job}
+	switch {
+	case job.Hash != it.Hash || job.Health != record.Healthy && !expires:
+		return result{}, false
+	case job.Health == record.Healthy:
+		r.Health = record.Healthy
+	case job.Health == record.Broken:
+		r.Health, r.Message = record.Broken, "it failed, and has expired; change it to run it again"
+	default:
+		r.Health, r.Message = record.Broken, "it expired before its result was seen, so that is unknown; change it to run it again"
+	}
+	return r, true
+}
+
+// worst lists the states of health that a report can have, worst first.
+var worst = []record.Health{record.Broken, record.Rejected, record.Ailing, record.Starting, record.Healthy}
+
+func (p *pass) summarise(report *work.Report) {
+	const mostFindings = 100
+	report.Health, report.Resizing, report.Jobs = record.Healthy, true, map[string]record.Job{}
+	add := func(list *[]record.Finding, it *item, fill func(*record.Finding)) {
+		if len(*list) < mostFindings {
+			finding := record.Finding{Resource: record.Resource{Key: it.Key, Version: it.Object.Version, Envelope: it.Envelope}}
+			fill(&finding)
+			*list = append(*list, finding)
+		}
+	}
+	for _, it := range p.items {
+		r := it.result
+		if r.Health != record.Healthy {
+			message := text.Clip(p.redact(r.Message), 1000)
+			if slices.Index(worst, r.Health) < slices.Index(worst, report.Health) {
+				report.Health, report.Message = r.Health, it.Key.String()+": "+message
+			}
+			if report.Resizing = report.Resizing && r.resizing; r.Health.Failing() {
+				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
+			}
+		}
+		if len(r.drifts) > 0 {
+			add(&report.Drifts, it, func(f *record.Finding) { f.ObservedDrifts = r.drifts })
+		}
+		if len(r.diffs) > 0 {
+			add(&report.Diffs, it, func(f *record.Finding) { f.ObservedDiffs = r.diffs })
+		}
+		if name := jobName(it.Key); r.job != nil {
+			report.Jobs[name] = *r.job
+		} else if job, ok := p.Jobs[name]; ok && it.GroupKind() == object.JobKind {
+			report.Jobs[name] = job
+		}
+		report.Untrackable = report.Untrackable || r.Untrackable
+	}
+	report.Resizing, p.slot.memory.jobs = report.Resizing && report.Health != record.Healthy, report.Jobs
+}

@@ -1,0 +1,279 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// memory is what a slot keeps between passes. Losing it costs requests, never correctness.
+type memory struct {
+	objects map[object.Key]*objectMemory
+	jobs    map[string]record.Job
+	// deleted and retries belong to terms.
+	terms   work.Terms
+	deleted []object.Key
+	// outages counts passes in a row that could not finish.
+	outages int
+}
+
+// pass brings one placement on one cluster to its assignment, as far as can be done now.
+type pass struct {
+	*member
+	slot *slot
+	*work.Assignment
+	now   time.Time
+	kinds map[schema.GroupVersionKind]*kind
+	// items are the wanted objects; leftovers are the rest of the inventory.
+	items, leftovers []*item
+
+	mu          sync.Mutex // guards the rest
+	scopes      map[scope]bool
+	again       time.Time
+	neighbourly bool
+	outage      error
+}
+
+// kind is a type on the cluster, with the watch on our objects of it.
+type kind struct {
+	*watch
+	err error
+}
+
+// item is one object of a pass.
+type item struct {
+	*object.Object
+	*kind
+	// key is where the cluster stores it.
+	key    object.Key
+	memory *objectMemory
+	// absent is set if a lookup in this pass found no object of that name at all.
+	absent bool
+	result result
+}
+
+func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
+	if s.memory.terms != assignment.Terms || s.memory.objects == nil {
+		s.memory.terms, s.memory.deleted = assignment.Terms, nil
+		for _, o := range s.memory.objects {
+			o.setback = setback{}
+		}
+	}
+	return &pass{member: m, slot: s, Assignment: assignment, now: time.Now(), kinds: map[schema.GroupVersionKind]*kind{}, scopes: map[scope]bool{}}
+}
+
+func (p *pass) run(ctx context.Context) work.Report {
+	report := work.Report{Terms: p.Terms}
+	p.gather()
+	p.openKinds(ctx)
+	if p.outage == nil {
+		if report.Ahead, report.Foreign = p.lookAhead(); report.Ahead != 0 || report.Foreign {
+			return report
+		}
+		p.converge(ctx)
+		p.summarise(&report)
+		p.prune(ctx, &report)
+	}
+	if p.outage != nil {
+		p.slot.memory.outages++
+		p.retryIn(backoff(p.slot.memory.outages, 15*time.Second))
+		return work.Report{Terms: p.Terms, Health: record.Unreachable, Message: p.redact(p.outage.Error())}
+	}
+	p.slot.memory.outages = 0
+	return report
+}
+
+func backoff(attempt int, limit time.Duration) time.Duration {
+	return min(125*time.Millisecond<<min(attempt, 16), limit)
+}
+
+func (p *pass) retryAt(t time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.again.IsZero() || t.Before(p.again) {
+		p.again = t
+	}
+}
+
+func (p *pass) retryIn(d time.Duration) { p.retryAt(time.Now().Add(d)) }
+
+// noteOutage keeps one dead cluster from giving one error for each object. It reports whether err is an outage.
+func (p *pass) noteOutage(err error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if unreachable(err) && p.outage == nil {
+		p.outage = err
+	}
+	return unreachable(err)
+}
+
+// mayWrite is false once the cluster has gone, or the assignment has been replaced.
+func (p *pass) mayWrite() bool {
+	p.mu.Lock()
+	down := p.outage != nil
+	p.mu.Unlock()
+	return !down && p.current(p.slot, p.Assignment)
+}
+
+func (p *pass) neighbours() map[string]*work.Assignment {
+	p.mu.Lock()
+	p.neighbourly = true
+	p.mu.Unlock()
+	return p.others(p.slot)
+}
+
+func (p *pass) gather() {
+	remembered, seen := map[object.Key]*objectMemory{}, map[object.Key]bool{}
+	add := func(list *[]*item, o *object.Object) {
+		if seen[o.Key] {
+			return
+		}
+		gvk := o.GroupVersionKind()
+		if p.kinds[gvk] == nil {
+			p.kinds[gvk] = &kind{}
+		}
+		if remembered[o.Key] = p.slot.memory.objects[o.Key]; remembered[o.Key] == nil {
+			remembered[o.Key] = &objectMemory{}
+		}
+		seen[o.Key], *list = true, append(*list, &item{Object: o, kind: p.kinds[gvk], key: o.Key, memory: remembered[o.Key]})
+	}
+	if p.Wanted != nil {
+		for _, o := range p.Wanted.Objects {
+			add(&p.items, o)
+		}
+	}
+	for _, index := range slices.Backward(slices.Sorted(maps.Keys(p.Inventory))) {
+		for _, o := range p.Inventory[index].Objects {
+			add(&p.leftovers, o)
+		}
+	}
+	p.slot.memory.objects = remembered
+}
+
+func (p *pass) openKinds(ctx context.Context) {
+	if len(p.kinds) == 0 {
+		// Even with nothing to hold, whether the cluster answers is worth knowing.
+		_, err := p.client.resolve(ctx, object.NamespaceKind.WithVersion("v1"))
+		p.noteOutage(err)
+	}
+	wanted := map[*kind]bool{}
+	for _, it := range p.items {
+		wanted[it.kind] = true
+	}
+	var all sync.WaitGroup
+	for gvk, k := range p.kinds {
+		all.Go(func() { p.openKind(ctx, gvk, k, wanted[k]) })
+	}
+	all.Wait()
+	for _, it := range slices.Concat(p.items, p.leftovers) {
+		if it.watch != nil {
+			it.key = it.stored(it.Key)
+		}
+	}
+}
+
+func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kind, exactVersion bool) {
+	resolve := p.client.resolveAny
+	if exactVersion {
+		resolve = p.client.resolve
+	}
+	r, err := resolve(ctx, gvk)
+	if err == nil {
+		k.watch, err = p.open(ctx, scope{resource: r})
+	}
+	if apierrors.IsNotFound(err) && k.watch != nil {
+		// The kind has gone since it was discovered. Discovery has the last word.
+		p.discard(k.watch)
+		k.watch = nil
+		p.retryIn(backoff(1, time.Second))
+	}
+	k.err = err
+	p.noteOutage(err)
+}
+
+func (p *pass) open(ctx context.Context, sc scope) (*watch, error) {
+	p.mu.Lock()
+	p.scopes[sc] = true
+	p.mu.Unlock()
+	w := p.member.watch(p.slot, sc)
+	return w, w.ready(ctx)
+}
+
+// lookAhead looks for our objects from a later grant than the assignment's.
+// Repairing those would move the cluster back.
+func (p *pass) lookAhead() (ahead int64, foreign bool) {
+	for _, it := range slices.Concat(p.items, p.leftovers) {
+		if it.kind.err != nil {
+			continue
+		}
+		switch l := it.get(it.key); {
+		case l == nil || l.placement != p.slot.placement || l.epoch == "" || l.written.IsZero():
+		case l.epoch != p.fleet.options.Epoch:
+			return 0, true
+		case l.grant > p.Grant:
+			ahead = max(ahead, l.grant)
+		}
+	}
+	return ahead, false
+}
+
+// converge goes through the waves. As in KubeFleet a wave waits for neither the
+// success nor the health of the one before, unless that holds a Helm hook.
+func (p *pass) converge(ctx context.Context) {
+	if p.Strategy.Type == api.ReportDiff {
+		each(p.items, func(it *item) { it.result = p.reportDiff(ctx, it) })
+		return
+	}
+	var done []*item
+	var awaited *item
+	for _, wave := range inWaves(p.items) {
+		if awaited == nil && waveOf(wave[0].Object).phase == postHooks {
+			awaited = firstUnhealthy(done)
+		}
+		p.lookUp(ctx, wave, done)
+		each(wave, func(it *item) { it.result = p.sync(ctx, it, awaited) })
+		if phase := waveOf(wave[0].Object).phase; awaited == nil && (phase == preHooks || phase == postHooks) {
+			awaited = firstUnhealthy(wave)
+		}
+		done = append(done, wave...)
+	}
+}
+
+func firstUnhealthy(items []*item) *item {
+	if i := slices.IndexFunc(items, func(it *item) bool { return it.result.Health != record.Healthy }); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
+func each[T any](items []T, do func(T)) {
+	var group errgroup.Group
+	group.SetLimit(placementConcurrency)
+	for _, it := range items {
+		group.Go(func() error { do(it); return nil })
+	}
+	_ = group.Wait()
+}
+
+// redact removes this placement's secret values from text that a cluster wrote.
+func (p *pass) redact(message string) string {
+	var secrets []string
+	for _, it := range p.items {
+		secrets = append(secrets, it.SecretStrings()...)
+	}
+	return object.Redact(message, secrets)
+}
+
+func notServed(err error) bool { return errors.Is(err, errNotServed) }

@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+type quantities map[string]apiresource.Quantity
+
+func (q quantities) add(list corev1.ResourceList, sign int) {
+	for name, amount := range list {
+		sum := q[string(name)]
+		if sign < 0 {
+			amount = amount.DeepCopy()
+			amount.Neg()
+		}
+		sum.Add(amount)
+		q[string(name)] = sum
+	}
+}
+
+// Properties sums a cluster's nodes. What is available also takes a list of its pods, so it must be asked for.
+func (f *Fleet) Properties(ctx context.Context, cluster string, withAvailable bool) (api.Properties, error) {
+	c := f.member(cluster).client
+	capacity, allocatable, available, nodes := quantities{}, quantities{}, quantities{}, int64(0)
+	ctx, cancel := context.WithTimeout(ctx, 2*readTimeout)
+	defer cancel()
+	_, err := c.list(ctx, "/api/v1/nodes", listOptions{}, func(raw json.RawMessage) error {
+		var node corev1.Node
+		err := json.Unmarshal(raw, &node)
+		capacity.add(node.Status.Capacity, 1)
+		allocatable.add(node.Status.Allocatable, 1)
+		available.add(node.Status.Allocatable, 1)
+		nodes++
+		return err
+	})
+	usage := api.ResourceUsage{Capacity: capacity, Allocatable: allocatable}
+	if err == nil && withAvailable {
+		usage.Available = available
+		running := listOptions{fields: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
+		_, err = c.list(ctx, "/api/v1/pods", running, func(raw json.RawMessage) error {
+			var pod corev1.Pod
+			err := json.Unmarshal(raw, &pod)
+			for _, container := range pod.Spec.Containers {
+				available.add(container.Resources.Requests, -1)
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	properties := usage.Properties()
+	properties[api.NodeCountProperty] = *apiresource.NewQuantity(nodes, apiresource.DecimalSI)
+	return properties, nil
+}
+
+// FindMarked returns an object of one of the kinds that carries this
+// installation's label. A kind that cannot be listed counts as having none.
+func (f *Fleet) FindMarked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found object.Key, ok bool) {
+	c, errFound := f.member(cluster).client, errors.New("found")
+	marked := listOptions{labels: object.InstallationLabel + "=" + f.options.Installation, metadataOnly: true}
+	for _, gvk := range kinds {
+		r, err := c.resolve(ctx, gvk)
+		if err == nil {
+			_, err = c.list(ctx, r.address("", ""), marked, func(raw json.RawMessage) error {
+				l, err := parseLive(raw)
+				if err != nil || l.deleting || l.written.IsZero() {
+					return err
+				}
+				found = object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}
+				return errFound
+			})
+		}
+		if errors.Is(err, errFound) || unreachable(err) {
+			return found, !unreachable(err)
+		}
+	}
+	return found, false
+}

@@ -1,0 +1,249 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// result is what became of one wanted object.
+type result struct {
+	health.Verdict
+	// applied is set if the cluster holds the manifest, healthy or not.
+	applied bool
+	// reason is KubeFleet's, for an object that is not applied.
+	reason   string
+	resizing bool
+	// created is set if this pass created the object.
+	created       bool
+	drifts, diffs []record.Difference
+	job           *record.Job
+}
+
+// objectMemory spares requests and comparisons for one object.
+type objectMemory struct {
+	// agreed is the manifest and the live version that were last found to match.
+	agreed        *object.Object
+	agreedVersion string
+	// sent is the manifest last applied, and reply the fingerprint of what the server made of it.
+	sent  *object.Object
+	reply string
+
+	// removed is the object that we have deleted, while the watch may still show it.
+	removed types.UID
+
+	judged    judgement
+	diagnosis diagnosis
+	rivalry   rivalry
+	setback   setback
+	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
+	outsiderUntil time.Time
+}
+
+// setback is a failure that is not tried again before a time.
+type setback struct {
+	attempts int
+	until    time.Time
+	// version is the live version that it was about. Another is worth trying at once.
+	version string
+	result  result
+}
+
+func sameManifest(a, b *object.Object) bool {
+	return a == b || a != nil && a.Hash == b.Hash && a.Whole() == b.Whole() && (!a.Whole() || a.SameSecrets(b))
+}
+
+func pending(format string, args ...any) result {
+	return result{Verdict: health.Verdict{Health: record.Starting, Message: fmt.Sprintf(format, args...)}}
+}
+
+func rejected(reason, format string, args ...any) result {
+	return result{Verdict: health.Verdict{Health: record.Rejected, Message: fmt.Sprintf(format, args...)}, reason: reason}
+}
+
+// fail schedules another attempt. The first few failures count as starting: a
+// namespace or a CRD that is on its way explains most of them.
+func (p *pass) fail(it *item, l *live, r result) result {
+	const forgiven = 3
+	s := &it.memory.setback
+	s.attempts++
+	s.until, s.version = time.Now().Add(backoff(s.attempts, 30*time.Second)), ""
+	if l != nil {
+		s.version = l.version
+	}
+	if s.attempts <= forgiven && r.reason == applyFailed {
+		r.Health = record.Starting
+	}
+	s.result = r
+	p.retryAt(s.until)
+	return r
+}
+
+const applyFailed = "ManifestApplyFailed"
+
+func (p *pass) failWith(it *item, l *live, err error) result {
+	if p.noteOutage(err) {
+		return pending("%v", err)
+	}
+	r := rejected(applyFailed, "%v", err)
+	if it.IsSecret() {
+		r.Message = secretError(err)
+	}
+	if apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) {
+		r.Health = record.Starting
+	}
+	return p.fail(it, l, r)
+}
+
+// sync brings one object to its manifest. While awaited is set, drift is repaired but nothing new is sent.
+func (p *pass) sync(ctx context.Context, it, awaited *item) result {
+	if it.kind.err != nil {
+		return p.failWith(it, nil, it.kind.err)
+	}
+	if p.Namespace != "" && it.key.Namespace != p.Namespace {
+		return rejected(applyFailed, "this kind has no namespace on the cluster, and a ResourcePlacement cannot reach outside its own")
+	}
+	l, m := it.get(it.key), it.memory
+	if l != nil && l.version == m.agreedVersion && sameManifest(m.agreed, it.Object) && m.rivalry.repairs == 0 && p.Strategy.ComparisonOption != api.FullComparison {
+		return p.judge(ctx, it, l)
+	}
+	if r, known := p.rememberedJob(it, l); known {
+		return r
+	}
+	if s := m.setback; p.now.Before(s.until) && (l == nil || l.version == s.version || s.attempts > 1) {
+		p.retryAt(s.until)
+		return s.result
+	}
+	if awaited != nil && (l == nil || l.hash != it.Hash) {
+		return pending("it waits for %s", awaited.Key)
+	}
+	defer p.lock(it.key)()
+	return p.reconcile(ctx, it)
+}
+
+func (p *pass) reconcile(ctx context.Context, it *item) result {
+	l := it.get(it.key)
+	if l == nil && p.now.Before(it.memory.outsiderUntil) {
+		return result{Verdict: health.Verdict{Health: record.Healthy}, applied: true}
+	}
+	if l == nil && !it.absent {
+		var err error
+		if l, err = p.fetch(ctx, it); err != nil {
+			return p.failWith(it, nil, err)
+		}
+	}
+	switch {
+	case l == nil:
+		if r, wait := p.yieldToRival(it, nil, nil); wait {
+			return r
+		}
+		return p.write(ctx, it, nil)
+	case l.deleting:
+		p.retryIn(time.Second)
+		return pending("it is being deleted, and will be created again")
+	case l.placement != p.slot.placement || l.written.IsZero() || l.installation != "" && l.installation != p.fleet.options.Installation:
+		return p.takeOver(ctx, it, l.open(it.resource))
+	}
+	return p.maintain(ctx, it, l.open(it.resource))
+}
+
+// fetch reads an object whoever it belongs to. It returns nil if there is none.
+func (p *pass) fetch(ctx context.Context, it *item) (*live, error) {
+	data, err := p.client.get(ctx, it.address(it.key.Namespace, it.key.Name))
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return parseLive(data)
+}
+
+// lookUp finds out, with one list for many objects, which of those that are not
+// ours do not exist at all. done are the items of earlier waves.
+func (p *pass) lookUp(ctx context.Context, wave, done []*item) {
+	type place struct {
+		kind      *kind
+		namespace string
+	}
+	unknown := map[place][]*item{}
+	for _, it := range wave {
+		if it.kind.err != nil || it.get(it.key) != nil || p.now.Before(it.memory.setback.until) || it.GroupKind() == object.JobKind {
+			continue
+		}
+		it.absent = slices.ContainsFunc(done, func(earlier *item) bool {
+			return earlier.result.created && earlier.GroupKind() == object.NamespaceKind && earlier.Name == it.key.Namespace
+		})
+		if at := (place{it.kind, it.key.Namespace}); !it.absent {
+			unknown[at] = append(unknown[at], it)
+		}
+	}
+	const worthAList = 3
+	for at, items := range unknown {
+		if len(items) < worthAList {
+			continue
+		}
+		existing := map[string]bool{}
+		_, err := p.client.list(ctx, at.kind.address(at.namespace, ""), listOptions{metadataOnly: true}, func(raw json.RawMessage) error {
+			var header struct{ Metadata struct{ Name string } }
+			err := json.Unmarshal(raw, &header)
+			existing[header.Metadata.Name] = true
+			return err
+		})
+		for _, it := range items {
+			it.absent = err == nil && !existing[it.Name]
+		}
+	}
+}
+
+// maintain handles an object that is ours.
+func (p *pass) maintain(ctx context.Context, it *item, v view) result {
+	m := it.memory
+	if !it.Whole() && it.IsSecret() {
+		// Its values cannot be read from git any more, so it is left alone.
+		return p.judge(ctx, it, v.live)
+	}
+	body, _, err := p.body(it, &v)
+	if err != nil {
+		return p.failWith(it, v.live, err)
+	}
+	drifts, changed := p.compare(it, v, body)
+	if sameManifest(m.sent, it.Object) && m.reply == v.fingerprint() {
+		// This is what the server made of the manifest. Sending it again would change nothing.
+		drifts, changed = nil, false
+	}
+	if changed {
+		return p.write(ctx, it, &v)
+	}
+	extras := p.extras(v, body)
+	if p.Strategy.WhenToApply == api.IfNotDrifted && len(drifts)+len(extras) > 0 {
+		r := rejected("FoundDrifts", "it has drifted, and whenToApply is IfNotDrifted")
+		r.drifts = describeAll(it, v, append(drifts, extras...))
+		return r
+	}
+	if len(drifts) > 0 {
+		if r, wait := p.yieldToRival(it, &v, drifts); wait {
+			return p.withHealth(ctx, it, v.live, r)
+		}
+		return p.write(ctx, it, &v)
+	}
+	m.agreed, m.agreedVersion, m.setback = it.Object, v.version, setback{}
+	r := p.judge(ctx, it, v.live)
+	r.drifts = append(describeAll(it, v, extras), p.recentRivalry(it)...)
+	return r
+}
+
+func (p *pass) withHealth(ctx context.Context, it *item, l *live, r result) result {
+	judged := p.judge(ctx, it, l)
+	judged.drifts = r.drifts
+	return judged
+}

@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// scope says what a watch covers: the objects of a kind that carry our label or,
+// for comparing with objects that are not ours, one object by name.
+type scope struct {
+	resource
+	only types.NamespacedName
+}
+
+// watch mirrors a scope. Unlike an informer it keeps raw JSON, takes in the
+// replies to our own writes, and says when it cannot be trusted.
+type watch struct {
+	scope
+	client *client
+	filter listOptions
+	// changed is told the placements whose objects changed. With none, anything may have.
+	changed func(placements ...string)
+	stop    context.CancelFunc
+	// listed is closed after the first list, whatever its result.
+	listed chan struct{}
+
+	mu      sync.Mutex // guards the rest
+	objects map[types.NamespacedName]*live
+	// expired holds the last state of deleted Jobs, until their placement has seen it.
+	expired map[types.NamespacedName]*live
+	version string
+	err     error
+}
+
+func nameOf(key object.Key) types.NamespacedName {
+	return types.NamespacedName{Namespace: key.Namespace, Name: key.Name}
+}
+
+func (l *live) id() types.NamespacedName {
+	return types.NamespacedName{Namespace: l.namespace, Name: l.name}
+}
+
+// ready waits for the first list, and returns why the mirror is not up to date.
+func (w *watch) ready(ctx context.Context) error {
+	select {
+	case <-w.listed:
+	case <-ctx.Done():
+		return unreachableError{ctx.Err()}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+func (w *watch) get(key object.Key) *live {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.objects[nameOf(key)]
+}
+
+func (w *watch) takeExpired(key object.Key) *live {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.expired[nameOf(key)]
+	delete(w.expired, nameOf(key))
+	return last
+}
+
+// put takes in the reply to a write, unless the stream has already gone past it.
+func (w *watch) put(l *live) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if old := w.objects[l.id()]; newer(l.version, w.version) && (old == nil || newer(l.version, old.version)) {
+		w.objects[l.id()] = l
+	}
+}
+
+func (w *watch) setError(err error) {
+	w.mu.Lock()
+	changed := (err == nil) != (w.err == nil) || apierrors.IsNotFound(err) != apierrors.IsNotFound(w.err)
+	w.err = err
+	w.mu.Unlock()
+	select {
+	case <-w.listed:
+		if changed || err == nil {
+			w.changed()
+		}
+	default:
+		close(w.listed)
+	}
+}
+
+func (w *watch) run(ctx context.Context) {
+	const firstRetry, longestRetry = 200 * time.Millisecond, 15 * time.Second
+	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, longestRetry) {
+		err := w.relist(ctx)
+		w.setError(err)
+		for err == nil && ctx.Err() == nil {
+			began := time.Now()
+			if err = w.follow(ctx); time.Since(began) > longestRetry {
+				retry = firstRetry
+			} else if err == nil {
+				sleep(ctx, firstRetry)
+			}
+		}
+		if apierrors.IsNotFound(err) {
+			w.client.forget(w.GroupVersion())
+		}
+		if unreachable(err) || apierrors.IsNotFound(err) {
+			w.setError(err)
+		}
+		sleep(ctx, wait.Jitter(retry, 0.25))
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func (w *watch) relist(ctx context.Context) error {
+	found := map[types.NamespacedName]*live{}
+	version, err := w.client.list(ctx, w.address(w.only.Namespace, ""), w.filter, func(raw json.RawMessage) error {
+		l, err := parseLive(raw)
+		if err == nil {
+			found[l.id()] = l
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, written := range w.objects {
+		if newer(written.version, version) && newer(written.version, w.version) {
+			found[id] = written
+		}
+	}
+	w.objects, w.version = found, version
+	return nil
+}
+
+var errExpired = errors.New("the watch has expired")
+
+// follow reads one stream. It returns nil if the stream ended and can be taken up where it stopped.
+func (w *watch) follow(ctx context.Context) error {
+	connection, err := w.client.open()
+	if err != nil {
+		return err
+	}
+	lifetime := 5*time.Minute + rand.N(5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, lifetime+readTimeout)
+	defer cancel()
+	w.mu.Lock()
+	request := connection.Get().AbsPath(w.address(w.only.Namespace, "")).Param("watch", "true").Param("allowWatchBookmarks", "true").
+		Param("resourceVersion", w.version).Param("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds()))).
+		Param("labelSelector", w.filter.labels).Param("fieldSelector", w.filter.fields)
+	w.mu.Unlock()
+	noAnswer := time.AfterFunc(readTimeout, cancel)
+	stream, err := request.Stream(ctx)
+	if noAnswer.Stop(); err != nil {
+		return w.client.classify(err)
+	}
+	defer stream.Close()
+	for decoder := json.NewDecoder(stream); ; {
+		var event struct {
+			Type   apiwatch.EventType
+			Object json.RawMessage
+		}
+		if decoder.Decode(&event) != nil {
+			return nil //nolint:nilerr // The next request tells a closed stream from a lost server.
+		}
+		l, err := parseLive(event.Object)
+		if err != nil || event.Type == apiwatch.Error {
+			return errExpired
+		}
+		if placements := w.record(event.Type, l); placements != nil {
+			w.changed(placements...)
+		}
+	}
+}
+
+// record applies an event, and returns the placements that it concerns.
+func (w *watch) record(kind apiwatch.EventType, l *live) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.version = l.version
+	old := w.objects[l.id()]
+	switch {
+	case kind == apiwatch.Bookmark, old != nil && !newer(l.version, old.version) && (kind != apiwatch.Deleted || l.version != old.version):
+		return nil
+	case kind == apiwatch.Deleted:
+		delete(w.objects, l.id())
+		if w.GroupKind() == object.JobKind {
+			w.expired[l.id()] = l
+		}
+	default:
+		w.objects[l.id()] = l
+	}
+	if old != nil {
+		return []string{old.placement, l.placement}
+	}
+	return []string{l.placement}
+}

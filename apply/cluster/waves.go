@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// The phases of an apply, in order. Deletion goes through them backwards.
+const (
+	namespaces = iota
+	prerequisites
+	roles
+	roleBindings
+	preHooks
+	workloads
+	extensions
+	everythingElse
+	postHooks
+)
+
+var phases = map[int][]string{
+	namespaces: {"Namespace", "PriorityClass"},
+	prerequisites: {
+		"NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy", "PodDisruptionBudget", "ServiceAccount", "Secret",
+		"ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition", "IngressClass", "RuntimeClass",
+	},
+	roles:        {"ClusterRole", "Role"},
+	roleBindings: {"ClusterRoleBinding", "RoleBinding"},
+	workloads: {
+		"Service", "DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler",
+		"StatefulSet", "Job", "CronJob", "Ingress",
+	},
+	extensions: {"APIService", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"},
+}
+
+// wave is a phase and, among hooks, a weight.
+type wave struct{ phase, weight int }
+
+func waveOf(o *object.Object) wave {
+	if hooks := o.Annotations[object.HookAnnotation]; hooks != "" && o.GroupKind() == object.JobKind {
+		weight, _ := strconv.Atoi(o.Annotations["helm.sh/hook-weight"])
+		if strings.Contains(hooks, "pre-install") || strings.Contains(hooks, "pre-upgrade") {
+			return wave{preHooks, weight}
+		}
+		return wave{postHooks, weight}
+	}
+	for phase, kinds := range phases {
+		if slices.Contains(kinds, o.Kind) && object.BuiltIn(o.Group) {
+			return wave{phase: phase}
+		}
+	}
+	return wave{phase: everythingElse}
+}
+
+func inWaves(items []*item) (waves [][]*item) {
+	byWave := map[wave][]*item{}
+	for _, it := range items {
+		w := waveOf(it.Object)
+		byWave[w] = append(byWave[w], it)
+	}
+	for _, w := range slices.SortedFunc(maps.Keys(byWave), func(a, b wave) int { return cmp.Or(a.phase-b.phase, cmp.Compare(a.weight, b.weight)) }) {
+		waves = append(waves, byWave[w])
+	}
+	return waves
+}

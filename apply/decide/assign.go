@@ -1,0 +1,55 @@
+package decide
+
+import (
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// assign says what each cluster should hold now: its own binding's content, whatever waits at a gate.
+func (s *pass) assign() {
+	s.out.Assignments = make(map[string]work.Assignment, len(s.p.Status.Bindings))
+	rules := s.p.Rules()
+	for _, b := range s.p.Status.Bindings {
+		a := work.Assignment{
+			Terms: termsOf(b), Inventory: map[int]*render.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
+			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
+			Abandon:          s.abandoning(),
+			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom,
+			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
+		}
+		for _, index := range b.Inventory {
+			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)
+		}
+		// With nothing to delete the answer does not matter, and a steady one saves the cluster a pass.
+		if len(b.Inventory) > 1 || b.Current.Withdraws() {
+			a.Prune = s.mayPrune(b)
+		}
+		if b.Current.Snapshot != nil {
+			snapshot := s.p.Snapshot(*b.Current.Snapshot)
+			a.Wanted = snapshot.For(b.Cluster)
+			// Without git, secret values cannot come, and the rest is still worth repairing.
+			a.Paused = a.Wanted.Failure != nil || !s.restore(snapshot) && s.FetchError == ""
+		}
+		s.out.Assignments[b.Cluster] = a
+		s.out.Busy = s.out.Busy || s.underWay(b, a)
+	}
+}
+
+// underWay reports whether a cluster will get further with no one's help.
+func (s *pass) underWay(b *record.Binding, a work.Assignment) bool {
+	report, seen := s.reportOn(s.p.ID, b)
+	mayTimeOut := s.p.Rules().Timeout.Duration > 0 && !b.Proven && b.Current.Snapshot != nil && s.failure(b) == ""
+	switch {
+	case !seen:
+		return !a.Paused
+	case report.Health == record.Unreachable:
+		return mayTimeOut && b.Behind == ""
+	case report.Health == record.Starting || report.Health == record.Ailing:
+		return s.failure(b) == "" && (b.Current.Snapshot != nil || a.Prune && report.Leftovers > report.Reserved)
+	case report.Health.Failing():
+		return mayTimeOut
+	}
+	return a.Prune && report.Leftovers > report.Reserved
+}

@@ -1,0 +1,241 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+// This file words the record in KubeFleet's conditions. No decision reads them back.
+
+func condition(kind string, status record.Status, reason, message string) record.Condition {
+	return record.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+}
+
+// chain lists a binding's conditions, up to the first that is not True.
+func (s *pass) chain(b *record.Binding) []record.Condition {
+	all := []record.Condition{
+		condition("Scheduled", record.True, "Scheduled", ""),
+		condition("RolloutStarted", record.True, "RolloutStarted", ""),
+		condition("Overridden", record.True, "NoOverrideSpecified", ""),
+		condition("WorkSynchronized", record.True, "AllWorkSynced", ""),
+		condition("Applied", record.True, "AllWorkHaveBeenApplied", ""),
+		condition("Available", record.True, "AllWorkAreAvailable", ""),
+	}
+	const scheduled, started, overridden, synchronized, applied, available = 0, 1, 2, 3, 4, 5
+	stop := func(at int, status record.Status, reason, message string) []record.Condition {
+		return append(all[:at], condition(all[at].Type, status, reason, message))
+	}
+	if len(b.ClusterOverrides)+len(b.Overrides) > 0 {
+		all[overridden].Reason = "OverriddenSucceeded"
+	}
+	target, diffing := s.p.Status.Target, b.ApplyStrategy.Type == api.ReportDiff
+	if diffing {
+		all[applied].Type = "DiffReported"
+	}
+	switch {
+	case b.State == record.Unscheduled:
+		return stop(scheduled, record.False, "ScheduleFailed", "the cluster is no longer picked")
+	case b.Refusal != nil:
+		return stop(overridden, record.False, "OverriddenFailed", b.Refusal.Message)
+	case b.Current.Snapshot == nil && s.p.Spec.Strategy.Staged():
+		return stop(started, record.Unknown, "RolloutStartedUnknown", "no run has reached the cluster yet")
+	case b.Current.Snapshot == nil || target != nil && target.Failure == "" && !b.Current.Gives(target.Snapshot):
+		return stop(started, record.False, "RolloutNotStartedYet", "the rolling update has not reached the cluster yet")
+	case b.Health == record.Unreachable:
+		return stop(synchronized, record.Unknown, "WorkSynchronizedUnknown", b.Message)
+	case diffing && b.Health == record.Healthy:
+		return stop(applied, record.True, "AllWorkHaveDiffReported", "")
+	case diffing && b.Health == record.Rejected:
+		return stop(applied, record.False, "NotAllWorkHaveDiffReported", b.Message)
+	case diffing:
+		return stop(applied, record.False, "DiffReportInProgress", "")
+	case b.Health == record.Rejected:
+		return stop(applied, record.False, "NotAllWorkHaveBeenApplied", b.Message)
+	case b.Health == record.Starting && b.Message == "":
+		return stop(applied, record.False, "ApplyInProgress", "")
+	case b.Health != record.Healthy:
+		return stop(available, record.False, "NotAllWorkAreAvailable", b.Message)
+	case b.Untrackable:
+		all[available].Reason = "NotAllWorkAreAvailabilityTrackable"
+	}
+	return all
+}
+
+func (s *pass) describeBinding(b *record.Binding) {
+	b.ObservedResourceIndex, b.Version, b.ClusterOverrides, b.Overrides = "", "", nil, nil
+	if b.Current.Snapshot != nil {
+		snapshot := s.p.Snapshot(*b.Current.Snapshot)
+		b.ObservedResourceIndex, b.Version = strconv.Itoa(snapshot.Index), snapshot.Version
+		for _, change := range snapshot.For(b.Cluster).Changes {
+			list := &b.ClusterOverrides
+			if namespace, _ := api.SplitID(change.Override); namespace != "" {
+				list = &b.Overrides
+			}
+			if !slices.Contains(*list, change.Override) {
+				*list = append(*list, change.Override)
+			}
+		}
+	}
+	b.Conditions = b.Conditions.Become(s.stamp, s.chain(b)...)
+}
+
+// rollUps gives a placement's reason for each status of each of its bindings' conditions.
+var rollUps = []struct{ kind, isTrue, isFalse, isUnknown string }{
+	{"RolloutStarted", "RolloutStarted", "RolloutNotStartedYet", "RolloutStartedUnknown"},
+	{"Overridden", "NoOverrideSpecified", "OverriddenFailed", "OverriddenPending"},
+	{"WorkSynchronized", "WorkSynchronized", "WorkNotSynchronizedYet", "WorkSynchronizedUnknown"},
+	{"DiffReported", "DiffReportingCompleted", "DiffReportingIncompleteOrFailed", "DiffReportingPending"},
+	{"Applied", "ApplySucceeded", "ApplyFailed", "ApplyPending"},
+	{"Available", "ResourceAvailable", "ResourceNotAvailableYet", "ResourceAvailableUnknown"},
+}
+
+func (s *pass) placementConditions(oneIndex bool) []record.Condition {
+	prefix := "ClusterResourcePlacement"
+	if s.namespace() != "" {
+		prefix = "ResourcePlacement"
+	}
+	picked := len(Picks(s.p))
+	wanted := s.p.Spec.Policy.Wanted(picked)
+	scheduled := condition(prefix+"Scheduled", record.True, "SchedulingPolicyFulfilled", "picked "+text.Count(picked, "cluster"))
+	switch {
+	case s.p.Latest() == nil && s.invalid():
+		scheduled.Status, scheduled.Reason, scheduled.Message = record.False, "InvalidResourceSelectors", s.p.Status.Problems[0].String()
+	case s.p.Status.PolicyHash == "" && !s.p.Status.Terminating:
+		scheduled.Status, scheduled.Reason, scheduled.Message = record.Unknown, "SchedulePending", ""
+	case picked < wanted:
+		scheduled.Status, scheduled.Reason = record.False, "SchedulingPolicyUnfulfilled"
+		scheduled.Message = fmt.Sprintf("found %d of %s", picked, text.Count(wanted, "cluster"))
+	}
+	conditions := []record.Condition{scheduled}
+	if picked > 0 && s.p.Spec.Strategy.Staged() && !oneIndex {
+		return append(conditions, condition(prefix+"RolloutStarted", record.Unknown, "RolloutControlledByExternalController", ""))
+	}
+	for _, up := range rollUps {
+		counts, c := map[record.Status]int{}, condition(prefix+up.kind, record.True, up.isTrue, "")
+		for _, b := range s.p.Status.Bindings {
+			own := b.Conditions.Get(up.kind)
+			if counts[own.Status]++; own.Reason == "OverriddenSucceeded" {
+				c.Reason = own.Reason
+			}
+		}
+		switch {
+		case counts[record.Unknown] > 0:
+			return append(conditions, condition(c.Type, record.Unknown, up.isUnknown, "on "+text.Count(counts[record.Unknown], "cluster")))
+		case counts[record.False] > 0:
+			return append(conditions, condition(c.Type, record.False, up.isFalse, "on "+text.Count(counts[record.False], "cluster")))
+		case counts[record.True] > 0:
+			conditions = append(conditions, c)
+		}
+	}
+	return conditions
+}
+
+func (s *pass) describeRun(run *record.Run) {
+	status := &run.Status
+	initialized := condition("Initialized", record.True, "UpdateRunInitializedSuccessfully", "")
+	progressing := condition("Progressing", record.False, "UpdateRunWaiting", status.Wait.String())
+	var conditions []record.Condition
+	switch phase := status.Phase; {
+	case phase == record.Unplanned:
+		conditions = append(conditions, condition("Initialized", record.False, "UpdateRunInitializedFailed", status.Message))
+	case phase == record.Pending && run.Digest == "":
+	case phase == record.Pending && run.Spec.State == api.StateInitialize:
+		conditions = append(conditions, initialized)
+	case phase == record.Pending || phase == record.Running:
+		switch inFlight := status.Wait.Reason == record.ForClusters; {
+		case stopped(run) && inFlight:
+			progressing.Status, progressing.Reason = record.Unknown, "UpdateRunStopping"
+		case stopped(run):
+			progressing.Reason = "UpdateRunStopped"
+		case status.Stuck:
+			progressing.Reason = "UpdateRunStuck"
+		case inFlight || status.Wait.Reason == "":
+			progressing.Status, progressing.Reason = record.True, "UpdateRunProgressing"
+		}
+		conditions = append(conditions, initialized, progressing)
+	default:
+		succeeded := condition("Succeeded", record.False, "UpdateRunFailed", status.Message)
+		if phase == record.Succeeded {
+			succeeded.Status, succeeded.Reason = record.True, "UpdateRunSucceeded"
+		}
+		if run.Digest == "" {
+			initialized.Status, initialized.Reason = record.False, "UpdateRunInitializedFailed"
+		}
+		conditions = append(conditions, initialized, condition("Progressing", record.False, succeeded.Reason, status.Message), succeeded)
+	}
+	status.Conditions = status.Conditions.Become(s.stamp, conditions...)
+	for i := range status.Stages {
+		s.describeStage(run, &status.Stages[i])
+	}
+	s.describeStage(run, &status.DeletionStage)
+}
+
+func (s *pass) describeStage(run *record.Run, stage *record.Stage) {
+	inFlight := slices.ContainsFunc(stage.Clusters, func(m record.Member) bool { return m.Phase == record.Running })
+	progressing := func(status record.Status, reason string) []record.Condition {
+		return []record.Condition{condition("Progressing", status, "StageUpdating"+reason, "")}
+	}
+	ended := func(status record.Status, reason string) []record.Condition {
+		return append(progressing(record.False, reason), condition("Succeeded", status, "StageUpdating"+reason, ""))
+	}
+	var conditions []record.Condition
+	switch {
+	case stage.Phase == record.Succeeded && len(stage.Clusters) == 0 && stage.Name != api.DeletionStage:
+		conditions = ended(record.True, "SkippedNoClusters")
+	case stage.Phase == record.Succeeded:
+		conditions = ended(record.True, "Succeeded")
+	case stage.Phase == record.Aborted:
+		conditions = ended(record.False, "Failed")
+	case stage.Phase == "" || stage.Phase == record.Pending && (len(stage.Before) == 0 || !stage.Before[0].Requested):
+	case run.Active() && stopped(run) && inFlight:
+		conditions = progressing(record.Unknown, "Stopping")
+	case !run.Active() || stopped(run):
+		conditions = progressing(record.False, "Stopped")
+	case stage.Phase == record.Running:
+		conditions = progressing(record.True, "Started")
+	default:
+		conditions = progressing(record.False, "Waiting")
+	}
+	stage.Conditions = stage.Conditions.Become(s.stamp, conditions...)
+	for i := range stage.Clusters {
+		stage.Clusters[i].Conditions = stage.Clusters[i].Conditions.Become(s.stamp, memberConditions(stage.Clusters[i])...)
+	}
+	for _, tasks := range [][]record.Task{stage.Before, stage.After} {
+		for i := range tasks {
+			tasks[i].Conditions = tasks[i].Conditions.Become(s.stamp, taskConditions(tasks[i])...)
+		}
+	}
+}
+
+func memberConditions(m record.Member) (conditions []record.Condition) {
+	if !m.StartTime.IsZero() {
+		conditions = append(conditions, condition("Started", record.True, "ClusterUpdatingStarted", ""))
+	}
+	switch m.Phase {
+	case record.Succeeded:
+		return append(conditions, condition("Succeeded", record.True, "ClusterUpdatingSucceeded", ""))
+	case record.Aborted, record.LeftBehind:
+		return append(conditions, condition("Succeeded", record.False, "ClusterUpdatingFailed", m.Message))
+	default:
+		return conditions
+	}
+}
+
+func taskConditions(task record.Task) (conditions []record.Condition) {
+	if task.Requested {
+		conditions = append(conditions, condition("ApprovalRequestCreated", record.True, "StageTaskApprovalRequestCreated", ""))
+	}
+	switch {
+	case !task.Passed || task.Waived != "":
+		return conditions
+	case task.Type == api.ApprovalTask:
+		return append(conditions, condition("ApprovalRequestApproved", record.True, "StageTaskApprovalRequestApproved", ""))
+	default:
+		return append(conditions, condition("WaitTimeElapsed", record.True, "AfterStageTaskWaitTimeElapsed", ""))
+	}
+}

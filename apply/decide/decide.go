@@ -1,0 +1,183 @@
+// Package decide works out a fleet's next step. It is pure: the record, the
+// manifests, observations and the time go in; the next record, what each cluster
+// should hold, and when to look again come out.
+//
+// Nothing reaches a cluster, or leaves one, without a grant. A grant is created
+// in one decision and used in a later one, after the caller has pushed the
+// record and passed it back as World.Durable.
+package decide
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/window"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// Commit is a commit of the source, resolved.
+type Commit struct {
+	ID string
+	*render.Resolved
+}
+
+// World is everything that a decision rests on, besides the record.
+type World struct {
+	Now time.Time
+	// Durable is the record as it was last pushed.
+	Durable *record.Fleet
+
+	// Head is the last head that was read, or nil. FetchError is set if it may be out of date.
+	Head       *Commit
+	FetchError string
+	// Tags gives the tag of each commit that has one.
+	Tags map[string]string
+	// Revisions answers Outcome.Revisions. A nil commit does not exist.
+	Revisions map[string]*Commit
+
+	// Reports are by placement, then cluster.
+	Reports map[string]map[string]work.Report
+	// Properties are those read from nodes. A cluster that could not be read has an empty entry.
+	Properties   map[string]api.Properties
+	Measurements map[work.Query]work.Measurement
+	Answers      map[record.Gate]work.Answer
+}
+
+// Decision is the next record, and what follows from it.
+type Decision struct {
+	Fleet *record.Fleet
+	// Urgent is set if something waits for the record to be pushed.
+	Urgent bool
+	Events []record.Event
+	// Outcomes has an entry for each placement that was looked at.
+	Outcomes map[string]Outcome
+}
+
+// Outcome is what one placement needs from the outside.
+type Outcome struct {
+	// Assignments are by cluster.
+	Assignments map[string]work.Assignment
+	// Wake is when time alone changes something. It is zero if it never does.
+	Wake time.Time
+	// Busy is set while progress needs nothing but clusters and git to answer.
+	Busy bool
+
+	Revisions []string
+	// Probe lists clusters whose nodes should be read.
+	Probe   []string
+	Queries []work.Query
+	// Halt is set if a cluster holds content that the record never authorised.
+	Halt string
+}
+
+// decision is the state that the placements of one decision share.
+type decision struct {
+	Decision
+	*World
+	// stamp is Now in whole seconds, as it is recorded.
+	stamp   time.Time
+	windows []*window.Window
+	// unreadable is why the head cannot be trusted as a whole, or "".
+	unreadable string
+	// relabelled is set if the fleet's description changed in this decision.
+	relabelled bool
+	// failures are the head's errors.
+	failures []api.Problem
+	requests map[string][]request
+	owners   map[string]string
+}
+
+// Next decides for the given placements, or for all if there are none. After a
+// new head or a change of FetchError, the caller must ask for all.
+func Next(fleet *record.Fleet, world *World, only ...string) Decision {
+	next := *fleet
+	next.Placements = maps.Clone(fleet.Placements)
+	d := &decision{
+		Decision: Decision{Fleet: &next, Outcomes: map[string]Outcome{}},
+		World:    world, stamp: world.Now.UTC().Truncate(time.Second),
+	}
+	d.readHead(len(only) == 0)
+	if len(only) == 0 {
+		only = d.allPlacements()
+	}
+	var passes []*pass
+	for _, id := range d.inDependencyOrder(only) {
+		if s := d.begin(id); s != nil {
+			passes = append(passes, s)
+		}
+	}
+	// Every placement states what it wants before any acts, so that an object can move between two.
+	for _, s := range passes {
+		s.prepare()
+	}
+	for _, s := range passes {
+		s.act()
+	}
+	changed := false
+	for _, s := range passes {
+		id := s.p.ID
+		d.Outcomes[id] = s.out
+		if reflect.DeepEqual(s.p, fleet.Placements[id]) && next.Placements[id] != nil {
+			next.Placements[id] = fleet.Placements[id]
+		}
+		changed = changed || next.Placements[id] != fleet.Placements[id]
+	}
+	if !changed && reflect.DeepEqual(next.Ledger, fleet.Ledger) && maps.Equal(next.Clusters, fleet.Clusters) {
+		d.Fleet = fleet
+	}
+	return d.Decision
+}
+
+func (d *decision) allPlacements() []string {
+	ids := slices.Collect(maps.Keys(d.Fleet.Placements))
+	if d.unreadable == "" {
+		ids = slices.AppendSeq(ids, maps.Keys(d.Head.Set.Placements))
+		for _, p := range d.failures {
+			ids = append(ids, p.Placements...)
+		}
+	}
+	return ids
+}
+
+// inDependencyOrder puts each placement after those that it depends on, so that
+// it sees the grants that they get in the same decision.
+func (d *decision) inDependencyOrder(ids []string) (ordered []string) {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	visited := map[string]bool{}
+	var visit func(string)
+	visit = func(id string) {
+		if _, asked := slices.BinarySearch(ids, id); visited[id] || !asked {
+			return
+		}
+		visited[id] = true
+		if policy := d.policyOf(id); policy != nil {
+			for _, dependency := range policy.DependsOn {
+				visit(dependency)
+			}
+		}
+		ordered = append(ordered, id)
+	}
+	for _, id := range ids {
+		visit(id)
+	}
+	return ordered
+}
+
+// policyOf returns a placement's policy at the head, with dependsOn resolved to IDs.
+func (d *decision) policyOf(id string) *api.RolloutPolicySpec {
+	if d.Head == nil || d.Head.Set.Policies[id] == nil {
+		return nil
+	}
+	manifest := d.Head.Set.Policies[id]
+	policy := manifest.Spec
+	policy.DependsOn = slices.Clone(policy.DependsOn)
+	for i, name := range policy.DependsOn {
+		policy.DependsOn[i] = d.Head.Set.Dependency(manifest, name)
+	}
+	return &policy
+}

@@ -1,0 +1,218 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// budgetFloor is the number of deletions below which the default budget does not apply.
+const budgetFloor = 5
+
+// losses is what the placement is about to delete, and out of how much.
+type losses struct {
+	objects, held map[object.Key]bool
+	clusters      []string
+	placed        int
+}
+
+// claimOf returns what a placement's newest content has for a cluster, or nil.
+func claimOf(p *record.Placement, cluster string) *render.Rendering {
+	b, latest := p.Binding(cluster), p.Latest()
+	switch {
+	case b == nil || b.State == record.Unscheduled || latest == nil:
+		return nil
+	case latest.For(cluster).Failure != nil && b.Current.Snapshot != nil:
+		return p.Snapshot(*b.Current.Snapshot).For(cluster)
+	}
+	return latest.For(cluster)
+}
+
+func (s *pass) claimedElsewhere(cluster string, key object.Key) bool {
+	for id, other := range s.Fleet.Placements {
+		if id != s.p.ID && claimOf(other, cluster).Find(key) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// destination returns the snapshot that a binding is heading for. It is nil for one that is leaving.
+func (s *pass) destination(b *record.Binding) *int {
+	if !b.Picked() {
+		return nil
+	}
+	for _, g := range slices.Backward(b.Grants) {
+		if g.Snapshot != nil && s.live(b, g) && s.p.Snapshot(*g.Snapshot).For(b.Cluster).Failure == nil {
+			return g.Snapshot
+		}
+	}
+	return b.Current.Snapshot
+}
+
+func (s *pass) abandoning() bool {
+	return s.p.Status.Terminating && s.p.Spec.Strategy.DeleteStrategy.PropagationPolicy == api.Abandon
+}
+
+// doomed works out the losses. Objects on a dropped cluster count as that one
+// cluster, unless the placement is left with no cluster at all.
+func (s *pass) doomed() losses {
+	l := losses{objects: map[object.Key]bool{}, held: map[object.Key]bool{}}
+	nowhere := len(Picks(s.p)) == 0
+	kept := map[[2]*render.Rendering][]object.Key{}
+	for _, b := range s.p.Status.Bindings {
+		if b.Current.Number == 0 {
+			continue
+		}
+		l.placed++
+		if s.abandoning() || b.Evicted || b.ApplyStrategy.Type == api.ReportDiff {
+			continue
+		}
+		var wanted *render.Rendering
+		destination, loses := s.destination(b), false
+		if destination != nil {
+			wanted = s.p.Snapshot(*destination).For(b.Cluster)
+		}
+		for _, index := range b.Inventory {
+			if destination != nil && index == *destination {
+				continue
+			}
+			pair := [2]*render.Rendering{s.p.Snapshot(index).For(b.Cluster), wanted}
+			if _, known := kept[pair]; !known {
+				kept[pair] = l.compare(pair[0], wanted)
+			}
+			for _, key := range kept[pair] {
+				if (!l.objects[key] || !loses) && !s.claimedElsewhere(b.Cluster, key) {
+					if loses = true; destination != nil || nowhere {
+						l.objects[key] = true
+					}
+				}
+			}
+		}
+		if destination == nil && loses {
+			l.clusters = append(l.clusters, b.Cluster)
+		}
+	}
+	return l
+}
+
+// compare notes what a cluster has held, and returns what of it would be pruned.
+func (l losses) compare(old, wanted *render.Rendering) (pruned []object.Key) {
+	for _, o := range old.Objects {
+		if l.held[o.Key] = true; wanted.Find(o.Key) == nil && object.Prunable(o.GroupKind(), o.Annotations) {
+			pruned = append(pruned, o.Key)
+		}
+	}
+	return pruned
+}
+
+func exceeds(budget *intstr.IntOrString, lost, total int) bool {
+	return lost > api.Share(budget, intstr.FromString("50%"), total, api.RoundDown) &&
+		(lost >= budgetFloor || budget != nil && (budget.Type == intstr.Int || budget.StrVal == "0%"))
+}
+
+// judgeDeletions holds a mass deletion until its exact list is approved.
+func (s *pass) judgeDeletions() {
+	if s.frozen != "" {
+		return
+	}
+	status, l, budget := &s.p.Status, s.doomed(), s.p.Rules().DeletionBudget
+	objects := slices.SortedFunc(maps.Keys(l.objects), object.Key.Compare)
+	var over []string
+	if exceeds(budget.Objects, len(objects), len(l.held)) {
+		over = append(over, fmt.Sprintf("%d of %s", len(objects), text.Count(len(l.held), "object")))
+	}
+	if exceeds(budget.Clusters, len(l.clusters), l.placed) {
+		over = append(over, fmt.Sprintf("everything on %d of %s", len(l.clusters), text.Count(l.placed, "cluster")))
+	}
+	switch old := status.Deletion; {
+	case old != nil && old.Approval.Given() && len(objects)+len(l.clusters) > 0 && within(objects, old.Objects) && within(l.clusters, old.Clusters):
+	case len(over) == 0:
+		// An approved list stays until its approver is on record.
+		if old == nil || old.Holding() || len(objects)+len(l.clusters) > 0 || !s.hasRequest(old.Name) {
+			status.Deletion = nil
+		}
+	case old == nil || !slices.Equal(objects, old.Objects) || !slices.Equal(l.clusters, old.Clusters):
+		// The number keeps an old approval of the same list from counting again.
+		digest := digestOf(s.p.ID, objects, l.clusters, s.nextGrant())
+		status.Deletion = &record.Deletion{
+			Name: api.JoinID(s.namespace(), s.name()+"-deletion-"+digest[:8]), Digest: digest,
+			Message: "deleting " + strings.Join(over, " and "), Objects: objects, Clusters: l.clusters,
+		}
+		s.tell(record.Trouble, "", "%s", s.deletionWait())
+	}
+	if deletion := status.Deletion; deletion.Holding() {
+		if file, ok := s.approvalFor(s.deletionGate(), 0, deletion.Name); ok {
+			deletion.Approval, s.Urgent = record.Approval{Time: s.stamp, File: file}, true
+			s.noteRequest(s.deletionGate())
+			s.tell(record.Milestone, "", "%s is approved", deletion.Message)
+		}
+	}
+}
+
+func within[T comparable](part, whole []T) bool {
+	set := make(map[T]bool, len(whole))
+	for _, v := range whole {
+		set[v] = true
+	}
+	return !slices.ContainsFunc(part, func(v T) bool { return !set[v] })
+}
+
+func (s *pass) deletionGate() record.Gate { return s.p.Status.Deletion.Gate(s.p.ID) }
+
+func (s *pass) deletionWait() record.Wait {
+	deletion := s.p.Status.Deletion
+	return waiting(record.ForApproval, "%s is over the deletion budget, waiting for approval %s", deletion.Message, deletion.Name)
+}
+
+// mayPrune reports whether a binding's leftovers may be deleted now.
+func (s *pass) mayPrune(b *record.Binding) bool {
+	switch {
+	case s.frozen != "" || s.p.Status.Deletion.Holding() || b.Current.Number == 0:
+		return false
+	case b.Current.Withdraws():
+	case !b.Picked() || b.Refusal != nil || len(b.Grants) > 0:
+		// The budget was judged for where the binding is going, not for where it is.
+		return false
+	case s.p.Snapshot(*b.Current.Snapshot).Blocked != "" && !b.Proven:
+		return false
+	}
+	if s.sheltered(b) {
+		return false
+	}
+	// A cluster cannot show that a deletion is what put it ahead of its record, so the record goes first.
+	durable := s.Durable.Placements[s.p.ID]
+	if recorded := durable.Binding(b.Cluster); recorded == nil || recorded.Current.Number != b.Current.Number || durable.Status.Deletion.Holding() {
+		if report, _ := s.reportOn(s.p.ID, b); report.Leftovers > report.Reserved {
+			s.out.Busy = true
+			s.Urgent = s.Urgent || !slices.ContainsFunc(s.p.Status.Bindings, func(other *record.Binding) bool { return other.Health == record.Starting })
+		}
+		return false
+	}
+	return true
+}
+
+// sheltered reports whether a leftover may be meant for a placement whose errors hide what it selects.
+func (s *pass) sheltered(b *record.Binding) bool {
+	if !slices.ContainsFunc(s.failures, func(p api.Problem) bool { return len(p.Placements) > 0 }) {
+		return false
+	}
+	var wanted *render.Rendering
+	if b.Current.Snapshot != nil {
+		wanted = s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster)
+	}
+	return slices.ContainsFunc(b.Inventory, func(index int) bool {
+		return slices.ContainsFunc(s.p.Snapshot(index).For(b.Cluster).Objects, func(o *object.Object) bool {
+			return wanted.Find(o.Key) == nil && s.Head.Holds(o.Key) && (s.content == nil || !s.content.Holds(o.Key))
+		})
+	})
+}

@@ -1,0 +1,254 @@
+package decide
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// waiver says why a gate of this stage is skipped, or returns "". guarded is
+// the stage that the gate stands before.
+func (s stageRun) waiver(gate string, guarded int) string {
+	switch {
+	case s.retracing(guarded):
+		return "rollback to content that has passed here before"
+	case slices.Contains(s.run.Waivers, s.Name+"/"+gate):
+		risk := fmt.Sprintf("waived %s: %s", strings.Join(s.run.Waivers, ", "), s.run.Reason)
+		if i := slices.IndexFunc(s.p.Versions.History, s.ownEntry); i >= 0 && s.p.Versions.History[i].AcceptedRisks != risk {
+			s.p.Versions = history.Amend(s.p.Versions, s.ownEntry, func(e *record.Entry) { e.AcceptedRisks = risk })
+			s.tell(record.Milestone, s.run.ID, "%s", risk)
+		}
+		return s.run.Reason
+	case gate != api.ApprovalTask && gate != api.WindowGate && s.size() == 0:
+		return "the stage has no cluster"
+	}
+	return ""
+}
+
+func (s stageRun) ownEntry(e record.Entry) bool { return e.Run == s.run.ID }
+
+// verify runs what follows the clusters' update, side by side. All must hold at one moment for the stage to pass.
+func (s stageRun) verify() record.Wait {
+	var health record.Wait
+	if !s.retracing(s.index + 1) {
+		health = s.requireHealth()
+	}
+	if !s.run.Active() {
+		return health
+	}
+	s.keepSoakTime(health)
+	halted := s.halted()
+	var tasks record.Wait
+	if halted.Reason == "" {
+		tasks = s.runTasks(s.After, s.index+1)
+	}
+	if !s.run.Active() {
+		return tasks
+	}
+	checks := s.runChecks(halted.Reason+tasks.Reason+health.Reason == "")
+	// An approval comes last: a run is said to wait for one only when nothing else is amiss.
+	for _, wait := range []record.Wait{halted, health, tasks, checks} {
+		if wait.Reason != "" || !s.run.Active() {
+			return wait
+		}
+	}
+	s.Phase, s.EndTime = record.Succeeded, s.stamp
+	s.tell(record.Milestone, s.run.ID, "%s passed %s", s.Name, s.what())
+	return record.Wait{}
+}
+
+// keepSoakTime restarts the timed wait when health lapses, but not when it is only unknown after a restart.
+func (s stageRun) keepSoakTime(health record.Wait) {
+	switch served := slices.ContainsFunc(s.After, func(t record.Task) bool { return t.Type == api.TimedWait && t.Passed }); {
+	case served:
+	case health.Reason == record.ForHealth:
+		s.SoakTime = time.Time{}
+	case health.Reason == "" && s.SoakTime.IsZero():
+		s.SoakTime = s.soon()
+	}
+}
+
+// requireHealth looks again at the clusters that the stage has updated, and fails the run if too many have failed since.
+func (s stageRun) requireHealth() record.Wait {
+	var unwell, unknown, failures []string
+	for _, name := range s.members(record.Succeeded) {
+		b := s.p.Binding(name)
+		switch {
+		case b == nil || !b.Picked() || b.Current.Order != s.run.Order || s.healthy(b):
+		case b.Health == record.Healthy || !s.seen(b):
+			unknown = append(unknown, name)
+		default:
+			unwell = append(unwell, name)
+			if failure := s.failure(b); failure != "" {
+				failures = append(failures, name+": "+failure)
+			}
+		}
+	}
+	switch spare := max(0, s.spare()); {
+	case len(failures) > spare:
+		s.fail("%s", failures[0])
+	case len(unwell) > spare:
+		return waiting(record.ForHealth, "%s is not healthy in %s: %s", text.List(unwell, 3), s.Name, s.p.Binding(unwell[0]).Message)
+	case len(unwell)+len(unknown) > spare:
+		// What the run waited for before is still the better description, and keeps a restart from causing a commit.
+		if s.out.Busy = true; s.run.Status.Wait.Reason != "" && s.run.Status.Wait.Reason != record.ForHealth {
+			return s.run.Status.Wait
+		}
+		return waiting(record.ForClusters, "%s: checking %s", s.Name, text.List(unknown, 3))
+	}
+	return record.Wait{}
+}
+
+// runTasks returns what is outstanding: the timed wait if there is one, else the approval.
+func (s stageRun) runTasks(tasks []record.Task, guarded int) (wait record.Wait) {
+	for i := range tasks {
+		task := &tasks[i]
+		if task.Passed {
+			continue
+		}
+		end := s.SoakTime.Add(s.spec.Wait())
+		switch task.Waived = s.waiver(task.Type, guarded); {
+		case task.Waived != "":
+			task.Passed = true
+		case task.Type == api.ApprovalTask:
+			if outstanding := s.awaitApproval(task, guarded == s.index); wait.Reason == "" {
+				wait = outstanding
+			}
+		case s.SoakTime.IsZero():
+			wait = waiting(record.ForTime, "%s soaks %s once it is healthy", s.Name, s.what())
+		case !s.reached(end):
+			wait = until(waiting(record.ForTime, "%s soaks %s", s.Name, s.what()), end)
+		default:
+			// After a restart the wait counts only once health has been seen again.
+			task.Passed = s.requireHealth().Reason == ""
+		}
+	}
+	return wait
+}
+
+func (s stageRun) awaitApproval(task *record.Task, before bool) record.Wait {
+	gate := s.run.Gate(s.Stage, task)
+	names := []string{gate.Name}
+	if !before {
+		names = append(names, s.run.ID+"-"+s.Name)
+	}
+	task.Requested = true
+	if file, ok := s.approvalFor(gate, s.run.Arrival, names...); ok {
+		task.Passed, task.Approval = true, record.Approval{Time: s.stamp, File: file}
+		s.noteRequest(gate)
+		s.tell(record.Milestone, s.run.ID, "%s is approved", task.ApprovalRequestName)
+		return record.Wait{}
+	}
+	if by := s.Answers[gate].ClosedBy; by != "" {
+		s.fail("approval %s was rejected by %s", task.ApprovalRequestName, by)
+		return record.Wait{}
+	}
+	s.supersedeAtGate(before)
+	if before {
+		return waiting(record.ForApproval, "%s is next for %s, waiting for approval %s", s.Name, s.what(), task.ApprovalRequestName)
+	}
+	return waiting(record.ForApproval, "%s runs %s, waiting for approval %s", s.Name, s.what(), task.ApprovalRequestName)
+}
+
+// approvalFor looks for an approval of a gate. One that names no content counts
+// only if it arrived with or after what it approves.
+func (s *pass) approvalFor(gate record.Gate, arrival int, names ...string) (file string, ok bool) {
+	for _, name := range names {
+		if s.frozen != "" || s.Head.Set.Approvals[name] == nil {
+			continue
+		}
+		a := s.Head.Set.Approvals[name]
+		digest, bound := a.Annotations[api.ContentAnnotation]
+		if a.Approved() && a.Ref(a.Spec.ParentStageRollout) == gate.Run && a.Spec.TargetStage == gate.Stage &&
+			(digest == gate.Digest || !bound && s.Fleet.Ledger.Arrivals[approvalArrival(name)] >= arrival) {
+			return a.Origin.File, true
+		}
+	}
+	return "", false
+}
+
+func digestOf(parts ...any) string { return object.Digest(object.Encode(parts)) }
+
+const (
+	checkInterval = 30 * time.Second
+	// checkFreshness is how old a result may be when it opens a gate. It is also the pace of retries.
+	checkFreshness = 5 * time.Second
+)
+
+// runChecks measures throughout the stage's wait. When it is the last gate standing, it needs a fresh pass.
+func (s stageRun) runChecks(deciding bool) (wait record.Wait) {
+	checks := s.p.Rules().Stage(s.Name).Checks
+	if len(checks) == 0 || s.run.Snapshot == nil || s.waiver(api.ChecksGate, s.index+1) != "" {
+		return wait
+	}
+	earlier := s.Checks
+	s.Checks = make([]record.Check, len(checks))
+	for i, check := range checks {
+		state := &s.Checks[i]
+		if state.Query = check.Prometheus.Query; i < len(earlier) && earlier[i].Query == state.Query {
+			*state = earlier[i]
+		}
+		fresh := s.measure(check.Prometheus, state, deciding)
+		timeout := s.p.Rules().Timeout.Duration
+		switch {
+		case state.Outcome == record.Breach:
+			s.fail("check %s: %s", state.Query, state.Message)
+			return wait
+		case state.Outcome == record.NoData && timeout > 0 && fresh && s.reached(state.Since.Add(timeout)):
+			s.fail("check %s had no result for %s: %s", state.Query, timeout, state.Message)
+			return wait
+		case state.Outcome == record.NoData:
+			wait = waiting(record.ForChecks, "%s: check %s has no result: %s", s.Name, state.Query, state.Message)
+		case !fresh && wait.Reason == "":
+			wait = waiting(record.ForChecks, "%s: running checks", s.Name)
+		}
+	}
+	return wait
+}
+
+// measure updates a check from its newest measurement, asks for another if that is due, and reports whether it is fresh.
+func (s stageRun) measure(check api.PrometheusCheck, state *record.Check, deciding bool) bool {
+	query := work.Query{Run: s.run.ID, Stage: s.Name, Source: check.Source, PromQL: check.Query}
+	measurement, measured := s.Measurements[query]
+	if outcome, message := judgeCheck(check, measurement); measured && outcome != state.Outcome {
+		state.Outcome, state.Message, state.Since = outcome, message, s.stamp
+	}
+	age := checkInterval
+	if deciding || state.Outcome == record.NoData {
+		age = checkFreshness
+	}
+	arrived := measurement.Time.Add(measurement.Took)
+	tooEarly := deciding && measurement.Time.Before(s.SoakTime.Add(s.spec.Wait()-time.Second)) && s.waiver(api.TimedWait, s.index+1) == ""
+	if !measured || tooEarly || s.reached(arrived.Add(age)) {
+		s.out.Queries, s.out.Busy = append(s.out.Queries, query), true
+		return false
+	}
+	return true
+}
+
+func judgeCheck(check api.PrometheusCheck, m work.Measurement) (record.Outcome, string) {
+	for _, value := range m.Values {
+		if check.Max != nil && value > *check.Max {
+			return record.Breach, fmt.Sprintf("%g is above %g", value, *check.Max)
+		}
+		if check.Min != nil && value < *check.Min {
+			return record.Breach, fmt.Sprintf("%g is below %g", value, *check.Min)
+		}
+	}
+	switch {
+	case m.Error != "":
+		return record.NoData, m.Error
+	case len(m.Values) == 0 || slices.ContainsFunc(m.Values, math.IsNaN):
+		return record.NoData, "the query returned no data"
+	}
+	return record.Pass, ""
+}

@@ -1,0 +1,129 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/window"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+// readHead takes from the head what concerns the whole fleet. The ledger changes only when all placements are decided.
+func (d *decision) readHead(all bool) {
+	if d.Head != nil {
+		d.failures = slices.DeleteFunc(slices.Clone(d.Head.Problems), func(p api.Problem) bool { return p.Warning })
+		d.collectRequests()
+	}
+	switch {
+	case d.FetchError != "" || d.Head == nil:
+		d.unreadable = "the source cannot be fetched"
+	case len(api.Errors(d.failures, "")) > 0:
+		d.unreadable = "commit " + text.ShortCommit(d.Head.ID) + " is invalid"
+	}
+	if all {
+		d.noteSource()
+		d.noteWindows()
+	}
+	if all && d.unreadable == "" {
+		d.noteClusters()
+		d.noteArrivals()
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Fleet.Ledger.Windows)) {
+		if w, _, err := window.Parse(name, d.Fleet.Ledger.Windows[name]); err == nil {
+			d.windows = append(d.windows, w)
+		}
+	}
+}
+
+func (d *decision) say(weight record.Weight, format string, args ...any) {
+	d.Events = append(d.Events, record.Event{Weight: weight, Message: fmt.Sprintf(format, args...)})
+}
+
+func (d *decision) noteSource() {
+	source := &d.Fleet.Ledger.Source
+	switch {
+	case d.FetchError != "" && source.Error == "":
+		// Only the first error is kept: later ones differ in detail, and each would be a commit.
+		source.Error, source.ErrorTime = d.FetchError, d.stamp
+		d.say(record.Trouble, "the source cannot be fetched, so nothing new starts: %s", d.FetchError)
+	case d.FetchError == "" && source.Error != "":
+		source.Error, source.ErrorTime = "", time.Time{}
+		d.say(record.Milestone, "the source can be fetched again")
+	}
+	if d.Head == nil {
+		return
+	}
+	const mostProblems = 100
+	source.Problems = slices.Concat(d.failures, slices.DeleteFunc(slices.Clone(d.Head.Problems), isError))
+	source.Problems = source.Problems[:min(len(source.Problems), mostProblems)]
+	if source.Revision == d.Head.ID {
+		return
+	}
+	source.Revision, source.Heads = d.Head.ID, source.Heads+1
+	d.say(record.Detail, "read commit %s", text.ShortCommit(d.Head.ID))
+	for _, p := range d.failures[:min(len(d.failures), mostProblems)] {
+		d.say(record.Trouble, "commit %s is invalid: %s", text.ShortCommit(d.Head.ID), p)
+	}
+}
+
+// noteWindows lets an invalid commit add a Deny window, but lift none.
+func (d *decision) noteWindows() {
+	if d.Head == nil {
+		return
+	}
+	windows := map[string]api.WindowSpec{}
+	if d.unreadable != "" {
+		maps.Copy(windows, d.Fleet.Ledger.Windows)
+	}
+	for name, w := range d.Head.Set.Windows {
+		switch old, known := windows[name]; {
+		case d.unreadable == "" || w.Spec.Type == api.Deny && !known:
+			windows[name] = w.Spec
+		case w.Spec.Type == api.Deny && !reflect.DeepEqual(old, w.Spec):
+			windows[name+" (edited)"] = w.Spec
+		}
+	}
+	if len(windows) == 0 {
+		windows = nil
+	}
+	d.Fleet.Ledger.Windows = windows
+}
+
+func (d *decision) noteClusters() {
+	clusters := map[string]*record.Cluster{}
+	for name, c := range d.Head.Set.Clusters {
+		clusters[name] = &record.Cluster{Name: name, Labels: c.Labels, HeldUntil: c.HeldUntil().UTC(), HoldReason: c.Annotations[api.ReasonAnnotation]}
+		if old := d.Fleet.Clusters[name]; reflect.DeepEqual(old, clusters[name]) {
+			clusters[name] = old
+		}
+	}
+	d.Fleet.Clusters, d.relabelled = clusters, !maps.Equal(clusters, d.Fleet.Clusters)
+}
+
+func runArrival(id string) string      { return "run " + id }
+func approvalArrival(id string) string { return "approval " + id }
+
+// noteArrivals remembers the head at which each run and each bare approval was first seen.
+func (d *decision) noteArrivals() {
+	ledger, arrivals := &d.Fleet.Ledger, map[string]int{}
+	arrive := func(key string) { arrivals[key] = cmp.Or(ledger.Arrivals[key], ledger.Source.Heads) }
+	for _, runs := range []map[string]*api.Run{d.Head.Set.Runs, d.Head.Set.Broken} {
+		for id := range runs {
+			arrive(runArrival(id))
+		}
+	}
+	for id, approval := range d.Head.Set.Approvals {
+		if approval.Approved() && approval.Annotations[api.ContentAnnotation] == "" {
+			arrive(approvalArrival(id))
+		}
+	}
+	if ledger.Arrivals = arrivals; len(arrivals) == 0 {
+		ledger.Arrivals = nil
+	}
+}

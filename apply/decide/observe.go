@@ -1,0 +1,175 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// stuckAfter is how long a cluster may stay unhealthy before it counts as stuck.
+const stuckAfter = 5 * time.Minute
+
+func termsOf(b *record.Binding) work.Terms {
+	return work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy}
+}
+
+// reportOn returns a report only if it is about what the binding now holds.
+func (d *decision) reportOn(placement string, b *record.Binding) (work.Report, bool) {
+	report, ok := d.Reports[placement][b.Cluster]
+	return report, ok && report.Terms == termsOf(b) && report.Ahead == 0 && !report.Foreign
+}
+
+// seen reports whether this process has seen the binding as it is. Recorded health may be old.
+func (s *pass) seen(b *record.Binding) bool {
+	_, ok := s.reportOn(s.p.ID, b)
+	return ok
+}
+
+// healthy is true only on fresh evidence.
+func (s *pass) healthy(b *record.Binding) bool {
+	report, ok := s.reportOn(s.p.ID, b)
+	return ok && report.Health == record.Healthy && b.Current.Snapshot != nil
+}
+
+func (s *pass) observe() {
+	for _, b := range slices.Clone(s.p.Status.Bindings) {
+		report := s.Reports[s.p.ID][b.Cluster]
+		switch _, current := s.reportOn(s.p.ID, b); {
+		case report.Foreign:
+			s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s that were written under an earlier status branch", b.Cluster, s.p.ID)
+		case report.Ahead > termsOf(b).Grant:
+			s.catchUpWithCluster(b, report.Ahead)
+		case current:
+			s.absorb(b, report)
+		}
+	}
+}
+
+// catchUpWithCluster records a move that was made, but not pushed, before a restart.
+func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
+	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
+	if i < 0 || stamp > s.Durable.Ledger.Grants {
+		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
+		return
+	}
+	s.bind(b, b.Grants[i])
+}
+
+func (s *pass) absorb(b *record.Binding, report work.Report) {
+	if report.Health == record.Unreachable {
+		if b.UnreachableTime.IsZero() {
+			b.UnreachableTime = s.stamp
+			s.setHealth(b, record.Unreachable, report.Message)
+			s.tell(record.Trouble, b.Current.Run, "%s is unreachable: %s", b.Cluster, report.Message)
+		}
+		return
+	}
+	if !b.UnreachableTime.IsZero() {
+		b.UnreachableTime = time.Time{}
+		s.tell(record.Milestone, b.Current.Run, "%s is reachable again", b.Cluster)
+	}
+	s.noteDeletions(b, report)
+	if slices.Equal(report.Inventory, b.Inventory) {
+		// The cluster was searched and is not ahead, so grants that nothing will use can go.
+		b.Grants = slices.DeleteFunc(b.Grants, func(g record.Grant) bool { return !s.live(b, g) })
+		if report.Leftovers == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil) {
+			b.Inventory = slices.DeleteFunc(b.Inventory, func(index int) bool {
+				return !b.Current.Gives(index) && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(index) })
+			})
+		}
+	}
+	if b.Current.Withdraws() && len(b.Inventory) == 0 {
+		s.finishWithdrawal(b)
+		return
+	}
+	b.Failures, b.Untrackable = report.Failures, report.Untrackable
+	b.Drifts = s.dated(report.Drifts, b.Drifts, func(f *record.Finding) *time.Time { return &f.FirstDrifted })
+	b.Diffs = s.dated(report.Diffs, b.Diffs, func(f *record.Finding) *time.Time { return &f.FirstDiffed })
+	if !maps.Equal(b.Jobs, report.Jobs) && report.Jobs != nil {
+		// A Job may delete itself. If that were not on record, a restart would run it again.
+		b.Jobs, s.Urgent = maps.Clone(report.Jobs), true
+	}
+	switch {
+	case b.Current.Number == 0:
+		s.setHealth(b, record.Unsent, "")
+	case !report.Resizing || b.Health != record.Healthy:
+		s.changeHealth(b, report)
+	}
+}
+
+func (s *pass) changeHealth(b *record.Binding, report work.Report) {
+	switch changed := report.Health != b.Health; {
+	case changed && report.Health == record.Healthy && b.Current.Snapshot != nil:
+		s.tell(record.Detail, b.Current.Run, "%s is healthy on %s", b.Cluster, s.versionOf(*b.Current.Snapshot))
+		b.Proven = true
+	case changed && report.Health.Failing():
+		s.tell(record.Trouble, b.Current.Run, "%s: %s", b.Cluster, report.Message)
+	}
+	b.Proven = b.Proven || report.Health == record.Healthy
+	s.setHealth(b, report.Health, report.Message)
+}
+
+func (s *pass) setHealth(b *record.Binding, health record.Health, message string) {
+	if (health == record.Healthy) != (b.Health == record.Healthy) {
+		b.HealthTime = s.soon()
+	}
+	b.Health, b.Message = health, message
+}
+
+// dated gives each finding the time at which its object was first found to differ.
+func (s *pass) dated(findings, earlier []record.Finding, field func(*record.Finding) *time.Time) []record.Finding {
+	findings = slices.Clone(findings)
+	for i := range findings {
+		*field(&findings[i]) = s.stamp
+		if j := slices.IndexFunc(earlier, func(f record.Finding) bool { return f.Key == findings[i].Key }); j >= 0 {
+			*field(&findings[i]) = *field(&earlier[j])
+		}
+	}
+	return findings
+}
+
+func (s *pass) noteDeletions(b *record.Binding, report work.Report) {
+	if len(report.Deleted) == 0 || len(b.Versions.History) == 0 {
+		return
+	}
+	known := b.Versions.History[0].Deleted
+	var fresh []string
+	for _, key := range report.Deleted {
+		if !slices.Contains(known, key.String()) {
+			fresh = append(fresh, key.String())
+		}
+	}
+	if len(fresh) > 0 {
+		b.Versions = history.Amend(b.Versions, anyEntry, func(e *record.Entry) { e.Deleted = slices.Concat(known, fresh) })
+		s.tell(record.Milestone, b.Current.Run, "deleted %s from %s", text.List(fresh, 3), b.Cluster)
+	}
+}
+
+func anyEntry(record.Entry) bool { return true }
+
+// lapsed reports whether the binding has gone without health for a while.
+func (s *pass) lapsed(b *record.Binding, limit time.Duration) bool {
+	return b.Health != record.Healthy && b.Current.Number != 0 && s.seen(b) && s.reached(b.HealthTime.Add(limit))
+}
+
+// failure says why a cluster has failed for good, or returns "". Without a
+// RolloutPolicy no cluster does: as in KubeFleet, it keeps its place until it recovers.
+func (s *pass) failure(b *record.Binding) string {
+	switch timeout := s.p.Rules().Timeout.Duration; {
+	case s.p.Policy == nil:
+		return ""
+	case b.Refusal != nil:
+		return b.Refusal.Message
+	case b.Health == record.Broken && s.seen(b):
+		return b.Message
+	case timeout > 0 && s.lapsed(b, timeout):
+		return fmt.Sprintf("not healthy after %s: %s", timeout, b.Message)
+	}
+	return ""
+}

@@ -1,0 +1,148 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// pass decides for one placement. p is its own copy, to change as it goes.
+type pass struct {
+	*decision
+	p   *record.Placement
+	out Outcome
+	// content is the placement's content at the head. It is nil if the placement is invalid or removed.
+	content *render.Content
+	// frozen is why nothing new may be authorised and nothing deleted, or "".
+	frozen string
+	// numbers holds the grants made in this pass, so that clusters share them.
+	numbers map[grantKey]int64
+}
+
+func (d *decision) begin(id string) *pass {
+	s := &pass{decision: d, frozen: d.unreadable, numbers: map[grantKey]int64{}}
+	if old := d.Fleet.Placements[id]; old != nil {
+		s.p = old.Clone()
+	} else if s.frozen != "" || d.Head.Set.Placements[id] == nil && len(api.Errors(d.failures, id)) == 0 {
+		return nil
+	} else {
+		s.p = &record.Placement{ID: id, Status: record.PlacementStatus{NextIndex: d.Fleet.Ledger.RetiredPlacements[id]}}
+	}
+	d.Fleet.Placements[id] = s.p
+	return s
+}
+
+// prepare brings the record up to date with the clusters and the head.
+func (s *pass) prepare() {
+	s.observe()
+	s.readManifest()
+	s.restoreSecrets()
+	if s.frozen == "" && !s.p.Status.Terminating {
+		s.evict()
+		s.takeSnapshot(s.pickClusters())
+	}
+}
+
+// act moves what may move, and says where things stand.
+func (s *pass) act() {
+	s.hearAnswers()
+	s.judgeDeletions()
+	s.admitRuns()
+	for _, run := range s.p.Runs {
+		s.advance(run)
+	}
+	wait := s.moveOutsideRuns()
+	s.judgeDeletions()
+	s.listRequests()
+	s.settleRuns()
+	s.trim()
+	s.assign()
+	s.describe(wait)
+	s.letGo()
+}
+
+func (s *pass) readManifest() {
+	status := &s.p.Status
+	if s.Head != nil {
+		status.Problems = slices.Concat(api.Errors(s.failures, s.p.ID), s.runProblems())
+	}
+	if s.frozen == "" && s.invalid() {
+		s.frozen = "the placement is invalid at commit " + text.ShortCommit(s.Head.ID)
+	}
+	if s.frozen != "" {
+		return
+	}
+	manifest := s.Head.Set.Placements[s.p.ID]
+	if manifest == nil {
+		if !status.Terminating && len(status.Bindings) > 0 {
+			s.tell(record.Milestone, "", "removed from the repository; withdrawing from %s", text.Count(len(status.Bindings), "cluster"))
+		}
+		status.Terminating, status.Target, status.PolicyHash, s.p.Compared = true, nil, "", ""
+		for _, b := range slices.Clone(status.Bindings) {
+			s.drop(b)
+		}
+		return
+	}
+	if status.Terminating {
+		// Back before it was gone. Its content goes through the gates again.
+		status.Terminating, status.Latest = false, nil
+	}
+	s.content = s.Head.Contents[s.p.ID]
+	s.p.Spec, s.p.Policy, s.p.TakeOverFrom = manifest.Spec, s.policyOf(s.p.ID), manifest.Annotations[api.TakeOverAnnotation]
+}
+
+func (s *pass) invalid() bool {
+	return slices.ContainsFunc(s.p.Status.Problems, isError)
+}
+
+func isError(p api.Problem) bool { return !p.Warning }
+
+func (s *pass) tell(weight record.Weight, run, format string, args ...any) {
+	s.Events = append(s.Events, record.Event{Weight: weight, Placement: s.p.ID, Run: run, Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *pass) wakeAt(t time.Time) {
+	if t.After(s.Now) && (s.out.Wake.IsZero() || t.Before(s.out.Wake)) {
+		s.out.Wake = t
+	}
+}
+
+// reached reports whether a time has come, and otherwise asks to be woken then.
+func (s *pass) reached(t time.Time) bool {
+	s.wakeAt(t)
+	return !s.Now.Before(t)
+}
+
+// soon is Now rounded up to a whole second, for the start of a period that must not come out short.
+func (s *pass) soon() time.Time { return s.Now.UTC().Add(time.Second - 1).Truncate(time.Second) }
+
+func waiting(reason record.Reason, format string, args ...any) record.Wait {
+	return record.Wait{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func until(wait record.Wait, t time.Time) record.Wait {
+	wait.Until = t
+	return wait
+}
+
+func (s *pass) labelsOf(cluster string) map[string]string {
+	if c := s.Fleet.Clusters[cluster]; c != nil {
+		return c.Labels
+	}
+	return nil
+}
+
+func (s *pass) namespace() string {
+	namespace, _ := api.SplitID(s.p.ID)
+	return namespace
+}
+
+func (s *pass) name() string {
+	_, name := api.SplitID(s.p.ID)
+	return name
+}

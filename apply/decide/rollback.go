@@ -1,0 +1,118 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// failRun ends a run whose content is at fault, and turns it round if the policy says so.
+func (s *pass) failRun(run *record.Run, why string) {
+	s.end(run, record.Aborted, why)
+	s.Urgent = true
+	if run.Snapshot == nil {
+		return
+	}
+	// A rollback that fails is not undone: that would bring back what it fled.
+	goBack := s.p.Rules().OnFailure == api.OnFailureRollback && run.Trigger != record.ByRollback
+	for _, stage := range run.Status.Stages {
+		if stage.Cleared && (goBack || stage.Phase == record.Aborted) {
+			s.unclear(run, stage)
+		}
+	}
+	if !goBack {
+		return
+	}
+	if s.p.Snapshot(*run.Snapshot).Blocked = "it failed in run " + run.ID; !s.canRevert(run.Order) {
+		run.Status.Message += "; there is no earlier healthy snapshot to go back to"
+		return
+	}
+	run.Status.Phase = record.RollingBack
+	s.recordReturn(run.ID, *run.Snapshot)
+}
+
+func (s *pass) unclear(run *record.Run, stage record.Stage) {
+	if slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == stage.Name && c.Order == run.Order }) {
+		s.setClearance(stage.Name, stage.ClearedBefore)
+	}
+	snapshot := s.p.Snapshot(*run.Snapshot)
+	if stage.ClearedBefore == nil || stage.ClearedBefore.Snapshot != snapshot.Index {
+		snapshot.ClearedStages = slices.DeleteFunc(slices.Clone(snapshot.ClearedStages), func(name string) bool { return name == stage.Name })
+	}
+}
+
+// blockNewerThan keeps what a rollback leaves behind from rolling out again by itself.
+func (s *pass) blockNewerThan(index int, why string) {
+	for i := range s.p.Snapshots {
+		if snapshot := &s.p.Snapshots[i]; snapshot.Index > index {
+			inUse := slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.Current.Gives(snapshot.Index) })
+			if inUse || snapshot == s.p.Latest() {
+				snapshot.Blocked, snapshot.Launched = why, true
+			}
+		}
+	}
+}
+
+// recordReturn opens a history entry for the release that the placement falls back to.
+func (s *pass) recordReturn(run string, failed int) {
+	entries := s.p.Versions.History
+	if last, ok := history.LastCompleted(entries); ok && entries[0].Snapshot == failed && entries[0].State == record.Partial {
+		entry := record.Entry{Release: last.Release, Snapshot: last.Snapshot, Run: run, Note: "rollback: " + s.versionOf(failed) + " failed"}
+		s.p.Versions = history.Merge(s.p.Versions, entry, false, s.stamp)
+	}
+}
+
+// returnOf gives the grant that undoes what the run or target of an order has done to a binding.
+func returnOf(b *record.Binding, order int, run string) (grant record.Grant, needed bool) {
+	grant = record.Grant{Run: run, Order: order, Revert: true}
+	switch {
+	case !b.Picked():
+	case b.Current.Order == order && b.Current.Revert:
+		grant.Snapshot = b.Current.Snapshot
+	case b.Current.Order == order:
+		grant.Snapshot = b.Previous
+	}
+	return grant, grant.Snapshot != nil
+}
+
+func (s *pass) canRevert(order int) bool {
+	return slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool {
+		_, needed := returnOf(b, order, "")
+		return needed
+	})
+}
+
+// revert returns each touched cluster to its own previous snapshot, all at once, and
+// lists those that are not back yet. An unreachable one goes back when it answers.
+func (s *pass) revert(order int, run string) (pending []string) {
+	for _, b := range s.p.Status.Bindings {
+		grant, needed := returnOf(b, order, run)
+		mayBeAhead := !s.seen(b) && slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order == order })
+		if b.Refusal != nil && b.Current.Order <= order {
+			b.Refusal = nil
+		}
+		if mayBeAhead || needed && (!s.move(b, grant) || !s.healthy(b) && b.Health != record.Unreachable) {
+			pending = append(pending, b.Cluster)
+		}
+	}
+	return pending
+}
+
+func (s *pass) rollBack(run *record.Run) {
+	if pending := s.revert(run.Order, run.ID); len(pending) > 0 {
+		run.Status.Wait = waiting(record.ForClusters, "rolling back %s", text.List(pending, 3))
+		return
+	}
+	run.Status.Phase, run.Status.Wait, run.Status.EndTime = record.RolledBack, record.Wait{}, s.stamp
+	s.finishReturn(run.ID, *run.Snapshot)
+}
+
+func (s *pass) finishReturn(run string, failed int) {
+	if entries := s.p.Versions.History; len(entries) > 0 && entries[0].Run == run && entries[0].Snapshot != failed {
+		s.completeEntry(anyEntry)
+	}
+	s.tell(record.Milestone, run, "%s is rolled back, and blocked until it changes", s.versionOf(failed))
+}

@@ -1,0 +1,222 @@
+package decide
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/apply/internal/rolling"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// rollingStrategy returns the apply strategy of a rolling update, once that has been pushed.
+func (s *pass) rollingStrategy(b *record.Binding) api.ApplyStrategy {
+	if durable := s.Durable.Placements[s.p.ID]; durable != nil {
+		return durable.Spec.Strategy.ApplyStrategy
+	}
+	return b.ApplyStrategy
+}
+
+// spreadStrategy gives a changed apply strategy to all bindings at once, outside the budget.
+func (s *pass) spreadStrategy() {
+	for _, b := range s.p.Status.Bindings {
+		if b.Current.Snapshot == nil {
+			continue
+		}
+		if b.ApplyStrategy = s.rollingStrategy(b); b.ApplyStrategy != s.p.Spec.Strategy.ApplyStrategy {
+			s.Urgent, s.out.Busy = true, true
+		}
+	}
+}
+
+func (s *pass) retarget() {
+	status, latest := &s.p.Status, s.p.Latest()
+	if !s.current() || latest.Blocked != "" || latest.Launched && status.Target != nil {
+		return
+	}
+	if status.Target != nil && s.p.Run(status.Target.Run) != nil && s.p.Run(status.Target.Run).Active() {
+		s.end(s.p.Run(status.Target.Run), record.Superseded, "superseded by "+latest.Version)
+	}
+	status.Orders++
+	latest.Launched, status.Target = true, &record.Target{Snapshot: latest.Index, Order: status.Orders}
+	s.p.Versions = history.Merge(s.p.Versions, entryFor(latest, ""), false, s.stamp)
+	s.tell(record.Milestone, "", "rolling out %s", latest.Version)
+}
+
+// roll is one pass of a rolling update.
+func (s *pass) roll() record.Wait {
+	s.spreadStrategy()
+	s.retarget()
+	target := s.p.Status.Target
+	if target == nil {
+		return record.Wait{}
+	}
+	if s.failTarget(target); target.Failure != "" {
+		return s.returnFrom(target)
+	}
+	grant := record.Grant{Snapshot: new(target.Snapshot), Run: target.Run, Order: target.Order}
+	clusters, blocked := s.standings(grant)
+	budget := s.rollingBudget()
+	step := rolling.Next(clusters, budget)
+	for _, name := range append(step.Update, step.Bind...) {
+		s.move(s.p.Binding(name), grant)
+	}
+	if budget.Target == 0 {
+		return s.withdrawEverywhere()
+	}
+	for _, name := range step.Remove {
+		s.move(s.p.Binding(name), record.Grant{Order: target.Order})
+	}
+	return s.rollingWait(target, blocked)
+}
+
+func (s *pass) rollingBudget() rolling.Budget {
+	config, quarter := s.p.Spec.Strategy.RollingUpdate, intstr.FromString("25%")
+	target := s.p.Spec.Policy.Wanted(len(Picks(s.p)))
+	return rolling.Budget{
+		Target:         target,
+		MaxUnavailable: api.Share(config.MaxUnavailable, quarter, target, api.RoundUp),
+		MaxSurge:       api.Share(config.MaxSurge, quarter, target, api.RoundUp),
+	}
+}
+
+// standings describes the bindings to the arithmetic, and authorises the target for those that lack it.
+func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocked record.Wait) {
+	for _, b := range s.p.Status.Bindings {
+		if b.Refusal != nil && b.Current.Gives(*grant.Snapshot) {
+			b.Refusal = nil
+		}
+		c := rolling.Cluster{
+			Name: b.Cluster, Ready: s.ready(b), Inert: b.ApplyStrategy.Type == api.ReportDiff,
+			Failed: b.Refusal != nil || s.seen(b) && b.Health.Failing() || s.lapsed(b, stuckAfter),
+		}
+		switch {
+		case b.Current.Withdraws() || b.Evicted:
+			c.Standing = rolling.Leaving
+		case b.State == record.Unscheduled:
+			c.Standing = rolling.Dropped
+		case b.Current.Gives(*grant.Snapshot) || b.Refusal != nil && b.Refusal.Snapshot == *grant.Snapshot:
+			c.Standing = rolling.UpToDate
+		case b.Current.Number != 0 || b.Refusal != nil:
+			c.Standing = rolling.Stale
+		}
+		if c.Standing != rolling.UpToDate && c.Standing != rolling.Leaving {
+			obstacle := s.obstacle(b, s.goesBack(grant))
+			c.Blocked, blocked = obstacle.Reason != "", sooner(blocked, obstacle)
+		}
+		if (c.Standing == rolling.Waiting || c.Standing == rolling.Stale) && (s.frozen == "" || s.goesBack(grant)) {
+			s.authorise(b, grant)
+		}
+		clusters = append(clusters, c)
+	}
+	return clusters, blocked
+}
+
+// ready is healthy, and for long enough if some object's health cannot be told.
+func (s *pass) ready(b *record.Binding) bool {
+	period := 60
+	if seconds := s.p.Spec.Strategy.RollingUpdate.UnavailablePeriodSeconds; seconds != nil {
+		period = *seconds
+	}
+	return s.healthy(b) && b.Refusal == nil &&
+		(!b.Untrackable || period == 0 || s.reached(b.HealthTime.Add(time.Duration(period)*time.Second)))
+}
+
+func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wait {
+	var inFlight, stale, dropped []string
+	var settling time.Time
+	for _, b := range s.p.Status.Bindings {
+		switch {
+		case b.Current.Withdraws() || b.Refusal != nil || b.Current.Gives(target.Snapshot) && b.Health != record.Healthy:
+			inFlight = append(inFlight, b.Cluster)
+		case !b.Picked():
+			dropped = append(dropped, b.Cluster)
+		case !b.Current.Gives(target.Snapshot):
+			stale = append(stale, b.Cluster)
+		case s.healthy(b) && !s.ready(b):
+			settling = s.out.Wake
+		}
+	}
+	if len(inFlight)+len(stale) == 0 && !target.Reached && len(s.p.Status.Bindings) > 0 {
+		s.reachTarget(target)
+	}
+	switch left := text.List(append(stale, dropped...), 3); {
+	case len(inFlight) > 0 && (!target.Reached || len(stale)+len(dropped) > 0 || !s.p.Binding(inFlight[0]).Proven):
+		return s.updating(inFlight)
+	case left == "":
+		return record.Wait{}
+	case s.frozen != "":
+		return waiting(record.ForSource, "%s", s.frozen)
+	case len(stale) == 0 && s.p.Status.Deletion.Holding():
+		return s.deletionWait()
+	case blocked.Reason != "":
+		return blocked
+	case s.out.Busy || s.anyUnseen():
+		return waiting(record.ForClusters, "updating %s", left)
+	case !settling.IsZero():
+		return until(waiting(record.ForTime, "%s follows once objects with unknown health have settled,", left), settling)
+	default:
+		return waiting(record.ForBudget, "%s cannot follow: too few clusters are ready for maxUnavailable and maxSurge", left)
+	}
+}
+
+func (s *pass) anyUnseen() bool {
+	for _, b := range s.p.Status.Bindings {
+		if !s.seen(b) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *pass) reachTarget(target *record.Target) {
+	target.Reached = true
+	if run := s.p.Run(target.Run); run != nil && run.Active() {
+		s.succeed(run)
+		return
+	}
+	s.completeEntry(func(e record.Entry) bool { return e.Snapshot == target.Snapshot })
+	s.tell(record.Milestone, "", "%s is on all %s", s.versionOf(target.Snapshot), text.Count(len(Picks(s.p)), "cluster"))
+}
+
+// failTarget turns a rolling update round, if the policy says so and there is somewhere to go back to.
+func (s *pass) failTarget(target *record.Target) {
+	if target.Reached || target.Failure != "" || target.Run != "" || s.p.Rules().OnFailure != api.OnFailureRollback {
+		return
+	}
+	for _, b := range s.p.Status.Bindings {
+		if b.Current.Order != target.Order && b.Refusal == nil {
+			continue
+		}
+		if why := s.failure(b); why != "" && s.canRevert(target.Order) {
+			target.Failure = b.Cluster + ": " + why
+			s.p.Snapshot(target.Snapshot).Blocked = "it failed on " + b.Cluster
+			s.tell(record.Trouble, "", "%s failed: %s", s.versionOf(target.Snapshot), target.Failure)
+			s.p.Versions = history.Amend(s.p.Versions, anyEntry, func(e *record.Entry) { e.Note = "failed: " + target.Failure })
+			s.recordReturn("", target.Snapshot)
+			return
+		}
+	}
+}
+
+func (s *pass) returnFrom(target *record.Target) record.Wait {
+	if pending := s.revert(target.Order, ""); len(pending) > 0 {
+		return waiting(record.ForClusters, "rolling back %s", text.List(pending, 3))
+	}
+	if !target.Reached {
+		target.Reached = true
+		s.finishReturn("", target.Snapshot)
+	}
+	// Newcomers get the last release that was complete.
+	if last, ok := history.LastCompleted(s.p.Versions.History); ok && s.p.Snapshot(last.Snapshot) != nil {
+		for _, b := range s.p.Status.Bindings {
+			if b.Picked() && b.Current.Number == 0 && s.obstacle(b, false).Reason == "" {
+				s.move(b, record.Grant{Snapshot: &last.Snapshot, Order: target.Order, Revert: true})
+			}
+		}
+	}
+	return record.Wait{}
+}

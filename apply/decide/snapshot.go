@@ -1,0 +1,227 @@
+package decide
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// commitAt returns a commit of the source. known is false until the caller has looked for it.
+func (s *pass) commitAt(revision string) (commit *Commit, known bool) {
+	if s.Head != nil && s.Head.ID == revision {
+		return s.Head, true
+	}
+	if commit, known = s.Revisions[revision]; !known {
+		s.out.Revisions = append(s.out.Revisions, revision)
+		s.out.Busy = s.out.Busy || s.FetchError == ""
+	}
+	return commit, known
+}
+
+// restoreSecrets fills in the hidden values of the snapshots in use, from their source commits.
+func (s *pass) restoreSecrets() {
+	used := s.p.SnapshotsInUse()
+	for i := range s.p.Snapshots {
+		if snapshot := &s.p.Snapshots[i]; used[snapshot.Index] || snapshot.Blocked != "" {
+			s.restore(snapshot)
+		}
+	}
+}
+
+// restore reports whether the snapshot's values are as complete as they will get.
+func (s *pass) restore(snapshot *record.Snapshot) bool {
+	if snapshot.Restored || snapshot.Content.Whole() {
+		return true
+	}
+	commit, known := s.commitAt(snapshot.Revision)
+	if !known {
+		return false
+	}
+	if commit != nil && commit.Contents[s.p.ID] != nil {
+		snapshot.Content = snapshot.Content.Restore(commit.Contents[s.p.ID])
+	}
+	lost := !snapshot.Content.Whole()
+	if lost && !snapshot.SecretsLost {
+		s.tell(record.Trouble, "", "the secret values of %s cannot be read from commit %s any more; live Secrets are left alone",
+			snapshot.Version, text.ShortCommit(snapshot.Revision))
+	}
+	snapshot.Restored, snapshot.SecretsLost = true, lost
+	return true
+}
+
+// takeSnapshot makes the next snapshot if the head would give any cluster something else than the latest does.
+func (s *pass) takeSnapshot(gainedCluster bool) {
+	latest := s.p.Latest()
+	if s.p.Compared == s.Head.ID && !gainedCluster {
+		return
+	}
+	s.p.Compared = ""
+	s.pinLabels()
+	if slices.ContainsFunc(s.p.Snapshots, func(old record.Snapshot) bool {
+		return (old.Blocked != "" || latest != nil && old.Index == latest.Index) && !old.Restored && !old.Content.Whole()
+	}) {
+		// Secret values are compared too, and they have been asked for.
+		return
+	}
+	s.p.Compared = s.Head.ID
+	if strategy := s.p.Spec.Strategy; latest != nil && s.matches(latest, s.content) &&
+		(!strategy.Staged() || latest.ApplyStrategy == strategy.ApplyStrategy) {
+		latest.ApplyStrategy = strategy.ApplyStrategy
+		return
+	}
+	snapshot := s.addSnapshot(s.Head.ID, s.content)
+	s.p.Status.Latest = new(snapshot.Index)
+	for _, old := range s.p.Snapshots {
+		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Content.Resembles(snapshot.Content) {
+			snapshot.Blocked = old.Blocked
+		}
+	}
+}
+
+// pinLabels fixes the labels with which each retained snapshot renders for a new cluster.
+func (s *pass) pinLabels() {
+	for i := range s.p.Snapshots {
+		s.pin(&s.p.Snapshots[i])
+	}
+}
+
+func (s *pass) pin(snapshot *record.Snapshot) {
+	shared := true
+	for _, b := range s.p.Status.Bindings {
+		if snapshot.Labels[b.Cluster] != nil {
+			continue
+		}
+		pinned := snapshot.Content.Pin(s.labelsOf(b.Cluster))
+		if pinned == nil {
+			return
+		}
+		if shared {
+			labels := map[string]map[string]string{}
+			maps.Copy(labels, snapshot.Labels)
+			snapshot.Labels, shared = labels, false
+		}
+		snapshot.Labels[b.Cluster] = pinned
+	}
+}
+
+// matches reports whether content, with today's labels, gives every picked cluster what a snapshot does.
+func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool {
+	if !snapshot.Content.SameSource(content) {
+		return false
+	}
+	compared := map[[2]*render.Rendering]bool{}
+	for _, b := range s.p.Status.Bindings {
+		if b.State == record.Unscheduled {
+			continue
+		}
+		pair := [2]*render.Rendering{snapshot.For(b.Cluster), content.For(b.Cluster, s.labelsOf(b.Cluster))}
+		if !compared[pair] && !pair[0].Same(pair[1]) {
+			return false
+		}
+		compared[pair] = true
+	}
+	return true
+}
+
+func (s *pass) addSnapshot(revision string, content *render.Content) *record.Snapshot {
+	snapshot := record.Snapshot{
+		Index: s.p.Status.NextIndex, Revision: revision, Version: cmp.Or(s.Tags[revision], text.ShortCommit(revision)),
+		Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,
+	}
+	if content.HoldsSecrets() {
+		snapshot.SecretsRevision = revision
+		if latest := s.p.Latest(); latest != nil && latest.SecretsRevision != "" && latest.Content.SameSecrets(content) {
+			snapshot.SecretsRevision = latest.SecretsRevision
+		}
+	}
+	s.pin(&snapshot)
+	snapshot.Digest = object.Digest(object.Encode([]any{snapshot.ContentDigest, snapshot.SecretsRevision, snapshot.ApplyStrategy, snapshot.Labels}))
+	s.p.Status.NextIndex++
+	s.p.Snapshots = append(s.p.Snapshots, snapshot)
+	s.tell(record.Detail, "", "snapshot %d holds %s from %s", snapshot.Index, text.Count(len(content.Objects), "object"), snapshot.Version)
+	return s.p.Snapshot(snapshot.Index)
+}
+
+func entryFor(snapshot *record.Snapshot, run string) record.Entry {
+	return record.Entry{Release: record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, Snapshot: snapshot.Index, Run: run}
+}
+
+// trim lets go of old snapshots, and of the runs that were made for them.
+func (s *pass) trim() {
+	limit := 10
+	if s.p.Spec.RevisionHistoryLimit != nil {
+		limit = *s.p.Spec.RevisionHistoryLimit
+	}
+	if len(s.p.Snapshots) > limit {
+		used, oldestKept := s.p.SnapshotsInUse(), s.p.Snapshots[len(s.p.Snapshots)-limit].Index
+		s.p.Snapshots = slices.DeleteFunc(s.p.Snapshots, func(old record.Snapshot) bool { return old.Index < oldestKept && !used[old.Index] })
+	}
+	for i := range s.p.Snapshots {
+		snapshot := &s.p.Snapshots[i]
+		snapshot.Version = history.Name(record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, s.Tags)
+	}
+	newest := s.p.Status.Orders
+	s.p.Runs = slices.DeleteFunc(s.p.Runs, func(run *record.Run) bool {
+		switch {
+		case !run.Settled || slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Run == run.ID }):
+			return false
+		case run.Trigger == record.BySnapshot:
+			return s.p.Snapshot(*run.Snapshot) == nil
+		case run.Trigger == record.ByDrop || run.Trigger == record.ByRemoval:
+			return run.Order <= newest-limit
+		case s.frozen != "" || s.requested(run.ID):
+			return false
+		}
+		s.retire(run)
+		return true
+	})
+}
+
+func (s *pass) retire(run *record.Run) {
+	if ledger := &s.Fleet.Ledger; run.Started() && (run.Trigger == record.ByManifest || run.Trigger == record.ByRollback) {
+		ledger.RetiredRuns = slices.Sorted(slices.Values(append(slices.Clone(ledger.RetiredRuns), run.ID)))
+	}
+}
+
+// letGo takes a removed placement off the record, once its clean-up has finished everywhere.
+func (s *pass) letGo() {
+	status := s.p.Status
+	if !status.Terminating || len(status.Bindings)+len(status.Requests) > 0 ||
+		slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return !r.Settled }) {
+		return
+	}
+	for _, run := range s.p.Runs {
+		s.retire(run)
+	}
+	if status.NextIndex > 0 {
+		retired := map[string]int{s.p.ID: status.NextIndex}
+		for id, index := range s.Fleet.Ledger.RetiredPlacements {
+			retired[id] = max(retired[id], index)
+		}
+		s.Fleet.Ledger.RetiredPlacements = retired
+		s.tell(record.Milestone, "", "withdrawn everywhere, and taken off the record")
+	}
+	delete(s.Fleet.Placements, s.p.ID)
+}
+
+func selectedResources(content *render.Content) (resources []record.Resource) {
+	for _, o := range content.Objects {
+		resource := record.Resource{Key: o.Key, Version: o.Version, Envelope: o.Envelope}
+		if len(resources) == 0 || resources[len(resources)-1] != resource {
+			resources = append(resources, resource)
+		}
+	}
+	return resources
+}
+
+// automatic reports whether each snapshot starts a run by itself.
+func (s *pass) automatic() bool {
+	return s.p.Spec.Strategy.Type == api.External && s.p.Rules().StrategyName != ""
+}

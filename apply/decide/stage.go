@@ -1,0 +1,287 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+// stageRun is one stage of one run.
+type stageRun struct {
+	*pass
+	run   *record.Run
+	index int
+	*record.Stage
+	spec api.Stage
+}
+
+// step moves the stage through Pending, Running and Verifying, until something makes it wait.
+func (s stageRun) step() (wait record.Wait) {
+	for wait.Reason == "" && s.run.Active() && s.Phase != record.Succeeded {
+		switch s.Phase {
+		case record.Pending:
+			wait = s.open()
+		case record.Running:
+			wait = s.update()
+		case record.Verifying:
+			wait = s.verify()
+		default:
+			s.fail("the record has it in phase %q", s.Phase)
+		}
+	}
+	return wait
+}
+
+func (s stageRun) earlier(i int) stageRun {
+	return stageRun{s.pass, s.run, i, &s.run.Status.Stages[i], s.run.Status.Strategy.Stages[i]}
+}
+
+// halted says why the run may pass no gate, whatever the gate itself says.
+func (s stageRun) halted() record.Wait {
+	switch {
+	case stopped(s.run):
+		return waiting(record.ForState, "run %s is stopped", s.run.ID)
+	case s.frozen != "" && !s.retracing(s.index):
+		return waiting(record.ForSource, "%s", s.frozen)
+	}
+	return record.Wait{}
+}
+
+// retracing reports whether the run is a rollback to content that a stage was once cleared for.
+func (s stageRun) retracing(i int) bool {
+	stages := s.run.Status.Stages
+	return s.run.Trigger == record.ByRollback &&
+		slices.Contains(s.p.Snapshot(*s.run.Snapshot).ClearedStages, stages[min(i, len(stages)-1)].Name)
+}
+
+func (s stageRun) grant() record.Grant {
+	return record.Grant{Snapshot: s.run.Snapshot, Run: s.run.ID, Stage: s.Name, Order: s.run.Order}
+}
+
+func (s stageRun) obstacleFor(b *record.Binding) record.Wait {
+	if b.Current.Withdraws() && s.run.Snapshot != nil {
+		return waiting(record.ForClusters, "%s is being cleaned up first", b.Cluster)
+	}
+	obstacle := s.obstacle(b, s.waiver(api.WindowGate, s.index) != "")
+	if obstacle.Reason == record.ForDependency && s.retracing(s.index) {
+		return record.Wait{}
+	}
+	return obstacle
+}
+
+// open passes the gates before the stage, and authorises its clusters.
+func (s stageRun) open() record.Wait {
+	if wait := s.halted(); wait.Reason != "" {
+		return wait
+	}
+	if wait := s.runTasks(s.Before, s.index); wait.Reason != "" || !s.run.Active() {
+		return wait
+	}
+	if wait := s.yieldToOlder(); wait.Reason != "" {
+		return wait
+	}
+	// An approval may come days after the wait that it follows.
+	for i := range s.index {
+		if s.retracing(s.index) {
+			break
+		}
+		if wait := s.earlier(i).requireHealth(); wait.Reason != "" || !s.run.Active() {
+			return wait
+		}
+	}
+	if s.run.Snapshot == nil && s.p.Status.Deletion.Holding() {
+		return s.deletionWait()
+	}
+	var blocked record.Wait
+	var names []string
+	free := false
+	for _, m := range s.Clusters {
+		if m.Phase == record.Pending {
+			obstacle := s.obstacleFor(s.p.Binding(m.Name))
+			blocked, free, names = sooner(blocked, obstacle), free || obstacle.Reason == "", append(names, m.Name)
+		}
+	}
+	if len(names) > 0 && !free {
+		return blocked
+	}
+	s.Phase, s.StartTime = record.Running, s.stamp
+	for _, name := range names {
+		s.authorise(s.p.Binding(name), s.grant())
+	}
+	if len(names) > 0 {
+		s.tell(record.Milestone, s.run.ID, "%s opens for %s on %s", s.Name, s.what(), text.Count(len(names), "cluster"))
+	}
+	return record.Wait{}
+}
+
+func (s stageRun) what() string {
+	if s.run.Snapshot == nil {
+		return "withdrawal"
+	}
+	return s.versionOf(*s.run.Snapshot)
+}
+
+func (s stageRun) members(phases ...record.Step) (names []string) {
+	for _, m := range s.Clusters {
+		if slices.Contains(phases, m.Phase) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func (s stageRun) size() int { return len(s.Clusters) - len(s.members(record.Skipped)) }
+
+// spare is how many more clusters may fail or be unreachable.
+func (s stageRun) spare() int {
+	lost := len(s.members(record.Aborted))
+	// A dead cluster must not keep the others on bad content.
+	if !s.retracing(s.index) {
+		lost += len(s.members(record.LeftBehind))
+	}
+	return api.Share(s.p.Rules().Stage(s.Name).MaxFailures, intstr.FromInt32(0), s.size(), api.RoundDown) - lost
+}
+
+func (s stageRun) mayLeaveBehind(b *record.Binding) bool {
+	return b.Health == record.Unreachable && s.seen(b) && (s.retracing(s.index) || s.spare() > 0)
+}
+
+// update judges the clusters in flight, and starts others in their place.
+func (s stageRun) update() record.Wait {
+	for i := range s.Clusters {
+		if m := &s.Clusters[i]; m.Phase != record.Succeeded && m.Phase != record.Skipped {
+			s.judge(m)
+		}
+	}
+	if failed := slices.IndexFunc(s.Clusters, func(m record.Member) bool { return m.Phase == record.Aborted }); failed >= 0 && s.spare() < 0 {
+		s.fail("%s: %s", s.Clusters[failed].Name, s.Clusters[failed].Message)
+		return record.Wait{}
+	}
+	blocked := s.startClusters()
+	inFlight, pending := s.members(record.Running), s.members(record.Pending)
+	switch {
+	case len(inFlight) > 0:
+		return s.inFlight(inFlight)
+	case len(pending) > 0 && !s.onlyHeld(pending):
+		return blocked
+	}
+	for i, m := range s.Clusters {
+		if m.Phase == record.Pending {
+			s.Clusters[i].Phase = record.Held
+		}
+		if b := s.p.Binding(m.Name); b != nil && (s.Clusters[i].Phase == record.Held || m.Phase == record.LeftBehind) {
+			b.Behind = s.Name
+			s.tell(record.Milestone, s.run.ID, "%s goes on without %s, which will catch up", s.Name, m.Name)
+		}
+	}
+	s.Phase = record.Verifying
+	s.clear()
+	return record.Wait{}
+}
+
+func (s stageRun) inFlight(names []string) record.Wait {
+	wait := s.updating(names)
+	wait.Message = s.Name + ": " + wait.Message
+	return wait
+}
+
+// onlyHeld reports whether the stage can go on without its remaining clusters.
+// It cannot if none has been updated: the stage would have proved nothing.
+func (s stageRun) onlyHeld(pending []string) bool {
+	return len(s.members(record.Succeeded)) > 0 && !stopped(s.run) && !slices.ContainsFunc(pending, func(name string) bool {
+		return s.obstacleFor(s.p.Binding(name)).Reason != record.ForHold
+	})
+}
+
+func (s stageRun) judge(m *record.Member) {
+	b := s.p.Binding(m.Name)
+	refused := b.Refusal != nil && s.run.Snapshot != nil && b.Refusal.Snapshot == *s.run.Snapshot
+	sent := holds(b, s.grant()) || refused || s.run.Snapshot == nil && b.Current.Withdraws()
+	if sent && m.StartTime.IsZero() {
+		m.StartTime = s.stamp
+	}
+	switch failure := s.failure(b); {
+	case m.Phase == record.LeftBehind && b.Health == record.Unreachable:
+	case !sent:
+		m.Phase, m.Message = record.Pending, ""
+	case s.healthy(b) && !refused:
+		m.Phase, m.Message = record.Succeeded, ""
+	case m.Phase == record.Aborted:
+	case s.mayLeaveBehind(b):
+		m.Phase, m.Message = record.LeftBehind, b.Message
+	case failure != "" && s.run.Snapshot != nil:
+		m.Phase, m.Message = record.Aborted, failure
+	default:
+		m.Phase, m.Message = record.Running, ""
+	}
+}
+
+// startClusters fills free slots, in order. It returns why the rest cannot start.
+func (s stageRun) startClusters() (blocked record.Wait) {
+	if stopped(s.run) {
+		return waiting(record.ForState, "run %s is stopped", s.run.ID)
+	}
+	slots := max(1, api.Share(s.spec.MaxConcurrency, intstr.FromInt32(1), s.size(), api.RoundDown)) - len(s.members(record.Running))
+	for i := 0; i < len(s.Clusters) && slots > 0; i++ {
+		m := &s.Clusters[i]
+		if m.Phase != record.Pending {
+			continue
+		}
+		b := s.p.Binding(m.Name)
+		switch obstacle := s.obstacleFor(b); {
+		case obstacle.Reason != "":
+			blocked = sooner(blocked, obstacle)
+		case s.mayLeaveBehind(b):
+			m.Phase, m.Message = record.LeftBehind, b.Message
+		case s.move(b, s.grant()):
+			m.Phase, m.StartTime = record.Running, s.stamp
+			// A refusal is known at once, and no report will follow it.
+			if b.Refusal != nil {
+				s.wakeAt(s.Now.Add(time.Millisecond))
+			}
+			s.wakeAt(m.StartTime.Add(stuckAfter + time.Second))
+			slots--
+		case s.frozen != "":
+			return waiting(record.ForSource, "%s", s.frozen)
+		default:
+			return s.inFlight([]string{m.Name})
+		}
+	}
+	return blocked
+}
+
+// clear makes the run's content what newcomers to the stage get.
+func (s stageRun) clear() {
+	if s.run.Snapshot == nil {
+		return
+	}
+	s.ClearedBefore, s.Cleared = s.setClearance(s.Name, &record.Clearance{
+		Stage: s.Name, Selector: s.spec.LabelSelector, Snapshot: *s.run.Snapshot, Run: s.run.ID, Order: s.run.Order,
+	}), true
+	if snapshot := s.p.Snapshot(*s.run.Snapshot); !slices.Contains(snapshot.ClearedStages, s.Name) {
+		snapshot.ClearedStages = append(slices.Clone(snapshot.ClearedStages), s.Name)
+	}
+}
+
+// setClearance replaces a stage's clearance, and returns the old one. Either may be nil.
+func (s *pass) setClearance(stage string, clearance *record.Clearance) (old *record.Clearance) {
+	status := &s.p.Status
+	if i := slices.IndexFunc(status.Cleared, func(c record.Clearance) bool { return c.Stage == stage }); i >= 0 {
+		old, status.Cleared = new(status.Cleared[i]), slices.Delete(status.Cleared, i, i+1)
+	}
+	if clearance != nil {
+		status.Cleared = append(status.Cleared, *clearance)
+	}
+	return old
+}
+
+func (s stageRun) fail(format string, args ...any) {
+	s.Phase, s.EndTime = record.Aborted, s.stamp
+	s.failRun(s.run, s.Name+": "+fmt.Sprintf(format, args...))
+}

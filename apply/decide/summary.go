@@ -1,0 +1,241 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/status/history"
+)
+
+// describe says where the placement stands. wait is what moves outside runs are waiting for.
+func (s *pass) describe(wait record.Wait) {
+	status := &s.p.Status
+	indexes := map[string]bool{}
+	for _, b := range status.Bindings {
+		if s.describeBinding(b); b.State != record.Unscheduled {
+			indexes[b.ObservedResourceIndex] = true
+		}
+	}
+	oneIndex := len(indexes) == 1 && !indexes[""]
+	var observed *record.Snapshot
+	if status.Target != nil && status.Target.Failure == "" {
+		observed = s.p.Snapshot(status.Target.Snapshot)
+	} else if i := slices.IndexFunc(status.Bindings, func(b *record.Binding) bool { return b.State != record.Unscheduled }); oneIndex {
+		observed = s.p.Snapshot(*status.Bindings[i].Current.Snapshot)
+	}
+	if observed == nil {
+		status.ObservedResourceIndex, status.SelectedResources = "", nil
+	} else if index := strconv.Itoa(observed.Index); index != status.ObservedResourceIndex {
+		status.ObservedResourceIndex, status.SelectedResources = index, selectedResources(observed.Content)
+	}
+	status.Conditions = status.Conditions.Become(s.stamp, s.placementConditions(oneIndex)...)
+
+	status.Wait = s.firstWait(wait)
+	status.Phase, status.Message = s.phase()
+	s.judgeVersions()
+}
+
+// firstWait prefers what the oldest run waits for, since that is nearest to production.
+func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
+	for _, run := range s.p.Runs {
+		if run.Started() && run.Status.Wait.Reason != "" {
+			return run.Status.Wait
+		}
+	}
+	if outsideRuns.Reason != "" {
+		return outsideRuns
+	}
+	if s.p.Status.Deletion.Holding() {
+		return s.deletionWait()
+	}
+	if newest := s.newestRun(); newest != nil && newest.Status.Wait.Reason != "" {
+		return newest.Status.Wait
+	}
+	picked, latest := len(Picks(s.p)), s.p.Latest()
+	switch wanted := s.p.Spec.Policy.Wanted(picked); {
+	case s.unreadable != "" && !s.invalid():
+		return waiting(record.ForSource, "%s", s.unreadable)
+	case latest == nil || s.p.Status.Terminating:
+	case picked < wanted:
+		return waiting(record.ForScheduling, "found %d of the %s asked for", picked, text.Count(wanted, "cluster"))
+	case s.p.Spec.Strategy.Staged() && !latest.Launched && latest.Blocked == "":
+		return waiting(record.ForRun, "snapshot %d (%s) is waiting for a run", latest.Index, latest.Version)
+	case s.p.Spec.Strategy.Staged() && slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.State != record.Bound }):
+		return waiting(record.ForRun, "clusters were picked or dropped since the last run, and are waiting for the next")
+	}
+	return record.Wait{}
+}
+
+func (s *pass) newestRun() *record.Run {
+	for _, run := range slices.Backward(s.p.Runs) {
+		if run.Trigger != record.ByDrop && (s.p.Spec.Strategy.Staged() || run.Order == s.p.Status.Orders) {
+			return run
+		}
+	}
+	return nil
+}
+
+// setback says why the placement's newest rollout failed, or returns "".
+func (s *pass) setback() string {
+	run, target, latest := s.newestRun(), s.p.Status.Target, s.p.Latest()
+	switch {
+	case run != nil && run.Status.Phase == record.Unplanned:
+		return fmt.Sprintf("run %s cannot start: %s", run.ID, run.Status.Message)
+	case run != nil && run.Status.Phase == record.RolledBack:
+		return fmt.Sprintf("%s failed and was rolled back: %s", s.subject(run), run.Status.Message)
+	case run != nil && run.Failed() && s.p.Status.Terminating == (run.Trigger == record.ByRemoval):
+		return fmt.Sprintf("%s failed: %s", s.subject(run), run.Status.Message)
+	case target != nil && target.Failure != "":
+		return fmt.Sprintf("%s failed and was rolled back: %s", s.versionOf(target.Snapshot), target.Failure)
+	case latest != nil && latest.Blocked != "" && !latest.Launched:
+		return fmt.Sprintf("%s is blocked (%s); change it, or name it in a run or a Rollback", latest.Version, latest.Blocked)
+	}
+	for _, b := range s.p.Status.Bindings {
+		if b.Refusal != nil || !b.Proven && (b.Health == record.Rejected || b.Health == record.Broken) {
+			if s.p.Status.Wait.Reason == record.ForClusters && !s.tolerated(b) {
+				return b.Cluster + ": " + troubleOf(b)
+			}
+		}
+		if target != nil && !target.Reached && s.failure(b) != "" {
+			return b.Cluster + ": " + s.failure(b)
+		}
+	}
+	return ""
+}
+
+// tolerated reports whether a stage has written the cluster off within maxFailures.
+func (s *pass) tolerated(b *record.Binding) bool {
+	return slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool {
+		return !run.Failed() && run.Order >= b.Current.Order && slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool {
+			return slices.ContainsFunc(stage.Clusters, func(m record.Member) bool { return m.Name == b.Cluster && m.Phase == record.Aborted })
+		})
+	})
+}
+
+func (s *pass) phase() (record.Phase, string) {
+	status := s.p.Status
+	unwell := slices.IndexFunc(status.Bindings, func(b *record.Binding) bool {
+		return b.Current.Number != 0 && b.Health != record.Healthy || b.Health == record.Unreachable
+	})
+	switch setback := s.setback(); {
+	case s.invalid():
+		return record.Invalid, status.Problems[slices.IndexFunc(status.Problems, isError)].String()
+	case setback != "":
+		return record.Failed, setback
+	case status.Terminating:
+		return record.Terminating, status.Wait.String()
+	case status.Wait.Reason == record.ForClusters:
+		return record.Updating, status.Wait.String()
+	case status.Wait.Reason != "":
+		return record.Waiting, status.Wait.String()
+	case unwell >= 0:
+		return record.Degraded, status.Bindings[unwell].Cluster + ": " + status.Bindings[unwell].Message
+	}
+	for _, b := range status.Bindings {
+		if b.Current.Snapshot != nil && s.p.Snapshot(*b.Current.Snapshot).SecretsLost {
+			return record.Current, "the commit with the secret values of " + b.Version + " is gone; live Secrets are left alone"
+		}
+	}
+	if latest := s.p.Latest(); latest != nil && latest.Blocked != "" {
+		return record.Current, fmt.Sprintf("%s is blocked (%s)", latest.Version, latest.Blocked)
+	}
+	return record.Current, ""
+}
+
+func failureOf(b *record.Binding) *history.Failure {
+	switch {
+	case b.Refusal != nil:
+		return &history.Failure{Reason: "OverriddenFailed", Summary: "the content cannot be rendered for " + b.Cluster, Message: b.Refusal.Message}
+	case b.Health == record.Unreachable:
+		return &history.Failure{Reason: "ClusterUnreachable", Summary: b.Cluster + " is unreachable", Message: b.Message}
+	case b.Health == record.Rejected:
+		return &history.Failure{Reason: "ApplyFailed", Summary: "an object cannot be applied to " + b.Cluster, Message: b.Message}
+	case b.Health == record.Broken:
+		return &history.Failure{Reason: "WorkloadFailed", Summary: "a workload has failed on " + b.Cluster, Message: b.Message}
+	case b.Health == record.Starting || b.Health == record.Ailing:
+		return &history.Failure{
+			Reason: "WorkloadNotAvailable", Summary: "a workload cannot roll out on " + b.Cluster,
+			Message: cmp.Or(b.Message, "not applied yet"), Name: b.Cluster,
+		}
+	}
+	return nil
+}
+
+// judgeVersions keeps OpenShift's view, of the placement and of each cluster under it.
+func (s *pass) judgeVersions() {
+	whole := history.Round{UpdatesError: s.Fleet.Ledger.Source.Error, Retrieving: len(s.out.Revisions) > 0 && s.p.Status.Wait.Reason == record.ForClusters}
+	for _, problem := range s.p.Status.Problems {
+		if isError(problem) {
+			whole.Invalid = append(whole.Invalid, problem.String())
+		}
+	}
+	var held []string
+	for _, b := range s.p.Status.Bindings {
+		own := history.Round{Invalid: whole.Invalid, UpdatesError: whole.UpdatesError, Failure: failureOf(b)}
+		if c := s.Fleet.Clusters[b.Cluster]; c != nil && !s.reached(c.HeldUntil) {
+			held, own.Obstacles = append(held, b.Cluster), []history.Obstacle{{Reason: "ClusterHeld", Message: cmp.Or(c.HoldReason, "the cluster is held")}}
+		}
+		if b.State != record.Unscheduled {
+			whole.Total++
+			if entries := s.p.Versions.History; len(entries) > 0 && b.Current.Gives(entries[0].Snapshot) && b.Proven {
+				whole.Done++
+			}
+		}
+		if whole.Failure == nil || whole.Failure.Name != "" && own.Failure != nil && own.Failure.Name == "" {
+			whole.Failure = own.Failure
+		}
+		s.judgeCluster(b, own)
+	}
+	if run := s.newestRun(); s.p.Status.Phase == record.Failed && (whole.Failure == nil || whole.Failure.Name != "" || run != nil && run.Failed()) {
+		whole.Failure = &history.Failure{Reason: "UpdateFailed", Summary: "the newest rollout failed", Message: s.p.Status.Message}
+	}
+	whole.Obstacles = s.obstacles(held)
+	s.p.Versions = s.judged(s.p.Versions, whole)
+}
+
+func (s *pass) judgeCluster(b *record.Binding, round history.Round) {
+	if len(b.Versions.History) == 0 {
+		return
+	}
+	if newest := b.Versions.History[0]; newest.State == record.Partial && b.Proven && b.Current.Snapshot != nil {
+		b.Versions = history.Merge(b.Versions, newest, true, s.stamp)
+	}
+	b.Versions = s.judged(b.Versions, round)
+}
+
+func (s *pass) judged(v record.Versions, round history.Round) record.Versions {
+	for _, snapshot := range slices.Backward(s.p.Snapshots) {
+		if (len(v.History) == 0 || snapshot.Index > v.History[0].Snapshot) && snapshot.Blocked == "" {
+			round.Updates = append(round.Updates, entryFor(&snapshot, "").Release)
+		}
+	}
+	v, graceEnds := history.Judge(history.Rename(v, s.Tags), round, s.stamp)
+	s.wakeAt(graceEnds)
+	return v
+}
+
+func (s *pass) obstacles(held []string) (obstacles []history.Obstacle) {
+	add := func(reason, message string) {
+		obstacles = append(obstacles, history.Obstacle{Reason: reason, Message: message})
+	}
+	if len(held) > 0 {
+		add("ClusterHeld", "held: "+text.List(held, 5))
+	}
+	if s.p.Status.Deletion.Holding() {
+		add("DeletionsPending", s.deletionWait().Message)
+	}
+	if latest := s.p.Latest(); latest != nil && latest.Blocked != "" {
+		add("ContentBlocked", latest.Version+" is blocked: "+latest.Blocked)
+	}
+	if wait := s.p.Status.Wait; wait.Reason == record.ForWindow {
+		add("WindowClosed", wait.String())
+	}
+	if i := slices.IndexFunc(s.p.Runs, (*record.Run).Active); i >= 0 {
+		add("UpdateInProgress", "run "+s.p.Runs[i].ID+" has not finished")
+	}
+	return obstacles
+}

@@ -1,0 +1,58 @@
+package record
+
+import "time"
+
+// Versions is history.yaml: OpenShift's view of a placement, or of one cluster under it.
+// Its slices are replaced, never changed.
+type Versions struct {
+	Desired          Release    `json:"desired,omitzero"`
+	Conditions       Conditions `json:"conditions,omitempty"`
+	AvailableUpdates []Release  `json:"availableUpdates,omitempty"`
+	Progress         Progress   `json:"progress,omitzero"`
+	// History is newest first.
+	History []Entry `json:"history"`
+}
+
+// Release is a commit and what people call it.
+type Release struct {
+	Version  string `json:"version"`
+	Revision string `json:"revision"`
+}
+
+// Progress is the furthest that the newest entry has got, and when it got there.
+type Progress struct {
+	Done int       `json:"done"`
+	Time time.Time `json:"time"`
+}
+
+// The states of an entry.
+const (
+	Partial   = "Partial"
+	Completed = "Completed"
+)
+
+// Entry is one attempt to reach a release.
+type Entry struct {
+	State       string `json:"state"`
+	Release     `json:",inline"`
+	StartedTime time.Time `json:"startedTime"`
+	// CompletionTime is set on completion, and also when a newer entry takes over.
+	CompletionTime *time.Time `json:"completionTime"`
+	Verified       bool       `json:"verified"`
+
+	Snapshot int    `json:"snapshotIndex"`
+	Run      string `json:"run,omitempty"`
+	Stage    string `json:"stage,omitempty"`
+	// Note says why the entry was started or left unfinished, where that is not the usual reason.
+	Note          string         `json:"note,omitempty"`
+	AcceptedRisks string         `json:"acceptedRisks,omitempty"`
+	Approvals     []GateApproval `json:"approvals,omitempty"`
+	// Deleted names objects that were pruned under this entry.
+	Deleted []string `json:"deleted,omitempty"`
+}
+
+// GateApproval is an approval with the name of its gate.
+type GateApproval struct {
+	Name     string `json:"name"`
+	Approval `json:",inline"`
+}

@@ -1,0 +1,97 @@
+// Package work defines what the deciding code asks of the outside world, and what it hears back.
+package work
+
+import (
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// Terms are the parts of an assignment that a report answers for.
+type Terms struct {
+	// Grant stamps each write. A cluster that shows a later stamp is left alone.
+	Grant    int64
+	Strategy api.ApplyStrategy
+}
+
+// Assignment is what one placement should be on one cluster. It is immutable.
+type Assignment struct {
+	Terms
+	// Wanted is nil if nothing has been sent yet, or if the placement is being withdrawn.
+	Wanted *render.Rendering
+	// Inventory holds whatever may be on the cluster, by snapshot.
+	Inventory map[int]*render.Rendering
+	// Claimed is what the placement's newest content has for the cluster. No other placement deletes it.
+	Claimed *render.Rendering
+
+	// Paused assignments protect their objects and do nothing else.
+	Paused bool
+	// Prune allows deleting inventory that is not wanted, after a successful apply.
+	Prune bool
+	// PruneWhenHealthy also waits for health, so that a rollback finds the old objects in place.
+	PruneWhenHealthy bool
+	// Abandon takes our marks off objects instead of deleting them.
+	Abandon bool
+
+	// Namespace, if set, is the only one that may be touched.
+	Namespace    string
+	TakeOverFrom string
+	IgnoreFields []api.IgnoreRule
+	HealthRules  []api.HealthRule
+	Jobs         map[string]record.Job
+}
+
+// Report is what became of an assignment.
+type Report struct {
+	Terms
+	// Inventory lists the snapshots whose objects were looked for.
+	Inventory []int
+
+	// Ahead is the newest stamp found, if that is later than the assignment's. Then nothing was done.
+	Ahead int64
+	// Foreign is set if our objects were written under another status branch. Then nothing was done.
+	Foreign bool
+
+	Health  record.Health
+	Message string
+	// Resizing is a lapse in health that follows only from someone's scaling.
+	Resizing    bool
+	Untrackable bool
+
+	Failures, Drifts, Diffs []record.Finding
+	Jobs                    map[string]record.Job
+
+	// Leftovers counts the inventory that is ours and not wanted. Reserved is the part that another placement will take over.
+	Leftovers, Reserved int
+	// Deleted lists what was pruned under this grant.
+	Deleted []object.Key
+}
+
+// Query is one check of one stage of one run.
+type Query struct {
+	Run, Stage     string
+	Source, PromQL string
+}
+
+// Measurement is the answer to a Query.
+type Measurement struct {
+	// Time is when the query was sent, and Took how long the answer took.
+	Time   time.Time
+	Took   time.Duration
+	Values []float64
+	Error  string
+}
+
+// Answer is what became of a request for approval.
+type Answer struct {
+	Branch, URL string
+	Error       string
+	// ClosedBy is set if the pull request was closed without being merged.
+	ClosedBy string
+	// Gone is set once a finished request has been cleaned up. Approval then has whatever is known of the approver.
+	Gone     bool
+	Approval record.Approval
+}

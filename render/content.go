@@ -1,0 +1,175 @@
+// Package render turns manifests into the content of each placement, and that
+// content into the objects of each cluster.
+package render
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// Content is a placement's objects and overrides: what a snapshot holds. Its
+// meaning never changes, but it caches renderings, so For needs a single owner.
+type Content struct {
+	Objects   []*object.Object
+	overrides []override
+	charts    []api.ChartVariants
+
+	// common covers all but the objects of charts; variants covers those.
+	common    string
+	variants  map[string]string
+	labelKeys []string
+	whole     bool
+
+	byLabels map[string]*Rendering
+	byResult map[string]*Rendering
+}
+
+func newContent(objects []*object.Object, overrides []override, charts []api.ChartVariants) *Content {
+	object.Sort(objects)
+	c := &Content{
+		Objects: objects, overrides: overrides, charts: charts, whole: true,
+		variants: map[string]string{}, byLabels: map[string]*Rendering{}, byResult: map[string]*Rendering{},
+	}
+	keys, parts := map[string]bool{}, map[string][]string{}
+	useSelector := func(selector string) {
+		if parsed, err := labels.Parse(selector); err == nil {
+			requirements, _ := parsed.Requirements()
+			for _, r := range requirements {
+				keys[r.Key()] = true
+			}
+		}
+	}
+	for _, o := range objects {
+		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope)
+		c.whole = c.whole && o.Whole()
+		useSelector(o.Audience.Selector)
+	}
+	for _, o := range overrides {
+		parts[""] = append(parts[""], o.id(), string(object.Encode(o.Selectors)), string(object.Encode(o.Rules)))
+		c.whole = c.whole && o.private != nil
+		for _, key := range o.labelKeys() {
+			keys[key] = true
+		}
+	}
+	for _, chart := range charts {
+		for _, layer := range chart.Layers {
+			useSelector(layer.Selector)
+			for _, key := range layer.Labels {
+				keys[key] = true
+			}
+		}
+		for _, variant := range chart.Rendered {
+			c.variants[variant] = object.Digest(object.Encode([]any{parts[variant], chart.Layers}))
+		}
+	}
+	c.common = object.Digest(object.Encode(parts[""]))
+	c.labelKeys = slices.Sorted(maps.Keys(keys))
+	return c
+}
+
+// Digest covers everything but hidden values.
+func (c *Content) Digest() string {
+	return object.Digest(object.Encode([]any{c.common, c.variants}))
+}
+
+// Pin returns those of a cluster's labels that rendering reads, or nil if it reads none.
+func (c *Content) Pin(clusterLabels map[string]string) map[string]string {
+	if !slices.ContainsFunc(c.labelKeys, func(key string) bool { return key != api.MemberNameLabel }) {
+		return nil
+	}
+	pinned := map[string]string{}
+	for _, key := range c.labelKeys {
+		if value, ok := clusterLabels[key]; ok && key != api.MemberNameLabel {
+			pinned[key] = value
+		}
+	}
+	return pinned
+}
+
+// SameSource reports whether two contents agree apart from charts and secret
+// values, which count only where some cluster gets them.
+func (c *Content) SameSource(other *Content) bool { return c.common == other.common }
+
+// Resembles reports whether two contents differ at most in which chart variants they hold.
+func (c *Content) Resembles(other *Content) bool {
+	shared := 0
+	for variant, digest := range c.variants {
+		if theirs, ok := other.variants[variant]; ok && theirs != digest {
+			return false
+		} else if ok {
+			shared++
+		}
+	}
+	return c.SameSource(other) && (shared > 0 || len(c.variants)+len(other.variants) == 0) && c.SameSecrets(other)
+}
+
+type place struct {
+	object.Key
+	object.Audience
+}
+
+func (c *Content) index() map[place]*object.Object {
+	index := make(map[place]*object.Object, len(c.Objects))
+	for _, o := range c.Objects {
+		index[place{o.Key, o.Audience}] = o
+	}
+	return index
+}
+
+// SameSecrets reports whether no secret value that both contents hold is known, or feared, to differ.
+func (c *Content) SameSecrets(other *Content) bool {
+	theirs := other.index()
+	for _, o := range c.Objects {
+		if twin := theirs[place{o.Key, o.Audience}]; twin != nil && !o.SameSecrets(twin) {
+			return false
+		}
+	}
+	for _, o := range c.overrides {
+		twin, ok := other.override(o.id())
+		if ok && o.masked() && (o.private == nil || !reflect.DeepEqual(o.private, twin.private)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Content) override(id string) (override, bool) {
+	if i := slices.IndexFunc(c.overrides, func(o override) bool { return o.id() == id }); i >= 0 {
+		return c.overrides[i], true
+	}
+	return override{}, false
+}
+
+// Whole reports whether every hidden value is known.
+func (c *Content) Whole() bool { return c.whole }
+
+// Restore returns stored content with its hidden values filled in from a fresh
+// reading of the same commit. Nothing else is taken from fresh, so a new version
+// of Fleetwave that reads the commit differently changes nothing.
+func (c *Content) Restore(fresh *Content) *Content {
+	objects, theirs := slices.Clone(c.Objects), fresh.index()
+	for i, o := range objects {
+		objects[i] = o.Restore(theirs[place{o.Key, o.Audience}])
+	}
+	overrides := slices.Clone(c.overrides)
+	for i, o := range overrides {
+		if twin, ok := fresh.override(o.id()); ok && slices.Equal(object.Encode(o.Rules), object.Encode(twin.Rules)) {
+			overrides[i].private = twin.private
+		}
+	}
+	return newContent(objects, overrides, c.charts)
+}
+
+// HoldsSecrets reports whether any value is masked.
+func (c *Content) HoldsSecrets() bool {
+	return slices.ContainsFunc(c.Objects, (*object.Object).HoldsSecrets) || slices.ContainsFunc(c.overrides, override.masked)
+}
+
+// Holds reports whether the content has an object, for any cluster.
+func (c *Content) Holds(key object.Key) bool { return find(c.Objects, key) != nil }

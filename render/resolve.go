@@ -1,0 +1,189 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// Resolved is a commit with each placement's content worked out.
+type Resolved struct {
+	Set *api.Set
+	// Contents holds the valid placements. It is empty if the commit is invalid as a whole.
+	Contents map[string]*Content
+	// Problems has those of the set and those of selection, by file and line.
+	Problems []api.Problem
+
+	pool *pool
+}
+
+// Resolve selects each placement's objects and overrides.
+func Resolve(set *api.Set) *Resolved {
+	r := &Resolved{Set: set, Contents: map[string]*Content{}, Problems: slices.Clone(set.Problems), pool: newPool(set)}
+	if len(api.Errors(r.Problems, "")) == 0 {
+		r.selectAll()
+	}
+	r.Problems = SortProblems(r.Problems)
+	return r
+}
+
+// SortProblems orders problems by file and line, and drops repeats.
+func SortProblems(problems []api.Problem) []api.Problem {
+	slices.SortStableFunc(problems, func(a, b api.Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Message, b.Message))
+	})
+	return slices.CompactFunc(problems, func(a, b api.Problem) bool {
+		return a.Origin == b.Origin && a.Message == b.Message && slices.Equal(a.Placements, b.Placements)
+	})
+}
+
+// Holds reports whether the commit defines an object, whether or not a placement selects it.
+func (r *Resolved) Holds(key object.Key) bool {
+	return find(r.Set.Pool, key) != nil || slices.ContainsFunc(r.Set.Envelopes, func(w api.Wrapped) bool {
+		return slices.ContainsFunc(w.Entries, func(o *object.Object) bool { return o.Key == key })
+	})
+}
+
+func (r *Resolved) selectAll() {
+	selections, selectedBy := map[string][]*object.Object{}, map[object.Key][]string{}
+	for _, id := range slices.Sorted(maps.Keys(r.Set.Placements)) {
+		selected, problems := r.pool.selectFor(r.Set.Placements[id])
+		r.Problems = append(r.Problems, problems...)
+		for _, o := range selected {
+			entries, wrapped := r.pool.entries[o]
+			if wrapped {
+				selectedBy[o.Key] = append(selectedBy[o.Key], id)
+			} else {
+				entries = []*object.Object{o}
+			}
+			for _, entry := range entries {
+				selections[id], selectedBy[entry.Key] = append(selections[id], entry), append(selectedBy[entry.Key], id)
+			}
+		}
+	}
+	r.findDuplicates()
+	for i, p := range r.Problems {
+		if p.Object != (object.Key{}) {
+			r.Problems[i].Placements = slices.Compact(slices.Clone(selectedBy[p.Object]))
+			if p.Object.GroupKind() == object.NamespaceKind && len(selectedBy[p.Object]) == 0 {
+				r.Problems[i].Placements = r.placementsIn(p.Object.Name, selectedBy)
+			}
+		}
+	}
+	failed := slices.DeleteFunc(slices.Clone(r.Problems), func(p api.Problem) bool { return p.Warning })
+	for id := range r.Set.Placements {
+		if len(api.Errors(failed, id)) == 0 {
+			r.Contents[id] = r.contentOf(id, selections[id])
+		}
+	}
+	if len(failed) == 0 {
+		r.warnUnselected(selectedBy)
+	}
+}
+
+func (r *Resolved) placementsIn(namespace string, selectedBy map[object.Key][]string) (ids []string) {
+	for _, o := range r.pool.byNamespace[namespace] {
+		ids = append(ids, selectedBy[o.Key]...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+func (r *Resolved) contentOf(id string, objects []*object.Object) *Content {
+	var overrides []override
+	for _, manifest := range r.Set.Overrides {
+		if confined := manifest.PlacementID(); confined != "" && confined != id {
+			continue
+		}
+		probe := override{Namespace: manifest.Namespace, Selectors: manifest.Spec.Selectors()}
+		if slices.ContainsFunc(objects, probe.selects) {
+			overrides = append(overrides, newOverride(manifest, objects))
+		}
+	}
+	variants := map[string]bool{}
+	for _, o := range objects {
+		variants[o.Audience.Variant] = true
+	}
+	var charts []api.ChartVariants
+	for _, chart := range r.Set.Charts {
+		if slices.ContainsFunc(chart.Rendered, func(v string) bool { return variants[v] }) {
+			charts = append(charts, chart)
+		}
+	}
+	return newContent(objects, overrides, charts)
+}
+
+// findDuplicates reports two definitions of one object that some cluster would both get.
+func (r *Resolved) findDuplicates() {
+	all := slices.Clone(r.Set.Pool)
+	for _, w := range r.Set.Envelopes {
+		all = append(all, w.Entries...)
+	}
+	object.Sort(all)
+	reach := r.reach()
+	for start, end := 0, 1; start < len(all); start, end = end, end+1 {
+		for end < len(all) && all[end].Key == all[start].Key {
+			end++
+		}
+		if end-start == 1 {
+			continue
+		}
+		holders := map[string]*object.Object{}
+		for i, o := range all[start:end] {
+			var twin *object.Object
+			if i > 0 && all[start+i-1].Audience == o.Audience {
+				twin = all[start+i-1]
+			}
+			for _, cluster := range reach(o.Audience) {
+				twin, holders[cluster] = cmp.Or(twin, holders[cluster]), o
+			}
+			if twin != nil {
+				r.Problems = append(r.Problems, api.Problem{Origin: o.Origin, Message: duplicateMessage(twin), Contained: true, Object: o.Key})
+			}
+		}
+	}
+}
+
+// reach returns a function that lists the clusters of an audience.
+func (r *Resolved) reach() func(object.Audience) []string {
+	byVariant, bySelector := map[string][]string{}, map[string][]string{}
+	names := slices.Sorted(maps.Keys(r.Set.Clusters))
+	for _, chart := range r.Set.Charts {
+		for _, name := range names {
+			if labels := r.Set.Clusters[name].Labels; api.MatchesString(chart.Selector, labels) {
+				variant := chart.VariantFor(labels)
+				byVariant[variant] = append(byVariant[variant], name)
+			}
+		}
+	}
+	return func(a object.Audience) []string {
+		if a.Variant != "" {
+			return byVariant[a.Variant]
+		}
+		if _, known := bySelector[a.Selector]; !known {
+			bySelector[a.Selector] = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+				return !api.MatchesString(a.Selector, r.Set.Clusters[name].Labels)
+			})
+		}
+		return bySelector[a.Selector]
+	}
+}
+
+func (r *Resolved) warnUnselected(selectedBy map[object.Key][]string) {
+	byFile := map[string][]*object.Object{}
+	for _, o := range r.Set.Pool {
+		if len(selectedBy[o.Key]) == 0 {
+			byFile[o.Origin.File] = append(byFile[o.Origin.File], o)
+		}
+	}
+	for _, objects := range byFile {
+		message := "no placement selects " + objects[0].Key.String()
+		if more := len(objects) - 1; more > 0 {
+			message += fmt.Sprintf(" or %d more in this file", more)
+		}
+		r.Problems = append(r.Problems, api.Problem{Origin: objects[0].Origin, Message: message, Warning: true})
+	}
+}
