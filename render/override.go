@@ -88,14 +88,17 @@ func (o override) labelKeys() []string {
 	return keys
 }
 
-// selects reports whether the override names the object or, being cluster-wide, its namespace.
 func (o override) selects(target *object.Object) bool {
-	return slices.ContainsFunc(o.Selectors, func(s api.ResourceSelector) bool {
-		if o.Namespace == "" && s.GroupKind() == object.NamespaceKind && s.Name == target.Namespace {
-			return true
-		}
-		return o.Namespace == target.Namespace && s.Name == target.Name && s.GroupKind().WithVersion(s.Version) == target.GroupVersionKind()
-	})
+	return slices.ContainsFunc(o.Selectors, func(s api.ResourceSelector) bool { return Selects(o.Namespace, s, target) })
+}
+
+// Selects reports whether a selector, of an override in a namespace, names an
+// object. A cluster-wide override also selects what is in a Namespace that it names.
+func Selects(namespace string, s api.ResourceSelector, target *object.Object) bool {
+	if namespace == "" && s.GroupKind() == object.NamespaceKind && s.Name == target.Namespace {
+		return true
+	}
+	return namespace == target.Namespace && s.Name == target.Name && s.GroupKind().WithVersion(s.Version) == target.GroupVersionKind()
 }
 
 // Change is one thing that an override did to an object.

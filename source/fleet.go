@@ -44,6 +44,9 @@ func (r *reader) addFleetKind(doc document) {
 	}
 	meta := manifest.Header()
 	meta.Origin = doc.at()
+	if approval, ok := manifest.(*api.Approval); ok {
+		approval.Alone = doc.alone
+	}
 	envelope, isEnvelope := manifest.(*api.Envelope)
 	chart, isChart := manifest.(*api.HelmChart)
 	if isChart && doc.audience.Selector != "" && chart.Annotations[api.ClusterSelectorAnnotation] == "" {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ type Repository struct {
 	branch, dir string
 	skip        []string
 
+	polling sync.Mutex
+
 	mu     sync.Mutex // guards the rest
 	mirror *git.Mirror
 	builds build.Cache
@@ -54,7 +57,18 @@ func Open(remote *git.Remote, branch, dir, cacheDir string, skip ...string) *Rep
 }
 
 // Poll lists the repository's refs, and reads the branch's head if it is new.
-func (r *Repository) Poll(ctx context.Context) Poll {
+// Polls are reported in order, so an older head never follows a newer one.
+func (r *Repository) Poll(ctx context.Context, report func(Poll)) error {
+	r.polling.Lock()
+	defer r.polling.Unlock()
+	poll := r.poll(ctx)
+	if ctx.Err() == nil {
+		report(poll)
+	}
+	return poll.Err
+}
+
+func (r *Repository) poll(ctx context.Context) Poll {
 	refs, err := r.remote.List(ctx)
 	if err != nil {
 		return Poll{Err: err}
@@ -87,6 +101,25 @@ func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
 	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) })
 }
 
+// Introduction finds the commit that brought a file to the branch as it is at
+// head, and that commit's author. Of a merge, it is the merge.
+func (r *Repository) Introduction(ctx context.Context, head, file string) (id, author string, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	commit, err := r.mirror.Commit(ctx, r.branch, head)
+	var content []byte
+	const furthest = 500
+	for steps := 0; err == nil && commit != nil && steps < furthest; steps++ {
+		data, readErr := files.New(commit).Read(file)
+		if readErr != nil || steps > 0 && !bytes.Equal(data, content) {
+			return id, author, commit.Damage()
+		}
+		id, author, content = commit.ID, commit.Author, data
+		commit, err = commit.Previous()
+	}
+	return id, author, err
+}
+
 // read never returns what a damaged cache gave: that would look like deleted manifests.
 func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 	for retried := false; ; retried = true {
@@ -106,19 +139,14 @@ func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 }
 
 // Watch polls until the context ends: every interval, sooner after a failure,
-// and at once when a local repository changes or a value arrives on poke.
-func (r *Repository) Watch(ctx context.Context, interval time.Duration, poke <-chan struct{}, report func(Poll)) {
+// and at once when a local repository changes.
+func (r *Repository) Watch(ctx context.Context, interval time.Duration, report func(Poll)) {
 	changed := r.watchRefs(ctx)
 	const firstRetry, longestRetry = time.Second, 2 * time.Minute
 	retry := firstRetry
 	for {
-		poll := r.Poll(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		report(poll)
 		delay := interval
-		if poll.Err == nil {
+		if r.Poll(ctx, report) == nil {
 			retry = firstRetry
 		} else {
 			delay, retry = wait.Jitter(retry, 0.2), min(2*retry, max(interval, firstRetry)*4, longestRetry)
@@ -127,7 +155,6 @@ func (r *Repository) Watch(ctx context.Context, interval time.Duration, poke <-c
 		case <-ctx.Done():
 			return
 		case <-time.After(delay):
-		case <-poke:
 		case <-changed:
 		}
 	}

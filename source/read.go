@@ -41,7 +41,9 @@ type document struct {
 	gvk    schema.GroupVersionKind
 	file   string
 	// built documents have no lines of their own in any file.
-	built    bool
+	built bool
+	// alone is set if the file holds nothing else.
+	alone    bool
 	audience object.Audience
 	// namespace is the default for namespaced kinds, if a chart gives one.
 	namespace string
@@ -84,11 +86,7 @@ func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
 	// A values file is known only once its HelmChart has been read, so its problems are set aside.
 	parsed, problems := map[string][]document{}, map[string][]api.Problem{}
 	for _, name := range l.plain {
-		if data, err := tree.Read(name); err != nil {
-			r.fail(object.Origin{File: name}, "%v", err)
-		} else {
-			parsed[name], problems[name] = parse(document{file: name}, data)
-		}
+		parsed[name], problems[name] = r.parseFile(name)
 	}
 	for _, name := range l.plain {
 		r.addAll(parsed[name])
@@ -102,17 +100,35 @@ func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
 			r.set.Problems = append(r.set.Problems, problems[name]...)
 		}
 	}
-	if len(api.Errors(r.set.Problems, "")) == 0 {
-		for _, name := range l.beside {
-			if !used[name] {
-				r.warn(object.Origin{File: name}, "skipped: its folder is built by a kustomization, which does not list it")
-			}
+	readable := len(api.Errors(r.set.Problems, "")) == 0
+	for _, name := range l.beside {
+		switch {
+		case used[name]:
+		case path.Dir(name) == path.Join(dir, api.ApprovalsDir), path.Dir(name) == path.Join(dir, api.RollbacksDir):
+			docs, found := r.parseFile(name)
+			r.set.Problems = append(r.set.Problems, found...)
+			r.addAll(docs)
+		case readable:
+			r.warn(object.Origin{File: name}, "skipped: its folder is built by a kustomization, which does not list it")
 		}
 	}
 	r.fillPool()
 	r.attribute()
 	r.crossCheck()
 	return r.set
+}
+
+func (r *reader) parseFile(name string) ([]document, []api.Problem) {
+	data, err := r.tree.Read(name)
+	if err != nil {
+		r.fail(object.Origin{File: name}, "%v", err)
+		return nil, nil
+	}
+	docs, problems := parse(document{file: name}, data)
+	if len(docs) == 1 && len(problems) == 0 {
+		docs[0].alone = true
+	}
+	return docs, problems
 }
 
 // CheckFile checks a file document by document, without cross-references.

@@ -42,6 +42,8 @@ type slot struct {
 	// Only the running pass touches these.
 	memory memory
 	last   *work.Report
+	// answered is the assignment that last was about.
+	answered *work.Assignment
 }
 
 func newMember(f *Fleet, name string) *member {
@@ -114,8 +116,8 @@ func (m *member) pass(s *slot, assignment *work.Assignment) {
 		})
 	}
 	m.mu.Unlock()
-	if !overtaken && m.fleet.ctx.Err() == nil && !reflect.DeepEqual(s.last, &report) {
-		s.last = &report
+	if !overtaken && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last, &report)) {
+		s.last, s.answered = &report, assignment
 		m.fleet.options.Report(s.placement, m.name, report)
 	}
 }

@@ -27,8 +27,8 @@ func (q quantities) add(list corev1.ResourceList, sign int) {
 	}
 }
 
-// Properties sums a cluster's nodes. What is available also takes a list of its pods, so it must be asked for.
-func (f *Fleet) Properties(ctx context.Context, cluster string, withAvailable bool) (api.Properties, error) {
+// Properties sums a cluster's nodes. What is available is left out if its pods cannot be listed.
+func (f *Fleet) Properties(ctx context.Context, cluster string) (api.Properties, error) {
 	c := f.member(cluster).client
 	capacity, allocatable, available, nodes := quantities{}, quantities{}, quantities{}, int64(0)
 	ctx, cancel := context.WithTimeout(ctx, 2*readTimeout)
@@ -42,21 +42,21 @@ func (f *Fleet) Properties(ctx context.Context, cluster string, withAvailable bo
 		nodes++
 		return err
 	})
-	usage := api.ResourceUsage{Capacity: capacity, Allocatable: allocatable}
-	if err == nil && withAvailable {
-		usage.Available = available
-		running := listOptions{fields: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
-		_, err = c.list(ctx, "/api/v1/pods", running, func(raw json.RawMessage) error {
-			var pod corev1.Pod
-			err := json.Unmarshal(raw, &pod)
-			for _, container := range pod.Spec.Containers {
-				available.add(container.Resources.Requests, -1)
-			}
-			return err
-		})
-	}
 	if err != nil {
 		return nil, err
+	}
+	usage := api.ResourceUsage{Capacity: capacity, Allocatable: allocatable}
+	running := listOptions{fields: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
+	_, err = c.list(ctx, "/api/v1/pods", running, func(raw json.RawMessage) error {
+		var pod corev1.Pod
+		err := json.Unmarshal(raw, &pod)
+		for _, container := range pod.Spec.Containers {
+			available.add(container.Resources.Requests, -1)
+		}
+		return err
+	})
+	if err == nil {
+		usage.Available = available
 	}
 	properties := usage.Properties()
 	properties[api.NodeCountProperty] = *apiresource.NewQuantity(nodes, apiresource.DecimalSI)

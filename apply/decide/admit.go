@@ -156,6 +156,7 @@ func (s *pass) admit(r request) {
 func (s *pass) addRun(run record.Run) *record.Run {
 	s.p.Status.Orders++
 	run.Order, run.Arrival, run.Status.Phase = s.p.Status.Orders, s.Fleet.Ledger.Source.Heads, record.Pending
+	run.ArrivedIn = s.Head.ID
 	s.p.Runs = append(s.p.Runs, &run)
 	return &run
 }

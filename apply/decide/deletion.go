@@ -37,15 +37,6 @@ func claimOf(p *record.Placement, cluster string) *render.Rendering {
 	return latest.For(cluster)
 }
 
-func (s *pass) claimedElsewhere(cluster string, key object.Key) bool {
-	for id, other := range s.Fleet.Placements {
-		if id != s.p.ID && claimOf(other, cluster).Find(key) != nil {
-			return true
-		}
-	}
-	return false
-}
-
 // destination returns the snapshot that a binding is heading for. It is nil for one that is leaving.
 func (s *pass) destination(b *record.Binding) *int {
 	if !b.Picked() {
@@ -91,7 +82,7 @@ func (s *pass) doomed() losses {
 				kept[pair] = l.compare(pair[0], wanted)
 			}
 			for _, key := range kept[pair] {
-				if (!l.objects[key] || !loses) && !s.claimedElsewhere(b.Cluster, key) {
+				if (!l.objects[key] || !loses) && !ClaimedByOther(s.Fleet, s.p.ID, b.Cluster, key) {
 					if loses = true; destination != nil || nowhere {
 						l.objects[key] = true
 					}
@@ -120,6 +111,17 @@ func exceeds(budget *intstr.IntOrString, lost, total int) bool {
 		(lost >= budgetFloor || budget != nil && (budget.Type == intstr.Int || budget.StrVal == "0%"))
 }
 
+// over words the ways in which the losses exceed a budget.
+func (l losses) over(budget api.DeletionBudget) (ways []string) {
+	if exceeds(budget.Objects, len(l.objects), len(l.held)) {
+		ways = append(ways, fmt.Sprintf("%d of %s", len(l.objects), text.Count(len(l.held), "object")))
+	}
+	if exceeds(budget.Clusters, len(l.clusters), l.placed) {
+		ways = append(ways, fmt.Sprintf("everything on %d of %s", len(l.clusters), text.Count(l.placed, "cluster")))
+	}
+	return ways
+}
+
 // judgeDeletions holds a mass deletion until its exact list is approved.
 func (s *pass) judgeDeletions() {
 	if s.frozen != "" {
@@ -127,13 +129,7 @@ func (s *pass) judgeDeletions() {
 	}
 	status, l, budget := &s.p.Status, s.doomed(), s.p.Rules().DeletionBudget
 	objects := slices.SortedFunc(maps.Keys(l.objects), object.Key.Compare)
-	var over []string
-	if exceeds(budget.Objects, len(objects), len(l.held)) {
-		over = append(over, fmt.Sprintf("%d of %s", len(objects), text.Count(len(l.held), "object")))
-	}
-	if exceeds(budget.Clusters, len(l.clusters), l.placed) {
-		over = append(over, fmt.Sprintf("everything on %d of %s", len(l.clusters), text.Count(l.placed, "cluster")))
-	}
+	over := l.over(budget)
 	switch old := status.Deletion; {
 	case old != nil && old.Approval.Given() && len(objects)+len(l.clusters) > 0 && within(objects, old.Objects) && within(l.clusters, old.Clusters):
 	case len(over) == 0:

@@ -49,17 +49,10 @@ func (s stageRun) supersedeAtGate(before bool) {
 		if older.Order >= s.run.Order || !older.Active() || older.Status.Wait.Reason != record.ForApproval {
 			continue
 		}
-		if at := currentStage(older); at != nil && at.Name == s.Name && (at.Phase == record.Pending) == before {
+		if at := older.CurrentStage(); at != nil && at.Name == s.Name && (at.Phase == record.Pending) == before {
 			s.supersede(older, s.run)
 		}
 	}
-}
-
-func currentStage(run *record.Run) *record.Stage {
-	if i := slices.IndexFunc(run.Status.Stages, func(st record.Stage) bool { return st.Phase != record.Succeeded }); i >= 0 {
-		return &run.Status.Stages[i]
-	}
-	return nil
 }
 
 // yieldToOlder keeps the run out of the stage while a healthy older run still
@@ -73,7 +66,7 @@ func (s stageRun) yieldToOlder() (wait record.Wait) {
 		if older.Order >= s.run.Order || !older.Active() {
 			continue
 		}
-		at, reason := currentStage(older), older.Status.Wait.Reason
+		at, reason := older.CurrentStage(), older.Status.Wait.Reason
 		here, later, inFlight := s.overlap(older, mine)
 		switch {
 		case s.ailing(older, mine):
@@ -94,7 +87,7 @@ func (s stageRun) yieldToOlder() (wait record.Wait) {
 
 // overlap tells whether an older run's current stage, or a later one, has any of the clusters.
 func (s stageRun) overlap(older *record.Run, clusters map[string]bool) (here, later, inFlight bool) {
-	at := currentStage(older)
+	at := older.CurrentStage()
 	for i := range older.Status.Stages {
 		stage := &older.Status.Stages[i]
 		for _, m := range stage.Clusters {

@@ -15,7 +15,7 @@ func (s *pass) hasRequest(name string) bool {
 // noteRequest puts a gate on record before anything is done for it, so that a restart finds what was done.
 func (s *pass) noteRequest(gate record.Gate) {
 	if !slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Gate == gate }) {
-		s.p.Status.Requests, s.Urgent = append(s.p.Status.Requests, record.Request{Gate: gate}), true
+		s.p.Status.Requests, s.Urgent = append(s.p.Status.Requests, record.Request{Gate: gate, Created: s.stamp}), true
 	}
 }
 
@@ -38,7 +38,7 @@ func (s *pass) listRequests() {
 		request := &s.p.Status.Requests[i]
 		if !open[request.Gate] && !request.Finished {
 			request.Finished, s.Urgent = true, true
-			if approval := s.approvalOf(request.Gate); approval != nil {
+			if approval := s.p.ApprovalOf(request.Gate); approval != nil {
 				request.File = approval.File
 			}
 		}
@@ -46,21 +46,6 @@ func (s *pass) listRequests() {
 			s.out.Busy = true
 		}
 	}
-}
-
-// approvalOf returns the place on record for a gate's approval, or nil.
-func (s *pass) approvalOf(gate record.Gate) *record.Approval {
-	if deletion := s.p.Status.Deletion; deletion != nil && s.deletionGate() == gate {
-		return &deletion.Approval
-	}
-	if run := s.p.Run(gate.Run); run != nil {
-		for stage, task := range run.Approvals {
-			if run.Gate(stage, task) == gate {
-				return &task.Approval
-			}
-		}
-	}
-	return nil
 }
 
 // hearAnswers records where each request stands, and who approved those that are over.
@@ -92,7 +77,7 @@ func (s *pass) hearAnswers() {
 }
 
 func (s *pass) credit(gate record.Gate, found record.Approval) {
-	approval := s.approvalOf(gate)
+	approval := s.p.ApprovalOf(gate)
 	if approval == nil || !approval.Given() {
 		return
 	}

@@ -157,6 +157,7 @@ func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wa
 	case s.out.Busy || s.anyUnseen():
 		return waiting(record.ForClusters, "updating %s", left)
 	case !settling.IsZero():
+		s.out.Busy = true
 		return until(waiting(record.ForTime, "%s follows once objects with unknown health have settled,", left), settling)
 	default:
 		return waiting(record.ForBudget, "%s cannot follow: too few clusters are ready for maxUnavailable and maxSurge", left)

@@ -53,12 +53,14 @@ func (s stageRun) halted() record.Wait {
 	return record.Wait{}
 }
 
-// retracing reports whether the run is a rollback to content that a stage was once cleared for.
-func (s stageRun) retracing(i int) bool {
-	stages := s.run.Status.Stages
-	return s.run.Trigger == record.ByRollback &&
-		slices.Contains(s.p.Snapshot(*s.run.Snapshot).ClearedStages, stages[min(i, len(stages)-1)].Name)
+// Retraces reports whether a run is a rollback to content that a stage was once
+// cleared for. The gates before that stage are then skipped.
+func Retraces(p *record.Placement, run *record.Run, stage int) bool {
+	stages := run.Status.Stages
+	return run.Trigger == record.ByRollback && slices.Contains(p.Snapshot(*run.Snapshot).ClearedStages, stages[min(stage, len(stages)-1)].Name)
 }
+
+func (s stageRun) retracing(stage int) bool { return Retraces(s.p, s.run, stage) }
 
 func (s stageRun) grant() record.Grant {
 	return record.Grant{Snapshot: s.run.Snapshot, Run: s.run.ID, Stage: s.Name, Order: s.run.Order}
@@ -187,7 +189,7 @@ func (s stageRun) update() record.Wait {
 
 func (s stageRun) inFlight(names []string) record.Wait {
 	wait := s.updating(names)
-	wait.Message = s.Name + ": " + wait.Message
+	wait.Message = "stage " + s.Name + ": " + wait.Message
 	return wait
 }
 
@@ -283,5 +285,5 @@ func (s *pass) setClearance(stage string, clearance *record.Clearance) (old *rec
 
 func (s stageRun) fail(format string, args ...any) {
 	s.Phase, s.EndTime = record.Aborted, s.stamp
-	s.failRun(s.run, s.Name+": "+fmt.Sprintf(format, args...))
+	s.failRun(s.run, "stage "+s.Name+": "+fmt.Sprintf(format, args...))
 }

@@ -94,7 +94,15 @@ type Approval struct {
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
+	// Alone is set if its file holds nothing else.
+	Alone bool `json:"-"`
 }
+
+// The folders under --path that Fleetwave writes manifests into. They are read even beside a kustomization.
+const (
+	ApprovalsDir = "approvals"
+	RollbacksDir = "rollbacks"
+)
 
 // Approved reports whether the file gives its approval.
 func (a *Approval) Approved() bool {

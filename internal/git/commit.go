@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -62,7 +63,7 @@ func (r *Remote) fetchBranch(ctx context.Context, branch string, depth int) (*Co
 	if err != nil || refs.Branch(branch) == "" {
 		return nil, err
 	}
-	store, name := memory.NewStorage(), plumbing.NewBranchReferenceName(branch)
+	store, name := memory.NewStorage(), plumbing.ReferenceName(refOf(branch))
 	if err := r.fetch(ctx, store, depth, name.String()); err != nil {
 		return nil, err
 	}
@@ -79,6 +80,31 @@ func (c *Commit) Previous() (*Commit, error) {
 		return nil, nil
 	}
 	return openCommit(c.store, c.Parent)
+}
+
+// Descendants lists the commits of this one's history that are, or come after, the one whose id starts with prefix.
+func (c *Commit) Descendants(prefix string) (map[string]bool, error) {
+	tip, err := object.GetCommit(c.store, plumbing.NewHash(c.ID))
+	if err != nil {
+		return nil, err
+	}
+	children, found := map[string][]string{}, map[string]bool{}
+	var todo []string
+	err = object.NewCommitPreorderIter(tip, nil, nil).ForEach(func(commit *object.Commit) error {
+		for _, parent := range commit.ParentHashes {
+			children[parent.String()] = append(children[parent.String()], commit.Hash.String())
+		}
+		if strings.HasPrefix(commit.Hash.String(), prefix) {
+			todo = append(todo, commit.Hash.String())
+		}
+		return nil
+	})
+	for ; len(todo) > 0; todo = todo[1:] {
+		if !found[todo[0]] {
+			found[todo[0]], todo = true, append(todo, children[todo[0]]...)
+		}
+	}
+	return found, err
 }
 
 // Damage returns the first failure to load an object. Whatever was read from a

@@ -38,6 +38,11 @@ func (m *Mirror) open() *filesystem.Storage {
 	return m.store
 }
 
+// OpenLocal reads a commit straight from a git directory, which it does not change.
+func OpenLocal(gitDir, id string) (*Commit, error) {
+	return openCommit((&Mirror{dir: gitDir}).open(), id)
+}
+
 // Discard empties the mirror. The next read fetches afresh.
 func (m *Mirror) Discard() error {
 	m.store = nil

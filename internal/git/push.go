@@ -55,6 +55,9 @@ func (c *Commit) node(name string) (*node, error) {
 	return n, err
 }
 
+// Author is the name on our commits.
+const Author = "Fleetwave"
+
 // Changes maps paths to new content. Nil removes a file or a whole folder.
 type Changes map[string][]byte
 
@@ -76,7 +79,7 @@ func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, er
 	if err != nil || root == b.root || root == nil {
 		return nil, err
 	}
-	author := object.Signature{Name: "Fleetwave", Email: "noreply@fleetwave.dev", When: when}
+	author := object.Signature{Name: Author, Email: "noreply@fleetwave.dev", When: when}
 	commit := object.Commit{Author: author, Committer: author, Message: message, TreeHash: root.hash}
 	if b.ID != "" {
 		commit.ParentHashes = []plumbing.Hash{plumbing.NewHash(b.ID)}

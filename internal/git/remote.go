@@ -58,9 +58,9 @@ func NewRemote(address string, credentials Credentials) (*Remote, error) {
 	case "http", "https":
 		if endpoint.User != "" {
 			credentials.Username = endpoint.User
-			credentials.Token = func(password string) func(context.Context) (string, error) {
-				return func(context.Context) (string, error) { return password, nil }
-			}(endpoint.Password)
+			if password := endpoint.Password; password != "" || credentials.Token == nil {
+				credentials.Token = func(context.Context) (string, error) { return password, nil }
+			}
 			endpoint.User, endpoint.Password = "", ""
 			address = endpoint.String()
 		}
@@ -78,6 +78,12 @@ func NewRemote(address string, credentials Credentials) (*Remote, error) {
 
 // String returns the address, without credentials.
 func (r *Remote) String() string { return r.url }
+
+// HasToken reports whether there is a password for HTTP, from the credentials or the address.
+func (r *Remote) HasToken() bool { return r.credentials.Token != nil }
+
+// Token returns that password. It needs HasToken.
+func (r *Remote) Token(ctx context.Context) (string, error) { return r.credentials.Token(ctx) }
 
 // Host returns the server's name, or "" for a local repository.
 func (r *Remote) Host() string { return r.endpoint.Host }
@@ -195,7 +201,15 @@ func call[T any](ctx context.Context, r *Remote, timeout time.Duration,
 type Refs map[string]string
 
 // Branch returns a branch's tip, or "".
-func (r Refs) Branch(name string) string { return r["refs/heads/"+name] }
+func (r Refs) Branch(name string) string { return r[refOf(name)] }
+
+// refOf takes a full ref, such as a clone's copy of a remote branch, as it is.
+func refOf(branch string) string {
+	if strings.HasPrefix(branch, "refs/") {
+		return branch
+	}
+	return "refs/heads/" + branch
+}
 
 // Tags maps each tag to its commit.
 func (r Refs) Tags() map[string]string {
@@ -249,4 +263,6 @@ func (r *Remote) fetch(ctx context.Context, store storage.Storer, depth int, ref
 }
 
 // ValidBranch reports whether git accepts a branch name.
-func ValidBranch(name string) bool { return plumbing.NewBranchReferenceName(name).Validate() == nil }
+func ValidBranch(name string) bool {
+	return !strings.HasPrefix(name, "refs/") && plumbing.NewBranchReferenceName(name).Validate() == nil
+}

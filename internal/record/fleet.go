@@ -52,10 +52,17 @@ type Ledger struct {
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`
 }
 
+// Location is where the manifests are, for links and for commands that write beside them.
+type Location struct {
+	// WebURL is the repository's page on its forge.
+	WebURL string `json:"webURL,omitempty"`
+	Branch string `json:"branch"`
+	Path   string `json:"path"`
+}
+
 // Source is what is known of the source branch.
 type Source struct {
-	// WebURL is the repository's page on its forge, for links.
-	WebURL   string `json:"webURL,omitempty"`
+	Location `json:",inline"`
 	Revision string `json:"revision,omitempty"`
 	// Heads counts the heads seen.
 	Heads    int           `json:"heads"`

@@ -214,7 +214,8 @@ type Gate struct {
 
 // Request is an approval branch, with its pull request, that may exist.
 type Request struct {
-	Gate `json:",inline"`
+	Gate    `json:",inline"`
+	Created time.Time `json:"createdTime"`
 	// Finished requests are closed and their branches deleted; then they leave the record.
 	Finished bool   `json:"finished,omitempty"`
 	Branch   string `json:"branch,omitempty"`
@@ -270,6 +271,21 @@ func (p *Placement) Binding(cluster string) *Binding {
 func (p *Placement) Run(id string) *Run {
 	if i := slices.IndexFunc(p.Runs, func(r *Run) bool { return r.ID == id }); i >= 0 {
 		return p.Runs[i]
+	}
+	return nil
+}
+
+// ApprovalOf returns the place on record for a gate's approval, or nil.
+func (p *Placement) ApprovalOf(gate Gate) *Approval {
+	if deletion := p.Status.Deletion; deletion != nil && deletion.Gate(p.ID) == gate {
+		return &deletion.Approval
+	}
+	if run := p.Run(gate.Run); run != nil {
+		for stage, task := range run.Approvals {
+			if run.Gate(stage, task) == gate {
+				return &task.Approval
+			}
+		}
 	}
 	return nil
 }

@@ -55,10 +55,11 @@ type Run struct {
 	Reason   string   `json:"reason,omitempty"`
 
 	Order int `json:"order"`
-	// Arrival is the head at which the run was first seen.
-	Arrival  int    `json:"arrival"`
-	Snapshot *int   `json:"snapshotIndex,omitempty"`
-	Digest   string `json:"digest,omitempty"`
+	// Arrival counts the head at which the run was first seen, and ArrivedIn names it.
+	ArrivedIn string `json:"arrivedIn"`
+	Arrival   int    `json:"arrival"`
+	Snapshot  *int   `json:"snapshotIndex,omitempty"`
+	Digest    string `json:"digest,omitempty"`
 	// Settled runs have ended, and never change again but for who approved them.
 	Settled bool      `json:"settled,omitempty"`
 	Status  RunStatus `json:"status"`
@@ -152,6 +153,14 @@ func (r *Run) Started() bool { return !r.Status.StartTime.IsZero() }
 // Failed reports whether the run went wrong.
 func (r *Run) Failed() bool {
 	return slices.Contains([]Step{Unplanned, Aborted, RollingBack, RolledBack}, r.Status.Phase)
+}
+
+// CurrentStage returns the first stage that has not passed, or nil.
+func (r *Run) CurrentStage() *Stage {
+	if i := slices.IndexFunc(r.Status.Stages, func(s Stage) bool { return s.Phase != Succeeded }); i >= 0 {
+		return &r.Status.Stages[i]
+	}
+	return nil
 }
 
 // Gate returns the gate of an approval task.

@@ -5,6 +5,7 @@ package text
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -88,3 +89,14 @@ func List(names []string, most int) string {
 
 // ShortCommit abbreviates a commit id.
 func ShortCommit(id string) string { return id[:min(len(id), 7)] }
+
+// Duration words a duration without its zero parts: 1h, not 1h0m0s.
+func Duration(d time.Duration) string {
+	words := d.String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(words, zero) {
+			words = words[:len(words)-2]
+		}
+	}
+	return words
+}

@@ -1,0 +1,56 @@
+# Programs come from PATH, or are installed from conda-forge into TOOLS.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fleetwave/tools
+export FLEETWAVE_TOOLS := $(TOOLS)
+export PATH := $(PATH):$(TOOLS)/bin
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+
+package.etcd                    := etcd=3.4.16
+package.kube-apiserver          := kubernetes-server=1.34.3
+package.kube-controller-manager := kubernetes-server=1.34.3
+package.kubectl                 := kubernetes-client=1.34.3
+package.kustomize               := kustomize=5.8.1
+package.helm                    := kubernetes-helm=4.2.0
+package.gitea                   := gitea=1.25.5
+package.prometheus              := prometheus=2.34.0
+package.golangci-lint           := golangci-lint=2.12.2
+
+CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
+
+.PHONY: build demo sandbox test lint clean
+.NOTPARALLEL:
+
+## build: bin/fleetwave and bin/fleetwave-sandbox
+build:
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+## demo: a release, a bad release and its rollback, on three real API servers
+demo: build $(CONTROL_PLANE)
+	@bin/fleetwave-sandbox demo
+
+## sandbox: the same fleet, kept running for you to push to
+sandbox: build $(CONTROL_PLANE) tool-kubectl
+	@bin/fleetwave-sandbox up --example examples/shop
+
+## test: every test, with the race detector
+test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus
+	go test -race -count=1 -p 1 -timeout 30m ./...
+
+## lint: golangci-lint and go vet
+lint: tool-golangci-lint
+	golangci-lint run ./...
+	go vet ./...
+
+clean:
+	rm -rf bin
+
+tool-%:
+	@command -v $* >/dev/null || { \
+	  conda=$$(command -v micromamba || command -v mamba || command -v conda) || { \
+	    echo "$* is not on PATH. Install it, or install micromamba, mamba or conda and run make again." >&2; exit 1; }; \
+	  prefix='$(TOOLS)/$(subst =,-,$(package.$*))'; \
+	  if [ ! -x "$$prefix/bin/$*" ]; then \
+	    echo "Installing $(package.$*) into $$prefix"; rm -rf "$$prefix"; \
+	    "$$conda" create --yes --quiet --prefix "$$prefix" --override-channels --channel conda-forge $(package.$*) >/dev/null || exit 1; \
+	  fi; \
+	  mkdir -p '$(TOOLS)/bin' && ln -sf "$$prefix/bin/$*" '$(TOOLS)/bin/$*'; }

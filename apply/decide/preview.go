@@ -1,0 +1,65 @@
+package decide
+
+import (
+	"strings"
+
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// Preview is where a placement will be once all its gates have passed.
+type Preview struct {
+	// Moves has an entry for each cluster that holds the placement or is picked for it.
+	Moves []Move
+	// Obstacles says, by cluster, what keeps an update from starting there now.
+	Obstacles map[string]record.Wait
+	// OverBudget words the deletion that will need an approval, or is "".
+	OverBudget string
+}
+
+// Move is a cluster's content now and afterwards. Either is nil if there is none.
+type Move struct {
+	Cluster  string
+	From, To *render.Rendering
+}
+
+// Foresee looks past the gates, to a snapshot being on every picked cluster. For
+// a placement that is being removed the snapshot is nil. It changes nothing.
+func Foresee(fleet *record.Fleet, world *World, id string, snapshot *record.Snapshot) Preview {
+	copied := *fleet
+	d := &decision{Decision: Decision{Fleet: &copied}, World: world}
+	d.readHead(false)
+	s := &pass{decision: d, p: fleet.Placements[id].Clone()}
+	preview := Preview{Obstacles: map[string]record.Wait{}}
+	for _, b := range s.p.Status.Bindings {
+		move := Move{Cluster: b.Cluster}
+		if b.Current.Snapshot != nil {
+			move.From = s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster)
+		}
+		if obstacle := s.obstacle(b, false); obstacle.Reason == record.ForWindow || obstacle.Reason == record.ForHold {
+			preview.Obstacles[b.Cluster] = obstacle
+		}
+		if b.Picked() && snapshot != nil {
+			move.To, b.Grants = snapshot.For(b.Cluster), nil
+			if move.To.Failure == nil {
+				b.Current.Snapshot = &snapshot.Index
+			}
+		} else if s.abandoning() {
+			move.To = move.From
+		}
+		preview.Moves = append(preview.Moves, move)
+	}
+	preview.OverBudget = strings.Join(s.doomed().over(s.p.Rules().DeletionBudget), " and ")
+	return preview
+}
+
+// ClaimedByOther reports whether another placement's newest content has an object, so that it is not deleted.
+func ClaimedByOther(fleet *record.Fleet, placement, cluster string, key object.Key) bool {
+	for id, other := range fleet.Placements {
+		if id != placement && claimOf(other, cluster).Find(key) != nil {
+			return true
+		}
+	}
+	return false
+}

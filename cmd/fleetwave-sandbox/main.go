@@ -1,0 +1,171 @@
+// Command fleetwave-sandbox runs a fleet of real control planes on this machine, to try Fleetwave on.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+
+	"github.com/fleetwave/fleetwave/internal/sandbox"
+)
+
+func main() { os.Exit(execute()) }
+
+func execute() int {
+	klog.SetLogger(logr.Discard())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	root := &cobra.Command{
+		Use:   "fleetwave-sandbox",
+		Short: "Run real Kubernetes control planes on loopback, to try Fleetwave on",
+		Long: `Each cluster is a kube-apiserver and a kube-controller-manager, on one shared etcd.
+A stand-in for the kubelet runs nothing and marks pods ready, unless their image holds
+the word "broken" (it cannot be pulled), "crashing" or "slow" (never ready).`,
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(newUpCommand(), newDemoCommand())
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "fleetwave-sandbox:", err)
+		return 1
+	}
+	return 0
+}
+
+var defaultClusters = []string{"staging", "canary", "production"}
+
+func newUpCommand() *cobra.Command {
+	var dir, example string
+	var count int
+	var names []string
+	cmd := &cobra.Command{
+		Use:     "up",
+		Short:   "Run clusters until interrupted",
+		Example: "  fleetwave-sandbox up --clusters 5\n  fleetwave-sandbox up --example examples/shop",
+		Args:    cobra.NoArgs,
+	}
+	cmd.Flags().IntVar(&count, "clusters", 0, "run this many, named cluster-1 and so on")
+	cmd.Flags().StringSliceVar(&names, "names", defaultClusters, "run clusters of these names")
+	cmd.Flags().StringVar(&dir, "dir", "", "keep the kubeconfig and the repository in this `folder` (default: a temporary one)")
+	cmd.Flags().StringVar(&example, "example", "", "also put this `folder` into a new repository, and run Fleetwave on it")
+	cmd.MarkFlagsMutuallyExclusive("clusters", "names")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("clusters") {
+			names = nil
+			for i := range count {
+				names = append(names, fmt.Sprint("cluster-", i+1))
+			}
+		}
+		s, err := open(cmd.Context(), cmd.OutOrStdout(), dir, names)
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		fmt.Fprintf(s.out, "Ready. Ctrl-C ends everything. In another terminal:\n\n  export KUBECONFIG=%s\n", s.fleet.Kubeconfig)
+		if example != "" {
+			if err := s.load(example); err != nil {
+				return err
+			}
+			fmt.Fprintf(s.out, "  export PATH=%s:$PATH\n  cd %s\n  # edit, then:\n  git commit -am 'Try something' && git push\n  fleetwave status --watch\n\n",
+				filepath.Dir(s.program), s.repository.Dir)
+			if err := s.reconcile(); err != nil {
+				return err
+			}
+		}
+		<-cmd.Context().Done()
+		return nil
+	}
+	return cmd
+}
+
+// scene is a running sandbox, with a repository and a reconciler once they are asked for.
+type scene struct {
+	out        io.Writer
+	dir        string
+	temporary  bool
+	fleet      *sandbox.Fleet
+	repository *sandbox.Repository
+	program    string
+	reconciler *sandbox.Process
+}
+
+func open(ctx context.Context, out io.Writer, dir string, names []string) (_ *scene, err error) {
+	if len(names) == 0 {
+		return nil, errors.New("there must be at least one cluster")
+	}
+	for i, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 || slices.Index(names, name) != i {
+			return nil, fmt.Errorf("%q cannot name a cluster; use distinct names of lower-case letters, digits and '-'", name)
+		}
+	}
+	s := &scene{out: out, temporary: dir == ""}
+	if s.temporary {
+		s.dir, err = os.MkdirTemp("", "fleetwave-sandbox-")
+	} else if s.dir, err = filepath.Abs(dir); err == nil {
+		if _, exists := os.Stat(filepath.Join(s.dir, "kubeconfig")); exists == nil {
+			err = fmt.Errorf("%s holds a kubeconfig already; name another folder", dir)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(out, "Starting control planes on loopback: %s.\n", strings.Join(names, ", "))
+	if s.fleet, err = sandbox.Start(ctx, s.dir, names...); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *scene) close() {
+	if s.reconciler != nil {
+		s.reconciler.Stop(syscall.SIGTERM)
+	}
+	if s.fleet != nil {
+		s.fleet.Close()
+	}
+	if s.temporary {
+		_ = os.RemoveAll(s.dir)
+	}
+}
+
+// load pushes an example as v1.0.0, and finds the fleetwave program: beside this one, or on PATH.
+func (s *scene) load(example string) (err error) {
+	self, _ := os.Executable()
+	if s.program, err = exec.LookPath(filepath.Join(filepath.Dir(self), "fleetwave")); err != nil {
+		if s.program, err = exec.LookPath("fleetwave"); err != nil {
+			return errors.New("the fleetwave program was not found; `make build` builds it")
+		}
+	}
+	if s.repository, err = sandbox.NewRepository(s.dir, ""); err != nil {
+		return err
+	}
+	if err := os.CopyFS(s.repository.Dir, os.DirFS(example)); err != nil {
+		return fmt.Errorf("copying %s: %w", example, err)
+	}
+	_, err = s.repository.Push("Start the fleet", "v1.0.0")
+	return err
+}
+
+func (s *scene) reconcile() error {
+	command := exec.Command(s.program, "run", "--repo", s.repository.URL, "--kubeconfig", s.fleet.Kubeconfig,
+		"--cache-dir", filepath.Join(s.dir, "cache"), "--status-interval", "1s")
+	command.Stdout, command.Stderr = s.out, s.out
+	process, err := sandbox.Launch(command, "")
+	if err == nil {
+		s.reconciler = process
+	}
+	return err
+}

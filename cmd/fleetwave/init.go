@@ -1,0 +1,139 @@
+package main
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fleetwave/fleetwave/apply/cluster"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+//go:embed init.txtar
+var starterFiles string
+
+// starter is what the starter files are filled in from.
+type starter struct {
+	Clusters []starterCluster
+	// Stages are those that have a cluster, in order.
+	Stages []string
+}
+
+type starterCluster struct{ Name, Stage string }
+
+var (
+	stagingName = regexp.MustCompile(`(^|[.-])(dev|development|test|testing|qa|stage|staging|stg|preprod|sandbox)\d*([.-]|$)`)
+	canaryName  = regexp.MustCompile(`(^|[.-])canary\d*([.-]|$)`)
+)
+
+// stageByName guesses. In doubt a cluster is production, which is behind every gate.
+func stageByName(name string) string {
+	switch {
+	case stagingName.MatchString(name):
+		return "staging"
+	case canaryName.MatchString(name):
+		return "canary"
+	}
+	return "production"
+}
+
+func newInitCommand() *cobra.Command {
+	var kubeconfig cluster.Kubeconfig
+	cmd := &cobra.Command{
+		Use:   "init [DIR]",
+		Short: "Start a repository from the contexts of a kubeconfig",
+		Long: `Write a working repository: a MemberCluster for each context, a strategy, and a small
+placement to try. Stages are guessed from the contexts' names. No cluster is contacted,
+and no file is overwritten.`,
+		Example: "  fleetwave init fleet --kubeconfig ~/.kube/config",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVar(&kubeconfig.Path, "kubeconfig", "", "the kubeconfig `file` (default: $KUBECONFIG, or ~/.kube/config)")
+	allowEnvironment(cmd.Flags())
+	output := outputFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir := append(args, ".")[0]
+		s, err := starterFor(cmd, &kubeconfig)
+		if err != nil {
+			return err
+		}
+		written, err := s.write(dir)
+		if err != nil {
+			return err
+		}
+		if output.json() {
+			return printJSON(cmd.OutOrStdout(), map[string][]string{"files": written})
+		}
+		return s.explain(newScreen(cmd), dir, kubeconfig.Path, written)
+	}
+	return cmd
+}
+
+func starterFor(cmd *cobra.Command, kubeconfig *cluster.Kubeconfig) (s starter, err error) {
+	config, err := kubeconfig.Load()
+	if err != nil {
+		return s, err
+	}
+	for _, name := range sortedKeys(config.Contexts) {
+		if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "fleetwave: warning: context %q cannot name a cluster; rename it with `kubectl config rename-context`\n", name)
+			continue
+		}
+		s.Clusters = append(s.Clusters, starterCluster{name, stageByName(name)})
+	}
+	if len(s.Clusters) == 0 {
+		return s, errors.New("the kubeconfig has no context whose name is lower-case letters, digits, '-' and '.'")
+	}
+	s.Stages = slices.DeleteFunc([]string{"staging", "canary", "production"}, func(stage string) bool {
+		return !slices.ContainsFunc(s.Clusters, func(c starterCluster) bool { return c.Stage == stage })
+	})
+	return s, nil
+}
+
+func (s starter) write(dir string) (written []string, err error) {
+	var filled strings.Builder
+	if err := template.Must(template.New("").Parse(starterFiles)).Execute(&filled, s); err != nil {
+		return nil, err
+	}
+	archive := txtar.Parse([]byte(filled.String()))
+	for _, file := range archive.Files {
+		written = append(written, filepath.Join(dir, file.Name))
+		if _, err := os.Lstat(filepath.Join(dir, file.Name)); err == nil {
+			return nil, fmt.Errorf("%s exists already; name an empty folder", filepath.Join(dir, file.Name))
+		}
+	}
+	for i, name := range written {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, archive.Files[i].Data, 0o644)); err != nil {
+			return nil, err
+		}
+	}
+	return written, nil
+}
+
+func (s starter) explain(out *screen, dir, kubeconfig string, written []string) error {
+	out.line(plain, "Wrote %s.", text.List(written, len(written)))
+	var rows [][]string
+	for _, c := range s.Clusters {
+		rows = append(rows, []string{c.Name, c.Stage})
+	}
+	out.gap()
+	out.table("", []string{"CLUSTER", "STAGE"}, rows)
+	out.gap()
+	if kubeconfig != "" {
+		kubeconfig = " --kubeconfig " + kubeconfig
+	}
+	out.line(plain, "Check the stages in clusters.yaml, and remove any cluster that should stay out. Then:")
+	out.line(plain, "  git -C %[1]s init -b main && git -C %[1]s add . && git -C %[1]s commit -m 'Start the fleet'", dir)
+	out.line(plain, "  fleetwave run --repo %s%s", dir, kubeconfig)
+	return out.flush()
+}

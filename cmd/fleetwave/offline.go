@@ -1,0 +1,235 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/files"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/plan"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/source"
+)
+
+// folder is a working tree, read as the reconciler would read its commit.
+type folder struct {
+	*render.Resolved
+	// given is the folder as the user named it, and within its path in the checkout.
+	given, within string
+}
+
+func readFolder(dir string) (folder, error) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	top, within, err := files.Checkout(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return folder{}, fmt.Errorf("there is no folder %s", dir)
+	} else if err != nil {
+		return folder{}, err
+	}
+	return folder{render.Resolve(source.Read(files.New(top), within, nil)), dir, within}, nil
+}
+
+// local renames the problems' files so that they open from where the user is.
+func (f folder) local(problems []api.Problem) []api.Problem {
+	problems = append([]api.Problem{}, problems...)
+	for i, p := range problems {
+		if relative, err := filepath.Rel(f.within, p.File); err == nil && p.File != "" {
+			problems[i].File = filepath.Join(f.given, relative)
+		}
+	}
+	return problems
+}
+
+func countErrors(problems []api.Problem) (n int) {
+	for _, p := range problems {
+		if !p.Warning {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *screen) problems(problems []api.Problem) {
+	for _, p := range problems {
+		if p.Warning {
+			s.line(yellow, "%s", p)
+		} else {
+			s.line(red, "%s", p)
+		}
+	}
+}
+
+func newValidateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate DIR | FILE...",
+		Short: "Check manifests, offline",
+		Long: `Check manifests without a cluster or a network. A folder is checked as a whole, with
+warnings of likely mistakes. Files are checked document by document, without cross-references.`,
+		Example: "  fleetwave validate .\n  fleetwave validate placements/*.yaml",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	output := outputFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		problems, summary, err := validate(args)
+		if err != nil {
+			return err
+		}
+		errs := countErrors(problems)
+		if output.json() {
+			err = printJSON(cmd.OutOrStdout(), struct {
+				Valid    bool          `json:"valid"`
+				Problems []api.Problem `json:"problems"`
+			}{errs == 0, append([]api.Problem{}, problems...)})
+		} else {
+			s := newScreen(cmd)
+			if s.problems(problems); errs > 0 {
+				summary = "invalid: " + text.Count(errs, "error")
+			}
+			if warnings := len(problems) - errs; warnings > 0 {
+				summary += ", " + text.Count(warnings, "warning")
+			}
+			s.line(plain, "%s", summary)
+			err = s.flush()
+		}
+		if err == nil && errs > 0 {
+			return &exitError{status: exitFailed}
+		}
+		return err
+	}
+	return cmd
+}
+
+func validate(args []string) (problems []api.Problem, summary string, err error) {
+	for _, name := range args {
+		info, err := os.Stat(name)
+		switch {
+		case err != nil:
+			return nil, "", err
+		case info.IsDir() && len(args) > 1:
+			return nil, "", usage("%s is a folder; give one folder, or only files", name)
+		case info.IsDir():
+			f, err := readFolder(name)
+			if err != nil {
+				return nil, "", err
+			}
+			return f.local(plan.Lint(f.Resolved)), fmt.Sprintf("valid: %s, %s, %s", text.Count(len(f.Set.Clusters), "cluster"),
+				text.Count(len(f.Set.Placements), "placement"), text.Count(len(f.Set.Pool), "object")), nil
+		case info.Size() > files.MaxSize:
+			return nil, "", fmt.Errorf("%s: %w", name, files.ErrTooLarge)
+		}
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return nil, "", err
+		}
+		problems = append(problems, render.SortProblems(source.CheckFile(name, data))...)
+	}
+	return problems, "valid: " + text.Count(len(args), "file"), nil
+}
+
+func newRenderCommand() *cobra.Command {
+	var name string
+	var showSecrets bool
+	cmd := &cobra.Command{
+		Use:   "render DIR --cluster NAME",
+		Short: "Print what one cluster would get, offline",
+		Long: `Print the objects that one cluster would get from every placement that picks it, with
+overrides applied. Clusters are picked afresh, from the folder alone. Secret values are masked.`,
+		Example: "  fleetwave render . --cluster prod-eu",
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.Flags().StringVar(&name, "cluster", "", "the MemberCluster's `name`")
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print secret values too")
+	_ = cmd.MarkFlagRequired("cluster")
+	output := outputFlag(cmd, "yaml", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		f, err := readFolder(args[0])
+		if err != nil {
+			return err
+		}
+		objects, err := f.objectsFor(name)
+		if err != nil {
+			return err
+		}
+		items := []map[string]any{}
+		for _, o := range objects {
+			if items = append(items, object.Decode(o.Public)); showSecrets {
+				items[len(items)-1] = o.Reveal()
+			}
+		}
+		if output.json() {
+			return printJSON(cmd.OutOrStdout(), map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
+		}
+		s := newScreen(cmd)
+		for _, item := range items {
+			s.WriteString("---\n" + string(yamldoc.FromJSON(object.Encode(item))))
+		}
+		return s.flush()
+	}
+	return cmd
+}
+
+func (f folder) objectsFor(cluster string) (objects []*object.Object, err error) {
+	invalid := func(problems ...api.Problem) error {
+		var all []error
+		for _, p := range f.local(problems) {
+			if !p.Warning {
+				all = append(all, errors.New(text.Line(p.String())))
+			}
+		}
+		return errors.Join(all...)
+	}
+	if err := invalid(f.Problems...); err != nil {
+		return nil, err
+	}
+	member := f.Set.Clusters[cluster]
+	if member == nil {
+		return nil, fmt.Errorf("there is no MemberCluster %q; %s", cluster, text.Suggest(cluster, sortedKeys(f.Set.Clusters)))
+	}
+	for _, id := range sortedKeys(f.Contents) {
+		if !slices.Contains(plan.Picks(f.Set, id), cluster) {
+			continue
+		}
+		rendering := f.Contents[id].For(cluster, member.Labels)
+		if rendering.Failure != nil {
+			return nil, invalid(*rendering.Failure)
+		}
+		objects = append(objects, rendering.Objects...)
+	}
+	object.Sort(objects)
+	// Two placements may share a Namespace.
+	return slices.CompactFunc(objects, func(a, b *object.Object) bool { return a.Hash == b.Hash }), nil
+}
+
+func newSchemaCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "schema",
+		Short: "Print a JSON Schema of the fleet kinds, for editors",
+		Example: `  fleetwave schema > .fleetwave/schema.json
+  # then, at the top of a manifest:
+  # yaml-language-server: $schema=.fleetwave/schema.json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			schema, err := source.Schema()
+			if err != nil {
+				return err
+			}
+			return printJSON(cmd.OutOrStdout(), json.RawMessage(schema))
+		},
+	}
+	outputFlag(cmd, "json")
+	return cmd
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

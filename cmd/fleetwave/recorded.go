@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fleetwave/fleetwave/internal/files"
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/status"
+)
+
+// recorded reads the status branch for a person: from --repo, or else through
+// the checkout that they are in, whose own git has their credentials.
+type recorded struct {
+	access
+	cmd *cobra.Command
+	// dir is where to look for a checkout.
+	dir    string
+	branch *status.Branch
+	warned bool
+}
+
+func newRecorded(cmd *cobra.Command) *recorded {
+	r := &recorded{cmd: cmd, dir: "."}
+	r.addFlags(cmd.Flags())
+	cmd.Flags().Lookup("repo").Usage += " (default: that of the checkout)"
+	allowEnvironment(cmd.Flags())
+	return r
+}
+
+func (r *recorded) completePlacements(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	r.warned = true
+	if fleet, err := r.load(cmd.Context()); err == nil && len(args) == 0 {
+		return sortedKeys(fleet.Placements), cobra.ShellCompDirectiveNoFileComp
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+var errNoCheckout = errors.New("this is not a git checkout")
+
+// checkout returns the top of the checkout.
+func (r *recorded) checkout() (string, error) {
+	top, _, err := files.Checkout(r.dir)
+	if _, missing := os.Stat(filepath.Join(string(top), ".git")); err != nil || missing != nil {
+		return "", errNoCheckout
+	}
+	return string(top), nil
+}
+
+func (r *recorded) git(ctx context.Context, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	command := exec.CommandContext(ctx, "git", append([]string{"-C", r.dir}, args...)...)
+	command.Env = append(os.Environ(), "LC_ALL=C")
+	out, err := command.Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		first, _, _ := strings.Cut(strings.TrimSpace(string(failed.Stderr)), "\n")
+		err = fmt.Errorf("git %s: %s", args[0], first)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+// locate returns the repository and the name under which a branch can be read now.
+func (r *recorded) locate(ctx context.Context, branch string, isStatus bool) (*git.Remote, string, error) {
+	if err := r.check(); err != nil {
+		return nil, "", err
+	}
+	if r.repo != "" || isStatus && r.statusRepo != "" {
+		source, status, err := r.remotes()
+		if isStatus {
+			return status, branch, err
+		}
+		return source, branch, err
+	}
+	top, err := r.checkout()
+	if err != nil {
+		return nil, "", usage("%v; run this in one, or give --repo", err)
+	}
+	remote, err := git.NewRemote(top, git.Credentials{})
+	if _, noOrigin := r.git(ctx, "remote", "get-url", "origin"); noOrigin != nil {
+		return remote, branch, err
+	}
+	tracking := "refs/remotes/origin/" + branch
+	_, fetchErr := r.git(ctx, "fetch", "--quiet", "--no-tags", "origin", "+refs/heads/"+branch+":"+tracking)
+	if _, absent := r.git(ctx, "rev-parse", "--verify", "--quiet", tracking); absent != nil {
+		if fetchErr != nil && !strings.Contains(fetchErr.Error(), "couldn't find remote ref") {
+			return nil, "", fetchErr
+		}
+		return remote, branch, err
+	}
+	if fetchErr != nil && !r.warned && ctx.Err() == nil {
+		r.warned = true
+		fmt.Fprintf(r.cmd.ErrOrStderr(), "fleetwave: warning: using what was last fetched: %s\n", text.Line(fetchErr.Error()))
+	}
+	return remote, tracking, err
+}
+
+var errNoRecord = errors.New("there is no status branch yet; start `fleetwave run`, or check --status-repo and --status-branch")
+
+func (r *recorded) load(ctx context.Context) (*record.Fleet, error) {
+	remote, name, err := r.locate(ctx, r.statusBranch, true)
+	if err != nil {
+		return nil, err
+	}
+	r.branch = status.Open(remote, name)
+	fleet, err := r.branch.Load(ctx)
+	if err == nil && fleet == nil {
+		return nil, errNoRecord
+	}
+	return fleet, err
+}
+
+func placementNamed(fleet *record.Fleet, id string) (*record.Placement, error) {
+	if p := fleet.Placements[id]; p != nil {
+		return p, nil
+	}
+	return nil, fmt.Errorf("there is no placement %q; %s", id, text.Suggest(id, sortedKeys(fleet.Placements)))
+}
+
+// writeManifest puts a file for the user to commit under the recorded --path of their checkout.
+func (r *recorded) writeManifest(fleet *record.Fleet, output *format, name string, content []byte, effect string) error {
+	top, err := r.checkout()
+	if err != nil {
+		return usage("%v; run this in a checkout of the source branch", err)
+	}
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	name = filepath.Join(fleet.Ledger.Source.Path, name)
+	if err := errors.Join(root.MkdirAll(filepath.Dir(name), 0o755), root.WriteFile(name, content, 0o644)); err != nil {
+		return err
+	}
+	shown := filepath.Join(top, name)
+	if here, err := os.Getwd(); err == nil {
+		if relative, err := filepath.Rel(here, shown); err == nil {
+			shown = relative
+		}
+	}
+	if output.json() {
+		return printJSON(r.cmd.OutOrStdout(), map[string]string{"file": shown})
+	}
+	s := newScreen(r.cmd)
+	s.line(plain, "Wrote %s. Commit it to %s %s.", shown, fleet.Ledger.Source.Branch, effect)
+	return s.flush()
+}

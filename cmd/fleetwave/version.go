@@ -1,0 +1,37 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// version is set by the Makefile. Without it, the module's version is used.
+var version string
+
+func newVersionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print the version", Example: "  fleetwave version -o json", Args: cobra.NoArgs}
+	output := outputFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		info := struct {
+			Version      string `json:"version"`
+			StatusFormat int    `json:"statusFormat"`
+			Go           string `json:"go"`
+			Platform     string `json:"platform"`
+		}{version, record.FormatVersion, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		if build, ok := debug.ReadBuildInfo(); ok {
+			info.Version = cmp.Or(info.Version, build.Main.Version)
+		}
+		if output.json() {
+			return printJSON(cmd.OutOrStdout(), info)
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "fleetwave %s (status format %d, %s, %s)\n", info.Version, info.StatusFormat, info.Go, info.Platform)
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,173 @@
+package loop
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/apply/cluster"
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/source"
+	"github.com/fleetwave/fleetwave/status"
+)
+
+// errStopped means that the context ended before there was anything to store.
+var errStopped = errors.New("stopped")
+
+// start reads the record and the source. With a record, it goes on even if the source is down.
+func (l *loop) start() error {
+	var recorded *record.Fleet
+	err := l.insist("the status branch cannot be read", func() (err error) {
+		recorded, err = l.Status.Load(l.ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	poll := func() error { return l.Source.Poll(l.ctx, l.takePoll) }
+	if recorded == nil || l.Once {
+		err = l.insist("the source cannot be read", poll)
+	} else if poll() != nil && l.ctx.Err() != nil {
+		err = errStopped
+	}
+	if err != nil {
+		return err
+	}
+	first := recorded == nil
+	if first {
+		recorded = record.New(l.Installation, strings.ToLower(rand.Text()[:8]))
+	}
+	l.clusters = cluster.NewFleet(cluster.Options{
+		Installation: recorded.Format.Installation, Epoch: recorded.Format.Epoch, Connect: l.Connect, Log: l.Log,
+		Report: func(placement, name string, report work.Report) {
+			l.post(func() { l.takeReport(placement, name, report) })
+		},
+	})
+	if first {
+		if err := l.checkFirstRun(); err != nil {
+			return err
+		}
+	}
+	l.adopt(recorded)
+	l.Log.Info("started", "status", l.Status.String(), "installation", recorded.Format.Installation, "placements", len(recorded.Placements))
+	if !l.Once {
+		l.tasks.Go(func() { l.Source.Watch(l.ctx, l.Interval, l.postPoll) })
+	}
+	if l.Ready != nil {
+		l.Ready()
+	}
+	return nil
+}
+
+// adopt makes a record that was read from the branch the working one.
+func (l *loop) adopt(recorded *record.Fleet) {
+	working := *recorded
+	working.Ledger.Source.Location = l.Location
+	l.fleet, l.world.Durable, l.allDirty = &working, recorded, true
+	l.store.events, l.store.urgent = nil, false
+}
+
+// insist repeats something that there is no going on without.
+func (l *loop) insist(complaint string, try func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := try()
+		switch {
+		case l.ctx.Err() != nil:
+			return errStopped
+		case err == nil || l.Once || errors.Is(err, status.ErrUnusable):
+			return err
+		}
+		l.Log.Warn(complaint, "error", err)
+		select {
+		case <-l.ctx.Done():
+		case <-time.After(backoff(attempt)):
+		}
+	}
+}
+
+func backoff(attempt int) time.Duration {
+	return min(500*time.Millisecond<<min(attempt, 8), time.Minute)
+}
+
+func (l *loop) postPoll(poll source.Poll) { l.post(func() { l.takePoll(poll) }) }
+
+func resolve(commit *source.Commit) *decide.Commit {
+	return &decide.Commit{ID: commit.ID, Resolved: render.Resolve(commit.Set)}
+}
+
+func (l *loop) takePoll(poll source.Poll) {
+	if poll.Err != nil {
+		l.allDirty = l.allDirty || l.world.FetchError == ""
+		l.world.FetchError = poll.Err.Error()
+		return
+	}
+	tags := map[string]string{}
+	for tag, commit := range poll.Refs.Tags() {
+		tags[commit] = max(tags[commit], tag)
+	}
+	if poll.Head != l.head || l.world.FetchError != "" || !maps.Equal(tags, l.world.Tags) {
+		l.allDirty = true
+		// A revision that was missing may have been pushed since.
+		clear(l.world.Revisions)
+	}
+	if poll.Head != l.head {
+		l.head, l.world.Head = poll.Head, resolve(poll.Head)
+	}
+	l.world.FetchError, l.world.Tags = "", tags
+}
+
+// checkFirstRun refuses to take a lost status branch for a new installation.
+// A cluster that is slow to answer now is caught later, by its objects' epoch.
+func (l *loop) checkFirstRun() (err error) {
+	ctx, cancel := context.WithTimeout(l.ctx, 5*time.Second)
+	defer cancel()
+	kinds := kindsOf(l.head.Set)
+	var all sync.WaitGroup
+	var once sync.Once
+	for name := range l.head.Set.Clusters {
+		all.Go(func() {
+			if key, found := l.clusters.FindMarked(ctx, name, kinds); found {
+				once.Do(func() {
+					err = l.halt(fmt.Sprintf("it does not exist, but cluster %s holds %s, which this installation placed", name, key))
+				})
+			}
+		})
+	}
+	all.Wait()
+	return err
+}
+
+func kindsOf(set *api.Set) []schema.GroupVersionKind {
+	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
+	for _, o := range set.Pool {
+		kinds[o.GroupVersionKind()] = true
+	}
+	for _, w := range set.Envelopes {
+		for _, o := range w.Entries {
+			kinds[o.GroupVersionKind()] = true
+		}
+	}
+	return slices.Collect(maps.Keys(kinds))
+}
+
+func (l *loop) halt(why string) error {
+	installation := l.Installation
+	if l.fleet != nil {
+		installation = l.fleet.Format.Installation
+	}
+	return fmt.Errorf("halted, and nothing was deleted: status branch %s: %s. Push the branch back from a clone that has it; "+
+		"or start afresh with another --status-branch, and annotate each placement %s: %q", l.Status, why, api.TakeOverAnnotation, installation)
+}

@@ -1,0 +1,146 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/status"
+)
+
+// storing is the state of the status branch's single writer.
+type storing struct {
+	// events have happened since the last push.
+	events  []record.Event
+	urgent  bool
+	running bool
+	// last is when a commit was last pushed. retry is set after a failure.
+	last, retry time.Time
+	failures    int
+	// stale means that someone else has written the branch, and suspicion that a cluster suggests so.
+	stale     bool
+	suspicion string
+}
+
+// suspect has the branch read again. If it is as we left it, the cluster's content is unexplained.
+func (l *loop) suspect(why string) { l.store.suspicion, l.store.stale = why, true }
+
+// maybeStore starts a push or a reload if one is due, and otherwise returns when one will be.
+func (l *loop) maybeStore() (due time.Time) {
+	s := &l.store
+	if s.running || !s.stale && l.fleet == l.world.Durable {
+		return due
+	}
+	interval := l.StatusInterval
+	if l.Once {
+		interval = min(interval, time.Second)
+	}
+	if due = s.retry; due.IsZero() && !s.stale && !s.urgent && (!l.Once || l.busy()) {
+		due = s.last.Add(interval)
+	}
+	// What follows at once belongs in the same commit.
+	if time.Now().Before(due) || len(l.dirty) > 0 && !s.urgent && time.Since(due) < time.Second {
+		return due
+	}
+	if s.running = true; s.stale {
+		l.tasks.Go(l.reload)
+		return time.Time{}
+	}
+	fleet, events := l.fleet, s.events
+	s.events, s.urgent = nil, false
+	l.tasks.Go(func() {
+		// A push is not cut short by shutdown: its outcome would be unknown.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(l.ctx))
+		defer cancel()
+		defer context.AfterFunc(l.ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
+		tip := l.Status.Tip()
+		err := l.Status.Store(ctx, fleet, events, time.Now())
+		committed := l.Status.Tip() != tip
+		l.post(func() { l.stored(fleet, events, committed, err) })
+	})
+	return time.Time{}
+}
+
+const shutdownGrace = 10 * time.Second
+
+func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool, err error) {
+	s := &l.store
+	if s.running = false; err != nil {
+		const mostKept = 1000
+		s.events = slices.Concat(events, s.events)
+		s.events, s.urgent = s.events[max(0, len(s.events)-mostKept):], true
+		s.stale = s.stale || errors.Is(err, git.ErrMoved)
+		l.storeFailed("the status cannot be pushed, so nothing new is authorised", err)
+		return
+	}
+	if s.failures, s.retry = 0, (time.Time{}); committed {
+		s.last = time.Now()
+	}
+	for id, p := range l.fleet.Placements {
+		if fleet.Placements[id] != l.world.Durable.Placements[id] || l.outcomes[id].Busy || p != fleet.Placements[id] {
+			l.dirty[id] = true
+		}
+	}
+	l.world.Durable = fleet
+}
+
+func (l *loop) storeFailed(complaint string, err error) {
+	const patience = 3
+	s := &l.store
+	s.failures++
+	s.retry = time.Now().Add(backoff(s.failures - 1))
+	if errors.Is(err, status.ErrUnusable) || l.Once && s.failures >= patience {
+		l.fatal = err
+		return
+	}
+	l.Log.Warn(complaint, "error", err)
+}
+
+// reload drops what has not been pushed, and decides afresh from the branch.
+// Sending our record again instead would erase the other writer's.
+func (l *loop) reload() {
+	tip := l.Status.Tip()
+	recorded, err := l.Status.Load(l.ctx)
+	moved := l.Status.Tip() != tip
+	l.post(func() {
+		s, durable := &l.store, l.world.Durable
+		switch s.running = false; {
+		case err != nil:
+			l.storeFailed("the status branch cannot be read", err)
+		case recorded == nil && tip != "":
+			l.fatal = l.halt("it has been deleted")
+		case s.suspicion != "" && !moved:
+			l.fatal = l.halt(s.suspicion)
+		case recorded == nil:
+			s.stale = false
+		case recorded.Format != durable.Format && tip == "":
+			l.fatal = errors.New("another process created the status branch at the same moment; start again to follow it")
+		case recorded.Format != durable.Format || recorded.Ledger.Grants < durable.Ledger.Grants:
+			l.fatal = l.halt("it has been rewound or replaced")
+		default:
+			l.Log.Warn("someone else wrote the status branch; going on from what it says now")
+			s.stale, s.suspicion, s.retry = false, "", time.Time{}
+			l.adopt(recorded)
+		}
+	})
+}
+
+// flush pushes what is left at shutdown.
+func (l *loop) flush(ctx context.Context) error {
+	l.drain()
+	if l.store.stale || l.fleet == l.world.Durable {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
+	defer cancel()
+	err := l.Status.Store(ctx, l.fleet, l.store.events, time.Now())
+	if err != nil && !l.Once {
+		// Only progress is lost, and the next start finds that on the clusters.
+		l.Log.Warn("the last progress could not be pushed", "error", err)
+		return nil
+	}
+	return err
+}

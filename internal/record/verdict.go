@@ -1,0 +1,91 @@
+package record
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Verdict is how things stand, for an exit status. A later one is worse.
+type Verdict int
+
+// The verdicts.
+const (
+	Fine Verdict = iota
+	Unfinished
+	Wrong
+)
+
+// Judgement is a verdict with its reasons, the worst first.
+type Judgement struct {
+	Verdict Verdict
+	Reasons []string
+}
+
+func (j *Judgement) add(verdict Verdict, format string, args ...any) {
+	reason := fmt.Sprintf(format, args...)
+	if verdict > j.Verdict {
+		j.Verdict, j.Reasons = verdict, slices.Insert(j.Reasons, 0, reason)
+	} else if verdict != Fine {
+		j.Reasons = append(j.Reasons, reason)
+	}
+}
+
+func (j *Judgement) addPhase(p *Placement) {
+	verdict := Unfinished
+	switch p.Status.Phase {
+	case Current:
+		verdict = Fine
+	case Failed, Invalid:
+		verdict = Wrong
+	default:
+	}
+	j.add(verdict, "%s: %s", p.ID, cmp.Or(p.Status.Message, string(p.Status.Phase)))
+}
+
+// Judge sums up the whole fleet.
+func (f *Fleet) Judge() (j Judgement) {
+	for _, problem := range f.Ledger.Source.Problems {
+		if !problem.Warning {
+			j.add(Wrong, "%s", problem)
+		}
+	}
+	invalid := j.Verdict == Wrong
+	for _, p := range f.SortedPlacements() {
+		if p.Status.Phase != Invalid || !invalid {
+			j.addPhase(p)
+		}
+	}
+	return j
+}
+
+// JudgeCommit says whether what a commit changed has rolled out: for one
+// placement or, with "", for all. since holds the commit and all that come after it.
+func (f *Fleet) JudgeCommit(since map[string]bool, only string) (j Judgement) {
+	if !since[f.Ledger.Source.Revision] {
+		j.add(Unfinished, "the commit has not been read yet")
+		return j
+	}
+	for _, problem := range f.Ledger.Source.Problems {
+		if !problem.Warning && only == "" {
+			j.add(Wrong, "%s", problem)
+		}
+	}
+	for _, p := range f.SortedPlacements() {
+		if only != "" && p.ID != only {
+			continue
+		}
+		run := slices.IndexFunc(p.Runs, func(r *Run) bool { return since[r.ArrivedIn] })
+		snapshot := slices.IndexFunc(p.Snapshots, func(s Snapshot) bool { return since[s.Revision] })
+		unsettled := slices.ContainsFunc(p.Status.Bindings, func(b *Binding) bool { return b.State != Bound })
+		switch {
+		case run >= 0 && p.Runs[run].Status.Phase == Succeeded:
+		case run >= 0 && p.Runs[run].Failed() && p.Runs[run].Status.Phase != RollingBack:
+			j.add(Wrong, "%s: run %s failed: %s", p.ID, p.Runs[run].ID, p.Runs[run].Status.Message)
+		case snapshot >= 0 && slices.ContainsFunc(p.Versions.History, func(e Entry) bool { return e.State == Completed && since[e.Revision] }):
+		case run >= 0 || snapshot >= 0 || unsettled || only != "" || p.Status.Phase == Invalid:
+			j.addPhase(p)
+		}
+	}
+	return j
+}

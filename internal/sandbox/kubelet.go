@@ -1,0 +1,127 @@
+package sandbox
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// FateAnnotation on a pod overrides what its image says.
+const FateAnnotation = "sandbox.fleetwave.dev/fate"
+
+// A pod's fate is the first of these words that its annotation, or else one of its images, holds.
+const (
+	// Broken pods cannot pull their image. A Job's pod fails.
+	Broken = "broken"
+	// Crashing pods are in a crash loop.
+	Crashing = "crashing"
+	// Slow pods run, and never become ready.
+	Slow = "slow"
+	// Fine is the default: ready at once, or for a Job's pod, succeeded.
+	Fine = "fine"
+)
+
+// kubelet stands in for a node and its storage: it sets the status of pods and claims, and runs nothing.
+type kubelet struct{ client *typedv1.CoreV1Client }
+
+func newKubelet(ctx context.Context, config *rest.Config) (*kubelet, error) {
+	client, err := typedv1.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("16Gi")}
+	_, err = client.Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "node-1"},
+		Status: corev1.NodeStatus{
+			Capacity: size, Allocatable: size, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}, metav1.CreateOptions{})
+	return &kubelet{client}, err
+}
+
+func (k *kubelet) run(ctx context.Context) {
+	claims := make(chan struct{})
+	go func() {
+		defer close(claims)
+		follow(ctx, k.client, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, k.bind)
+	}()
+	follow(ctx, k.client, "pods", &corev1.Pod{}, k.drive)
+	<-claims
+}
+
+// follow calls handle on every change, and again every few seconds in case a write failed.
+func follow[T runtime.Object](ctx context.Context, client *typedv1.CoreV1Client, plural string, kind T, handle func(context.Context, T)) {
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(client.RESTClient(), plural, metav1.NamespaceAll, fields.Everything()),
+		ObjectType:    kind, ResyncPeriod: 3 * time.Second,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(added any) { handle(ctx, added.(T)) },
+			UpdateFunc: func(_, changed any) { handle(ctx, changed.(T)) },
+		},
+	})
+	informer.RunWithContext(ctx)
+}
+
+func (k *kubelet) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+	if claim.Status.Phase != corev1.ClaimBound {
+		claim = claim.DeepCopy()
+		claim.Status.Phase = corev1.ClaimBound
+		_, _ = k.client.PersistentVolumeClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	}
+}
+
+func fateOf(pod *corev1.Pod) string {
+	words := pod.Annotations[FateAnnotation]
+	for i := 0; pod.Annotations[FateAnnotation] == "" && i < len(pod.Spec.Containers); i++ {
+		words += " " + pod.Spec.Containers[i].Image
+	}
+	for _, fate := range []string{Broken, Crashing, Slow} {
+		if strings.Contains(words, fate) {
+			return fate
+		}
+	}
+	return Fine
+}
+
+func (k *kubelet) drive(ctx context.Context, pod *corev1.Pod) {
+	pods, fate := k.client.Pods(pod.Namespace), fateOf(pod)
+	if pod.DeletionTimestamp != nil {
+		_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+		return
+	}
+	if pod.Status.Message == fate {
+		return
+	}
+	now := metav1.Now()
+	phase, ready, state := corev1.PodRunning, corev1.ConditionFalse, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
+	switch runsOnce := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways; {
+	case fate == Slow:
+	case runsOnce && fate == Fine:
+		phase, state = corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: now}}
+	case runsOnce:
+		phase, state = corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, FinishedAt: now}}
+	case fate == Broken:
+		phase, state = corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+	case fate == Crashing:
+		state = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	default:
+		ready = corev1.ConditionTrue
+	}
+	pod = pod.DeepCopy()
+	pod.Status.Phase, pod.Status.Message, pod.Status.ContainerStatuses = phase, fate, nil
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: now}}
+	for _, c := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+			corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: ready == corev1.ConditionTrue, State: state})
+	}
+	_, _ = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+}

@@ -1,0 +1,73 @@
+// Package status stores the record on a git branch, with pages for people to read.
+package status
+
+import (
+	"context"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// Branch is a status branch. It is not safe for concurrent use.
+type Branch struct {
+	remote *git.Remote
+	name   string
+	// tip is the commit that holds stored. The next push must find the branch there.
+	tip    git.Base
+	stored *record.Fleet
+}
+
+// Open does not contact the repository.
+func Open(remote *git.Remote, name string) *Branch {
+	return &Branch{remote: remote, name: name, stored: &record.Fleet{}}
+}
+
+func (b *Branch) String() string { return b.name + " in " + b.remote.String() }
+
+// Tip returns the commit that was last loaded or pushed, or "".
+func (b *Branch) Tip() string { return b.tip.ID }
+
+// Moved reports whether the branch is anywhere else than at Tip.
+func (b *Branch) Moved(ctx context.Context) (bool, error) {
+	refs, err := b.remote.List(ctx)
+	return refs.Branch(b.name) != b.tip.ID, err
+}
+
+// Load reads the record. It returns nil if the branch does not exist.
+func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
+	commit, err := b.remote.Tip(ctx, b.name)
+	if err != nil || commit == nil {
+		return nil, err
+	}
+	files, err := commit.Files()
+	if err != nil {
+		return nil, err
+	}
+	fleet, err := decode(files)
+	if err != nil {
+		return nil, err
+	}
+	if b.tip, err = commit.Base(); err != nil {
+		return nil, err
+	}
+	b.stored = fleet
+	return fleet, nil
+}
+
+// Store commits a record on top of the one last loaded or stored, unless no file
+// would change. The error is git.ErrMoved if someone else has written since.
+func (b *Branch) Store(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error {
+	draft, err := b.tip.Draft(encode(b.stored, fleet), message(b.stored, fleet, events), now)
+	if err != nil {
+		return err
+	}
+	if draft != nil {
+		if err := b.remote.Push(ctx, b.name, b.tip.ID, draft); err != nil {
+			return err
+		}
+		b.tip = draft.Base
+	}
+	b.stored = fleet
+	return nil
+}

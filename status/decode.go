@@ -1,0 +1,169 @@
+package status
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// ErrUnusable means that the branch was read, and cannot be trusted. Trying again will not help.
+var ErrUnusable = errors.New("the status branch cannot be used")
+
+var (
+	statusPath  = regexp.MustCompile(`^(namespaces/[^/]+/)?placements/[^/]+/` + statusFile + `$`)
+	runPath     = regexp.MustCompile(`^(namespaces/[^/]+/)?runs/[^/]+\.yaml$`)
+	clusterPath = regexp.MustCompile(`^clusters/[^/]+/` + clusterFile + `$`)
+)
+
+// decoder keeps the first error, so that reading can go on without a test at each step.
+type decoder struct {
+	files map[string][]byte
+	err   error
+}
+
+func (d *decoder) fail(name, format string, args ...any) {
+	if d.err == nil {
+		d.err = fmt.Errorf("%w: %s: %s; restore the file from the branch's history", ErrUnusable, name, fmt.Sprintf(format, args...))
+	}
+}
+
+func (d *decoder) read(name string, into any) {
+	data, ok := d.files[name]
+	if !ok {
+		d.fail(name, "the file is missing")
+	} else if err := unmarshal(data, into); err != nil {
+		d.fail(name, "%v", err)
+	}
+}
+
+func unmarshal(data []byte, into any) error {
+	docs, errs := yamldoc.Parse(data)
+	switch {
+	case len(errs) > 0:
+		return errs[0]
+	case len(docs) != 1:
+		return errors.New("it should hold one document")
+	}
+	return json.Unmarshal(object.Encode(docs[0].Value), into)
+}
+
+func decode(files map[string][]byte) (*record.Fleet, error) {
+	if files[formatFile] == nil {
+		return nil, fmt.Errorf("%w: it has no %s, so Fleetwave did not write it; name another with --status-branch", ErrUnusable, formatFile)
+	}
+	d, fleet := &decoder{files: files}, record.New("", "")
+	fleet.Format.Version = 0
+	switch d.read(formatFile, &fleet.Format); {
+	case fleet.Format.Version > record.FormatVersion:
+		return nil, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade Fleetwave", ErrUnusable, fleet.Format.Version, record.FormatVersion)
+	case fleet.Format.Version < 1 || fleet.Format.Installation == "" || fleet.Format.Epoch == "":
+		d.fail(formatFile, "version, installation and epoch are required")
+	}
+	d.read(ledgerFile, &fleet.Ledger)
+	names := slices.Sorted(maps.Keys(files))
+	for _, name := range names {
+		switch {
+		case clusterPath.MatchString(name):
+			var c record.Cluster
+			d.read(name, &c)
+			fleet.Clusters[c.Name] = &c
+		case statusPath.MatchString(name):
+			p := d.placement(name)
+			fleet.Placements[p.ID] = p
+		}
+	}
+	for _, name := range names {
+		if runPath.MatchString(name) {
+			d.run(name, fleet)
+		}
+	}
+	for _, p := range fleet.Placements {
+		slices.SortFunc(p.Runs, func(a, b *record.Run) int { return cmp.Compare(a.Order, b.Order) })
+		d.check(fleet, p)
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	return fleet, nil
+}
+
+func (d *decoder) placement(name string) *record.Placement {
+	p, dir := &record.Placement{}, path.Dir(name)
+	if d.read(name, p); record.PlacementDir(p.ID) != dir {
+		d.fail(name, "its name does not fit its folder")
+	}
+	if slices.Contains(p.Status.Bindings, nil) {
+		d.fail(name, "a binding is empty")
+		p.Status.Bindings = nil
+	}
+	var index snapshotIndex
+	d.read(path.Join(dir, historyFile), &p.Versions)
+	d.read(path.Join(dir, indexFile), &index)
+	p.Snapshots = index.Snapshots
+	for i := range p.Snapshots {
+		snapshot := &p.Snapshots[i]
+		file := snapshotFile(p.ID, snapshot.Index)
+		var err error
+		if snapshot.Content, err = render.Unmarshal(d.files[file]); err != nil {
+			d.fail(file, "%v", err)
+		} else if snapshot.Content.Digest() != snapshot.ContentDigest {
+			d.fail(file, "its content does not match its digest")
+		}
+	}
+	for _, b := range p.Status.Bindings {
+		var stored bindingRecord
+		d.read(record.BindingFile(b.Cluster, p.ID), &stored)
+		b.Versions = stored.Versions
+	}
+	return p
+}
+
+func (d *decoder) run(name string, fleet *record.Fleet) {
+	var run record.Run
+	d.read(name, &run)
+	namespace, _ := api.SplitID(run.ID)
+	switch p := fleet.Placements[api.JoinID(namespace, run.Spec.PlacementName)]; {
+	case p == nil || record.RunFile(run.ID) != name:
+		d.fail(name, "its name or its placement does not fit the branch")
+	case len(run.Status.Stages) > len(run.Status.Strategy.Stages):
+		d.fail(name, "its stages do not fit its strategy")
+	case run.Snapshot == nil && (run.Trigger == record.BySnapshot || run.Started() && run.Trigger != record.ByDrop && run.Trigger != record.ByRemoval):
+		d.fail(name, "it names no snapshot")
+	default:
+		p.Runs = append(p.Runs, &run)
+	}
+}
+
+// check holds the record to what the deciding code takes for granted.
+func (d *decoder) check(fleet *record.Fleet, p *record.Placement) {
+	name := path.Join(record.PlacementDir(p.ID), statusFile)
+	for i := 1; i < len(p.Snapshots); i++ {
+		if p.Snapshots[i-1].Index >= p.Snapshots[i].Index {
+			d.fail(path.Join(path.Dir(name), indexFile), "snapshots are out of order")
+		}
+	}
+	for index := range p.SnapshotsInUse() {
+		if p.Snapshot(index) == nil {
+			d.fail(name, "snapshot %d is in use, and is missing", index)
+		}
+	}
+	for i, b := range p.Status.Bindings {
+		if i > 0 && p.Status.Bindings[i-1].Cluster >= b.Cluster {
+			d.fail(name, "bindings are out of order")
+		}
+		if slices.ContainsFunc(append(slices.Clone(b.Grants), b.Current), func(g record.Grant) bool { return g.Number > fleet.Ledger.Grants }) {
+			d.fail(name, "cluster %s has a grant that %s does not count", b.Cluster, ledgerFile)
+		}
+	}
+}
