@@ -32,10 +32,8 @@ func (r *reader) fillPool() {
 	}
 	for _, doc := range r.plain {
 		if doc.gvk.GroupKind() == object.CRDKind {
-			group, _, _ := unstructured.NestedString(doc.fields, "spec", "group")
-			kind, _, _ := unstructured.NestedString(doc.fields, "spec", "names", "kind")
-			scope, _, _ := unstructured.NestedString(doc.fields, "spec", "scope")
-			r.set.Namespaced[schema.GroupKind{Group: group, Kind: kind}] = scope != "Cluster"
+			kind, namespaced := object.Defines(doc.fields)
+			r.set.Namespaced[kind] = namespaced
 		}
 	}
 	for _, doc := range r.plain {
@@ -167,15 +165,13 @@ func requireStrings(doc document, path object.Path, fail func(object.Path, strin
 		fail(path, "must be a mapping of strings")
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if _, ok := entries[key].(string); !ok {
-			if entries[key] != nil {
-				fail(path.Child(key), "must be a string; write it in quotes")
-			}
-			if typed := doc.Text(path.Child(key)); entries[key] != nil {
-				entries[key] = typed
-			} else {
-				entries[key] = ""
-			}
+		switch entries[key].(type) {
+		case string:
+		case nil:
+			entries[key] = ""
+		default:
+			fail(path.Child(key), "must be a string; write it in quotes")
+			entries[key] = doc.Text(path.Child(key))
 		}
 	}
 	if value == nil {

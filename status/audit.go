@@ -40,7 +40,7 @@ func (b *Branch) At(ctx context.Context, placement, cluster string, when time.Ti
 	if cluster != "" {
 		file = record.BindingFile(cluster, placement)
 	}
-	// Each new entry in the file is a step towards pruning ours, and a few are always safe.
+	// A few more show how the entry ended, and who approved it.
 	const lookAhead = 20
 	witnesses := after[:min(len(after), lookAhead)]
 	if commit != nil {
@@ -52,7 +52,8 @@ func (b *Branch) At(ctx context.Context, placement, cluster string, when time.Ti
 		if err != nil {
 			return entry, false, err
 		}
-		if i := slices.IndexFunc(entries, func(e record.Entry) bool { return !e.StartedTime.After(when) }); i >= 0 {
+		// A later commit may have pruned the entry, and would then offer an older one.
+		if i := slices.IndexFunc(entries, func(e record.Entry) bool { return !e.StartedTime.After(when) }); i >= 0 && !entries[i].StartedTime.Before(entry.StartedTime) {
 			entry, found = entries[i], true
 		}
 		whole, err := historyAt(witness, wholeFile)

@@ -10,7 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -110,16 +110,22 @@ func (p *pass) wantedByOthers(holds func(*render.Rendering) bool) bool {
 	return false
 }
 
+// definedKind returns the kind that a CRD defines. For any other object it is empty.
+func definedKind(o *object.Object) (kind schema.GroupKind) {
+	if o.GroupKind() == object.CRDKind {
+		kind, _ = object.Defines(object.Decode(o.Public))
+	}
+	return kind
+}
+
 // shelters reports whether deleting a Namespace or a CRD would take with it an object that must stay.
 func (p *pass) shelters(it *item) bool {
 	inside := func(o *object.Object) bool { return o.Namespace == it.Name }
 	switch it.GroupKind() {
 	case object.NamespaceKind:
 	case object.CRDKind:
-		definition := object.Decode(it.Public)
-		group, _, _ := unstructured.NestedString(definition, "spec", "group")
-		kind, _, _ := unstructured.NestedString(definition, "spec", "names", "kind")
-		inside = func(o *object.Object) bool { return o.Group == group && o.Kind == kind }
+		kind := definedKind(it.Object)
+		inside = func(o *object.Object) bool { return o.GroupKind() == kind }
 	default:
 		return false
 	}
@@ -131,7 +137,7 @@ func (p *pass) shelters(it *item) bool {
 
 // remove deletes a leftover, or takes our marks off one that must stay. The result is applied if it was deleted.
 func (p *pass) remove(ctx context.Context, it *item) result {
-	if s := it.memory.setback; p.now.Before(s.until) {
+	if s := it.memory.setback; p.now.Before(s.until) && !s.aboutKind {
 		p.retryAt(s.until)
 		return s.result
 	}

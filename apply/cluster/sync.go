@@ -56,7 +56,9 @@ type setback struct {
 	until    time.Time
 	// version is the live version that it was about. Another is worth trying at once.
 	version string
-	result  result
+	// aboutKind is set if the kind could not be reached. Once it can, the setback is over.
+	aboutKind bool
+	result    result
 }
 
 func sameManifest(a, b *object.Object) bool {
@@ -76,9 +78,11 @@ func rejected(reason, format string, args ...any) result {
 func (p *pass) fail(it *item, l *live, r result) result {
 	const forgiven = 3
 	s := &it.memory.setback
-	s.attempts++
-	s.until, s.version = time.Now().Add(backoff(s.attempts, 30*time.Second)), ""
-	if l != nil {
+	if !p.now.Before(s.until) {
+		s.attempts++
+		s.until = time.Now().Add(backoff(s.attempts, 30*time.Second))
+	}
+	if s.version, s.aboutKind = "", it.kind.err != nil; l != nil {
 		s.version = l.version
 	}
 	if s.attempts <= forgiven && r.reason == applyFailed {
@@ -108,7 +112,17 @@ func (p *pass) failWith(it *item, l *live, err error) result {
 // sync brings one object to its manifest. While awaited is set, drift is repaired but nothing new is sent.
 func (p *pass) sync(ctx context.Context, it, awaited *item) result {
 	if it.kind.err != nil {
-		return p.failWith(it, nil, it.kind.err)
+		r := p.failWith(it, nil, it.kind.err)
+		if notServed(it.kind.err) && slices.ContainsFunc(p.items, func(crd *item) bool {
+			return definedKind(crd.Object) == it.GroupKind() && crd.result.Health == record.Starting
+		}) {
+			it.memory.setback = setback{}
+			return pending("it waits for its CustomResourceDefinition")
+		}
+		return r
+	}
+	if it.memory.setback.aboutKind {
+		it.memory.setback = setback{}
 	}
 	if p.Namespace != "" && it.key.Namespace != p.Namespace {
 		return rejected(applyFailed, "this kind has no namespace on the cluster, and a ResourcePlacement cannot reach outside its own")
@@ -148,6 +162,8 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 			return r
 		}
 		return p.write(ctx, it, nil)
+	case l.deleting && it.GroupKind() == object.JobKind && l.hash == it.Hash:
+		return p.judge(ctx, it, l)
 	case l.deleting:
 		p.retryIn(time.Second)
 		return pending("it is being deleted, and will be created again")

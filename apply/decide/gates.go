@@ -89,7 +89,7 @@ func (s stageRun) requireHealth() record.Wait {
 		default:
 			unwell = append(unwell, name)
 			if failure := s.failure(b); failure != "" {
-				failures = append(failures, name+": "+failure)
+				failures = append(failures, "on "+name+", "+failure)
 			}
 		}
 	}

@@ -52,9 +52,10 @@ func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
 	return wanted
 }
 
+// nextGrant follows the clock where it can, so that a branch which has been
+// rewound does not hand out again the numbers that clusters already show.
 func (s *pass) nextGrant() int64 {
-	s.Fleet.Ledger.Grants++
-	s.Urgent = true
+	s.Fleet.Ledger.Grants, s.Urgent = max(s.Fleet.Ledger.Grants+1, s.stamp.Unix()), true
 	return s.Fleet.Ledger.Grants
 }
 
@@ -80,7 +81,8 @@ func (s *pass) move(b *record.Binding, wanted record.Grant) bool {
 		return false
 	}
 	grant := s.authorise(b, wanted)
-	if !s.pushed(grant.Number) {
+	// Look before moving: after a restart the cluster may hold anything.
+	if _, looked := s.Reports[s.p.ID][b.Cluster]; !s.pushed(grant.Number) || !looked && b.Current.Number != 0 {
 		return false
 	}
 	if grant.Snapshot != nil {

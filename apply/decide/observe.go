@@ -169,7 +169,7 @@ func (s *pass) failure(b *record.Binding) string {
 	case b.Health == record.Broken && s.seen(b):
 		return b.Message
 	case timeout > 0 && s.lapsed(b, timeout):
-		return fmt.Sprintf("not healthy after %s: %s", timeout, b.Message)
+		return fmt.Sprintf("not healthy after %s: %s", text.Duration(timeout), b.Message)
 	}
 	return ""
 }

@@ -115,14 +115,14 @@ func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocke
 	return clusters, blocked
 }
 
-// ready is healthy, and for long enough if some object's health cannot be told.
+// ready is healthy. If some object's health cannot be told, the target must also have been there for a while.
 func (s *pass) ready(b *record.Binding) bool {
 	period := 60
 	if seconds := s.p.Spec.Strategy.RollingUpdate.UnavailablePeriodSeconds; seconds != nil {
 		period = *seconds
 	}
 	return s.healthy(b) && b.Refusal == nil &&
-		(!b.Untrackable || period == 0 || s.reached(b.HealthTime.Add(time.Duration(period)*time.Second)))
+		(!b.Untrackable || period == 0 || !b.Current.Gives(s.p.Status.Target.Snapshot) || s.reached(b.HealthTime.Add(time.Duration(period)*time.Second)))
 }
 
 func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wait {
@@ -180,7 +180,7 @@ func (s *pass) reachTarget(target *record.Target) {
 		return
 	}
 	s.completeEntry(func(e record.Entry) bool { return e.Snapshot == target.Snapshot })
-	s.tell(record.Milestone, "", "%s is on all %s", s.versionOf(target.Snapshot), text.Count(len(Picks(s.p)), "cluster"))
+	s.tell(record.Milestone, "", "%s is complete on %s", s.versionOf(target.Snapshot), text.Count(len(Picks(s.p)), "cluster"))
 }
 
 // failTarget turns a rolling update round, if the policy says so and there is somewhere to go back to.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
@@ -261,8 +262,8 @@ func (s *pass) stuck(run *record.Run) bool {
 			b := s.p.Binding(m.Name)
 			switch {
 			case b == nil:
-			case m.Phase == record.Running && !s.healthy(b) || m.Phase == record.Running && b.Refusal != nil:
-				stuck = s.reached(m.StartTime.Add(stuckAfter+1)) || stuck
+			case m.Phase == record.Running && (!s.healthy(b) || b.Refusal != nil):
+				stuck = s.reached(m.StartTime.Add(stuckAfter+time.Second)) || stuck
 			case m.Phase == record.Succeeded && b.Current.Order == run.Order && run.Status.Wait.Reason == record.ForHealth:
 				stuck = s.lapsed(b, stuckAfter) || stuck
 			}

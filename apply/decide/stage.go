@@ -162,7 +162,7 @@ func (s stageRun) update() record.Wait {
 		}
 	}
 	if failed := slices.IndexFunc(s.Clusters, func(m record.Member) bool { return m.Phase == record.Aborted }); failed >= 0 && s.spare() < 0 {
-		s.fail("%s: %s", s.Clusters[failed].Name, s.Clusters[failed].Message)
+		s.fail("on %s, %s", s.Clusters[failed].Name, s.Clusters[failed].Message)
 		return record.Wait{}
 	}
 	blocked := s.startClusters()
@@ -238,7 +238,9 @@ func (s stageRun) startClusters() (blocked record.Wait) {
 		b := s.p.Binding(m.Name)
 		switch obstacle := s.obstacleFor(b); {
 		case obstacle.Reason != "":
-			blocked = sooner(blocked, obstacle)
+			if blocked.Reason != record.ForClusters {
+				blocked = sooner(blocked, obstacle)
+			}
 		case s.mayLeaveBehind(b):
 			m.Phase, m.Message = record.LeftBehind, b.Message
 		case s.move(b, s.grant()):
@@ -252,7 +254,7 @@ func (s stageRun) startClusters() (blocked record.Wait) {
 		case s.frozen != "":
 			return waiting(record.ForSource, "%s", s.frozen)
 		default:
-			return s.inFlight([]string{m.Name})
+			blocked, slots = s.inFlight([]string{m.Name}), slots-1
 		}
 	}
 	return blocked

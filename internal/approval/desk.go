@@ -127,7 +127,7 @@ func (d *Desk) finish(ctx context.Context, job Job, head *source.Commit, pull *f
 	switch {
 	case pull == nil:
 	case pull.State == forge.Merged:
-		approval.URL, approval.By = pull.URL, cmp.Or(pull.By, approval.By)
+		approval.URL, approval.By = pull.URL, pull.By
 		approval.Reviewers, err = d.Forge.Reviewers(ctx, pull.Number)
 	case pull.State == forge.Open && job.File != "" && time.Since(job.Approved) < mergeLag:
 		// A forge moves the branch a moment before it marks the request as merged.

@@ -52,9 +52,11 @@ func (g *giteaForge) request(ctx context.Context, pr *gitea.PullRequest) *Reques
 	request := &Request{Number: int(pr.Index), URL: pr.HTMLURL, State: Open}
 	switch {
 	case pr.HasMerged:
-		if request.State = Merged; pr.MergedBy != nil {
-			request.By = pr.MergedBy.UserName
+		// A list does not say who merged it.
+		if whole, _, err := g.with(ctx).GetPullRequest(g.owner, g.name, pr.Index); err == nil && whole.MergedBy != nil {
+			request.By = whole.MergedBy.UserName
 		}
+		request.State = Merged
 	case pr.State == gitea.StateClosed:
 		// Only the timeline says who closed it, and a token may lack the right to read that.
 		events, _, _ := g.with(ctx).ListIssueTimeline(g.owner, g.name, pr.Index, gitea.ListIssueCommentOptions{})

@@ -67,14 +67,19 @@ func (m *Mirror) Commit(ctx context.Context, branch, id string) (*Commit, error)
 	if commit, err := openCommit(m.open(), id); err == nil {
 		return commit, nil
 	}
-	if err := m.fetch(ctx, "refs/heads/"+branch); err != nil {
-		return nil, err
+	for afresh := false; ; afresh = true {
+		if err := m.fetch(ctx, "refs/heads/"+branch); err != nil {
+			return nil, err
+		}
+		commit, err := openCommit(m.open(), id)
+		if err == nil {
+			return commit, nil
+		}
+		// A damaged mirror passes for up to date.
+		if discardErr := m.Discard(); discardErr != nil || afresh {
+			return nil, errors.Join(err, discardErr)
+		}
 	}
-	commit, err := openCommit(m.open(), id)
-	if err != nil {
-		return nil, errors.Join(err, m.Discard())
-	}
-	return commit, nil
 }
 
 var commitID = regexp.MustCompile(`^[0-9a-f]{7,40}$`)

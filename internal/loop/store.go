@@ -23,10 +23,14 @@ type storing struct {
 	// stale means that someone else has written the branch, and suspicion that a cluster suggests so.
 	stale     bool
 	suspicion string
+	// suspected is the pushed record that the suspicion was formed against.
+	suspected *record.Fleet
 }
 
 // suspect has the branch read again. If it is as we left it, the cluster's content is unexplained.
-func (l *loop) suspect(why string) { l.store.suspicion, l.store.stale = why, true }
+func (l *loop) suspect(why string) {
+	l.store.suspicion, l.store.suspected, l.store.stale = why, l.world.Durable, true
+}
 
 // maybeStore starts a push or a reload if one is due, and otherwise returns when one will be.
 func (l *loop) maybeStore() (due time.Time) {
@@ -112,10 +116,10 @@ func (l *loop) reload() {
 			l.storeFailed("the status branch cannot be read", err)
 		case recorded == nil && tip != "":
 			l.fatal = l.halt("it has been deleted")
-		case s.suspicion != "" && !moved:
+		case s.suspicion != "" && !moved && s.suspected == durable:
 			l.fatal = l.halt(s.suspicion)
 		case recorded == nil:
-			s.stale = false
+			s.stale, s.suspicion, l.allDirty = false, "", true
 		case recorded.Format != durable.Format && tip == "":
 			l.fatal = errors.New("another process created the status branch at the same moment; start again to follow it")
 		case recorded.Format != durable.Format || recorded.Ledger.Grants < durable.Ledger.Grants:

@@ -3,6 +3,7 @@ package object
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -32,6 +33,14 @@ func Prunable(kind schema.GroupKind, annotations map[string]string) bool {
 	holdsData := kind == NamespaceKind || kind == CRDKind ||
 		kind.Group == "" && (kind.Kind == "PersistentVolume" || kind.Kind == "PersistentVolumeClaim")
 	return !holdsData && annotations["helm.sh/resource-policy"] != "keep"
+}
+
+// Defines returns the kind that a CustomResourceDefinition defines, and its scope.
+func Defines(definition map[string]any) (kind schema.GroupKind, namespaced bool) {
+	kind.Group, _, _ = unstructured.NestedString(definition, "spec", "group")
+	kind.Kind, _, _ = unstructured.NestedString(definition, "spec", "names", "kind")
+	scope, _, _ := unstructured.NestedString(definition, "spec", "scope")
+	return kind, scope != "Cluster"
 }
 
 // BuiltInClusterScoped reports whether a kind of Kubernetes itself has no namespace.

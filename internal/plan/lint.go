@@ -131,13 +131,13 @@ func (l *linter) policy(policy *api.RolloutPolicy, picks []string) {
 }
 
 func (l *linter) strategy(strategy *api.Strategy, placement string) {
-	members, faults := decide.Staging(strategy.Spec, l.picks[placement], l.labelsOf)
+	_, faults := decide.Staging(strategy.Spec, l.picks[placement], l.labelsOf)
 	const most = 10
 	for _, fault := range faults[:min(len(faults), most)] {
 		l.warn(strategy.Header(), "no run of %s can start: %s", placement, fault)
 	}
-	for i, stage := range strategy.Spec.Stages {
-		if len(members[i]) == 0 {
+	for _, stage := range strategy.Spec.Stages {
+		if !slices.ContainsFunc(l.picks[placement], func(cluster string) bool { return api.Matches(stage.LabelSelector, l.labelsOf(cluster)) }) {
 			l.warn(strategy.Header(), "stage %s has no cluster of %s; check its labelSelector", stage.Name, placement)
 		}
 	}

@@ -27,6 +27,7 @@ type Gitea struct {
 	process *Process
 }
 
+// giteaSettings has short pages, so that whoever reads a list must follow them.
 const giteaSettings = `RUN_MODE = prod
 RUN_USER = gitea
 [server]
@@ -44,6 +45,8 @@ DB_TYPE = sqlite3
 PATH = %[1]s/gitea.db
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 20000
+[api]
+MAX_RESPONSE_ITEMS = 4
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1

@@ -6,12 +6,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Repository is a remote and a person's checkout of it, driven by the real git.
 type Repository struct {
 	// URL is the remote, and Dir the checkout.
 	URL, Dir string
+	// Date, if set, is that of new commits, which makes their ids repeatable.
+	Date time.Time
 }
 
 // NewRepository makes a checkout in dir. With no URL it also makes a bare remote there.
@@ -41,6 +44,9 @@ func NewRepository(dir, url string) (*Repository, error) {
 func (r *Repository) Git(args ...string) (string, error) {
 	command := exec.Command("git", args...)
 	command.Dir, command.Env = r.Dir, append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0")
+	if date := r.Date.Format(time.RFC3339); !r.Date.IsZero() {
+		command.Env = append(command.Env, "GIT_AUTHOR_DATE="+date, "GIT_COMMITTER_DATE="+date)
+	}
 	var stderr strings.Builder
 	command.Stderr = &stderr
 	out, err := command.Output()

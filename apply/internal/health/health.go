@@ -83,7 +83,8 @@ func Judge(s Subject, rule *Rule) Verdict {
 	var c common
 	// A custom kind may use these names for other shapes. What does not fit stays empty.
 	_ = json.Unmarshal(s.JSON, &c)
-	if observed := c.Status.ObservedGeneration; c.Metadata.DeletionTimestamp != nil {
+	// A Job that is expiring still has its result.
+	if observed := c.Status.ObservedGeneration; c.Metadata.DeletionTimestamp != nil && s.Kind != object.JobKind {
 		return starting("it is being deleted")
 	} else if observed != nil && *observed > 0 && *observed < c.Metadata.Generation {
 		return unobserved

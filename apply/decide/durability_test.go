@@ -1,0 +1,195 @@
+package decide_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+func TestNothingNewHappensUntilItIsPushed(t *testing.T) {
+	s := threeStages(t, "", "", "", "")
+	s.Commit("extra.yaml", f.ConfigMap("shop/extra", "x"))
+	s.RefusePushes = true
+	s.Commit("app.yaml", app("v2"), "extra.yaml", "")
+	s.Pass(time.Hour)
+	s.runs("v1 v1 v1")
+	s.deleted()
+	s.RefusePushes = false
+	s.Settle()
+	s.runs("v2 v2 v2")
+	s.deletions(3)
+}
+
+func TestAClusterAheadOfItsRecordIsNotMovedBack(t *testing.T) {
+	s := begin(t, "prod-a prod-b prod-c", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("prod")))
+	s.OnlyUrgent, s.Health["prod-b"] = true, record.Starting
+	s.release("v2")
+	s.check("what was pushed", s.World.Durable.Placements["shop"].Binding("prod-b").Version, "v1")
+	s.Stage("freeze.yaml", freeze)
+	s.Restart()
+	s.runs("v2 v2 v1")
+	s.check("the record", s.shop().Binding("prod-b").Version, "v2")
+}
+
+func TestTimersSurviveARestart(t *testing.T) {
+	s := threeStages(t, "", f.WaitAfter("1h"), "", "")
+	s.Pass(40 * time.Minute)
+	s.Restart()
+	s.Pass(20*time.Minute - time.Second)
+	s.runs("v1 - -")
+	s.Pass(time.Second)
+	s.runs("v1 v1 v1")
+}
+
+func TestAtRestNothingIsPushed(t *testing.T) {
+	s := threeStages(t, goBack, "", "", "")
+	pushes := len(s.Pushes)
+	s.Pass(30 * 24 * time.Hour)
+	s.Settle()
+	s.check("pushes", strconv.Itoa(len(s.Pushes)), strconv.Itoa(pushes))
+}
+
+func TestWhileTheSourceIsInvalidOrDownNoStageOpens(t *testing.T) {
+	for name, tc := range map[string]struct{ spoil, mend func(*story) }{
+		"a broken file":      {func(s *story) { s.Commit("x.yaml", "a: [") }, func(s *story) { s.Commit("x.yaml", "") }},
+		"a broken placement": {func(s *story) { s.Commit("x.yaml", f.Run("x", "shop", "stat: Run")) }, func(s *story) { s.Commit("x.yaml", "") }},
+		"a failed fetch":     {func(s *story) { s.World.FetchError = "refused"; s.Settle() }, func(s *story) { s.World.FetchError = ""; s.Settle() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := threeStages(t, "", f.WaitAfter("1h"), "", "")
+			tc.spoil(s)
+			s.Pass(2 * time.Hour)
+			s.Restart()
+			s.runs("v1 - -")
+			s.waitsFor(record.ForSource)
+			tc.mend(s)
+			s.runs("v1 v1 v1")
+		})
+	}
+}
+
+func TestAnErrorInOnePlacementLeavesTheOthersGoing(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "other.yaml", f.Placement("other", "")+f.ConfigMap("other/app", "v1"))
+	s.Commit("app.yaml", app("v2"), "other.yaml", f.Placement("other", "")+f.ConfigMap("other/app, labels: {version: 1.10}", "v2"))
+	s.runs("v2")
+	s.check("the other", s.Value("a", "other/app"), "v1")
+	s.condition(s.Fleet.Placements["other"].Versions.Conditions, "Invalid", "True InvalidClusterVersion")
+}
+
+func TestAnInvalidCommitCanStopAndFreezeButLiftsNeither(t *testing.T) {
+	for name, pairs := range map[string][]string{"Stop": {"run.yaml", f.Run("first", "shop", "state: Stop")}, "Deny": {"freeze.yaml", freeze}} {
+		t.Run(name, func(t *testing.T) {
+			s := manual(t, "prod-a prod-b", "state: Initialize", f.Stage("prod"))
+			s.Health["prod-a"] = record.Starting
+			s.Commit("run.yaml", f.Run("first", "shop", ""))
+			s.Commit(append(pairs, "x.yaml", "a: [")...)
+			s.Commit("run.yaml", f.Run("first", "shop", ""), "freeze.yaml", "")
+			s.set("prod-a", "")
+			s.runs("v1 -")
+			s.Commit("x.yaml", "")
+			s.runs("v1 v1")
+		})
+	}
+}
+
+func TestSecretValuesAreVersionedWithoutBeingStored(t *testing.T) {
+	encoded := func(value string) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
+	s := threeStages(t, "", "", f.ApprovalAfter, "")
+	first := s.Commit("secret.yaml", f.Secret("shop/db", "first-password"))
+	s.Approve("shop-1")
+	s.Restart()
+	s.Commit("secret.yaml", f.Secret("shop/db", "second-password"))
+	s.Restart()
+	s.check("canary", s.Value("canary", "shop/db"), encoded("second-password"))
+	s.check("prod", s.Value("prod", "shop/db"), encoded("first-password"))
+	old, next := s.shop().Snapshot(1), s.shop().Snapshot(2)
+	if old.ContentDigest != next.ContentDigest || old.Digest == next.Digest {
+		t.Error("the content digest must not depend on a secret value, and the approval's digest must")
+	}
+	if stored := string(next.Content.Marshal()); strings.Contains(stored, "second-password") || strings.Contains(stored, encoded("second-password")) {
+		t.Errorf("the snapshot holds the value:\n%s", stored)
+	}
+	s.Lose(first)
+	s.Restart()
+	s.check("prod", s.Value("prod", "shop/db"), encoded("first-password"))
+	s.contains("story", s.Story(), "live Secrets are left alone")
+}
+
+func TestALaterTagRenamesTheEntry(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
+	id := s.Commit("app.yaml", app("v2"))
+	s.history(id[:7] + ":Completed v1:Completed")
+	s.World.Tags[id] = "v2"
+	s.Settle()
+	s.history("v2:Completed v1:Completed")
+	s.check("the cluster's", s.shop().Binding("a").Versions.History[0].Version, "v2")
+}
+
+// Whatever happens, production gets only what was approved, and when the faults stop the fleet converges.
+func TestRandomHistoriesKeepTheGatesAndConverge(t *testing.T) {
+	for seed := range uint64(60) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			policy := []string{"", goBack, goBack + ", stages: [{name: prod, maxFailures: 1}]"}[seed%3]
+			s := begin(t, "canary prod-a prod-b", "shop.yaml", f.Automatic("shop", policy),
+				"strategy.yaml", f.Strategy(f.Stage("canary", f.WaitAfter("10m")), f.Stage("prod", f.ApprovalBefore)))
+			approved := map[string]bool{"-": true}
+			approveAll := func() {
+				for _, gate := range s.Open() {
+					if run := s.World.Durable.Placements["shop"].Run(gate.Run); run != nil {
+						content := s.World.Durable.Placements["shop"].Snapshot(*run.Snapshot).Content
+						version, _ := object.Path{"data", "v"}.Get(content.Objects[0].Reveal())
+						approved[version.(string)] = true
+					}
+					s.Merge(gate)
+				}
+			}
+			for i := range 40 {
+				switch cluster := s.clusters[random.IntN(len(s.clusters))]; random.IntN(9) {
+				case 0, 1:
+					version := fmt.Sprint("v", i+2, []string{"", "", "", "-slow", "-broken", "-fatal"}[random.IntN(6)])
+					s.World.Tags[s.Stage("app.yaml", app(version), "many.yaml", f.ConfigMaps("shop", random.IntN(4)))] = version
+					for range random.IntN(8) {
+						s.Step()
+					}
+				case 2:
+					approveAll()
+				case 3:
+					s.Restart()
+				case 4:
+					s.set(cluster, []record.Health{"", "", record.Unreachable, record.Ailing}[random.IntN(4)])
+				case 5:
+					s.RefusePushes, s.OnlyUrgent = random.IntN(4) == 0, random.IntN(2) == 0
+				default:
+					s.Settle()
+					s.Pass(time.Duration(random.IntN(15)) * time.Minute)
+				}
+				for _, cluster := range s.clusters[1:] {
+					if version := s.Value(cluster, "shop/app"); !approved[version] {
+						t.Fatalf("%s runs %s, which was not approved\n%s", cluster, version, s.Story())
+					}
+				}
+			}
+			clear(s.Health)
+			s.RefusePushes, s.OnlyUrgent = false, false
+			s.Release("last", "app.yaml", app("last"), "many.yaml", "")
+			for range 4 {
+				s.Pass(20 * time.Minute)
+				approveAll()
+			}
+			s.runs("last last last")
+			s.is(record.Current)
+			for _, cluster := range s.clusters {
+				s.check("a leftover on "+cluster, s.Value(cluster, "shop/c0"), "-")
+			}
+		})
+	}
+}

@@ -1,0 +1,20 @@
+apiVersion: cluster.kubernetes-fleet.io/v1beta1
+kind: MemberCluster
+metadata:
+  name: staging
+  labels: {env: staging, region: eu}
+---
+apiVersion: cluster.kubernetes-fleet.io/v1beta1
+kind: MemberCluster
+metadata:
+  name: production
+  labels: {env: production, region: us}
+---
+# With no strategy, a change rolls out over a quarter of the clusters at a time.
+apiVersion: placement.kubernetes-fleet.io/v1beta1
+kind: ClusterResourcePlacement
+metadata:
+  name: site
+spec:
+  resourceSelectors:
+  - {group: "", version: v1, kind: Namespace, name: site}

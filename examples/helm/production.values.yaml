@@ -1,0 +1,3 @@
+replicas: 3
+cache:
+  enabled: true

@@ -1,0 +1,92 @@
+package source
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/sandbox"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func repositoryWith(t *testing.T, cache string) (*sandbox.Repository, func() *Repository) {
+	t.Helper()
+	repository := must(sandbox.NewRepository(t.TempDir(), ""))
+	if err := os.WriteFile(filepath.Join(repository.Dir, "a.yaml"), []byte(f.ConfigMaps("ns", 10)), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return repository, func() *Repository {
+		return Open(must(git.NewRemote(repository.URL, git.Credentials{})), "main", ".", cache)
+	}
+}
+
+func TestALocalPushIsSeenWithoutWaitingForTheInterval(t *testing.T) {
+	repository, open := repositoryWith(t, t.TempDir())
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	polls, done := make(chan Poll, 100), make(chan struct{})
+	go func() {
+		defer close(done)
+		open().Watch(ctx, 24*time.Hour, func(p Poll) { polls <- p })
+	}()
+	defer func() { cancel(); <-done }()
+	if first := <-polls; first.Err == nil || !strings.Contains(first.Err.Error(), `no branch "main"`) {
+		t.Fatalf("an empty repository gave %+v", first)
+	}
+	await := func(id string) {
+		t.Helper()
+		for {
+			select {
+			case poll := <-polls:
+				if poll.Head != nil && poll.Head.ID == id {
+					return
+				}
+			case <-ctx.Done():
+				t.Fatalf("%s was not seen", id)
+			}
+		}
+	}
+	first := must(repository.Push("first", ""))
+	await(first)
+	must(repository.Git("--git-dir", repository.URL, "pack-refs", "--all"))
+	await(must(repository.Push("second", "")))
+	must(repository.Git("push", "--force", "origin", first+":main"))
+	await(first)
+}
+
+func TestADamagedCacheIsNeverReadAsFewerManifests(t *testing.T) {
+	cache := t.TempDir()
+	repository, open := repositoryWith(t, cache)
+	must(repository.Push("first", ""))
+	objects := func() (n int) {
+		_ = open().Poll(t.Context(), func(p Poll) {
+			if p.Err != nil {
+				t.Fatal(p.Err)
+			}
+			n = len(p.Head.Set.Pool)
+		})
+		return n
+	}
+	objects()
+	for _, keep := range []int{80, 50, 5} {
+		pack := must(filepath.Glob(filepath.Join(cache, "objects", "pack", "*.pack")))[0]
+		data := must(os.ReadFile(pack))
+		clear(data[len(data)*keep/100:])
+		if err := os.Remove(pack); err != nil || os.WriteFile(pack, data, 0o644) != nil {
+			t.Fatal("the pack cannot be replaced")
+		}
+		if got := objects(); got != 10 {
+			t.Fatalf("with %d%% of the pack left: %d objects", keep, got)
+		}
+	}
+}
