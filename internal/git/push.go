@@ -187,11 +187,12 @@ func (r *Remote) Push(ctx context.Context, branch, expected string, draft *Draft
 // send speaks to receive-pack directly: go-git's own push walks all history, and
 // compares with the tip that it has just been told rather than the one we built on.
 func (r *Remote) send(ctx context.Context, auth transport.AuthMethod, command *packp.Command, draft *Draft) error {
-	protocol, err := client.NewClient(r.endpoint)
+	endpoint := *r.endpoint // A session writes to it, to follow redirects.
+	protocol, err := client.NewClient(&endpoint)
 	if err != nil {
 		return err
 	}
-	session, err := protocol.NewReceivePackSession(r.endpoint, auth)
+	session, err := protocol.NewReceivePackSession(&endpoint, auth)
 	if err != nil {
 		return err
 	}
