@@ -178,8 +178,8 @@ func (r *reader) checkOverrides() {
 	const most = 100
 	owners, counts := map[object.Key]*api.Override{}, map[string]int{}
 	for _, o := range r.set.Overrides {
-		if id := o.PlacementID(); id != "" {
-			r.placementOf(o.Header(), id)
+		if id := o.PlacementID(); id != "" && !r.declares(id) {
+			r.warn(o.Origin, "%s %s: there is no placement %q, so it does nothing", o.Kind, o.Name, id)
 		}
 		if counts[o.Namespace]++; counts[o.Namespace] == most+1 {
 			r.fail(o.Origin, "%s %s: there may be at most %d of this kind in one scope; merge some", o.Kind, o.Name, most)

@@ -135,9 +135,6 @@ func formatOne() map[string][]byte {
 }
 
 func TestFormatOneOpensWhole(t *testing.T) {
-	if *update && os.Getenv("FIRST") != "" { // FIRST
-		golden(t, "testdata/format-1.txtar", archiveOf(filesOf(busyFleet(t).Fleet), ".yaml")) // FIRST
-	} // FIRST
 	files := formatOne()
 	if diff := cmp.Diff(string(archiveOf(files, ".yaml")), string(archiveOf(filesOf(must(decode(files))), ".yaml"))); diff != "" {
 		t.Error(diff)

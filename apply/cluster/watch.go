@@ -183,7 +183,8 @@ func (w *watch) follow(ctx context.Context) error {
 			Object json.RawMessage
 		}
 		if decoder.Decode(&event) != nil {
-			return nil //nolint:nilerr // The next request tells a closed stream from a lost server.
+			// The next request tells a closed stream from a lost server.
+			return nil
 		}
 		l, err := parseLive(event.Object)
 		if err != nil || event.Type == apiwatch.Error {

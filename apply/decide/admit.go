@@ -91,7 +91,12 @@ func (s *pass) runProblems() (problems []api.Problem) {
 func (s *pass) admitRuns() {
 	if latest := s.p.Latest(); s.current() && s.automatic() && !latest.Launched && latest.Blocked == "" {
 		latest.Launched = true
-		s.addOwnRun(record.BySnapshot, strconv.Itoa(latest.Index), new(latest.Index))
+		run := s.addOwnRun(record.BySnapshot, strconv.Itoa(latest.Index), new(latest.Index))
+		for _, older := range s.p.Runs {
+			if older != run && older.Trigger == record.BySnapshot && !older.Started() && !older.Settled {
+				s.supersede(older, run)
+			}
+		}
 	}
 	for _, r := range s.requests[s.p.ID] {
 		s.admit(r)
@@ -162,12 +167,12 @@ func (s *pass) addRun(run record.Run) *record.Run {
 }
 
 // addOwnRun adds a run that no manifest asks for, under a name that has never been used.
-func (s *pass) addOwnRun(trigger record.Trigger, suffix string, snapshot *int) {
+func (s *pass) addOwnRun(trigger record.Trigger, suffix string, snapshot *int) *record.Run {
 	id := s.p.ID + "-" + suffix
 	for s.requested(id) || s.ownerOf(id) != "" || s.p.Run(id) != nil || slices.Contains(s.Fleet.Ledger.RetiredRuns, id) {
 		id += "-auto"
 	}
-	s.addRun(record.Run{
+	return s.addRun(record.Run{
 		ID: id, Trigger: trigger, Snapshot: snapshot,
 		Spec: api.RunSpec{PlacementName: s.name(), StrategyName: s.p.Rules().StrategyName},
 	})

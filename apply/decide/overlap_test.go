@@ -148,3 +148,20 @@ func TestWithRunsByHandANewcomerWaitsForTheNext(t *testing.T) {
 	s.runs("v1 -")
 	s.waitsFor(record.ForRun)
 }
+
+func TestSnapshotsThatCouldNotStartCollapseIntoTheNewest(t *testing.T) {
+	s := begin(t, "prod odd", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("prod", f.WaitAfter("1h"))))
+	s.release("v2")
+	s.Commit("clusters.yaml", f.Clusters("prod"))
+	s.runs("v2 -")
+	s.history("v2:Partial")
+}
+
+func TestAFixIsNotCalledFailedForWhatItHasYetToReplace(t *testing.T) {
+	s := threeStages(t, "", "", "", "")
+	s.Health["prod"] = record.Broken
+	s.release("v2")
+	s.Health["staging"] = record.Starting
+	s.release("v3")
+	s.is(record.Updating)
+}

@@ -94,14 +94,22 @@ func (s *pass) setback() string {
 	case latest != nil && latest.Blocked != "" && !latest.Launched:
 		return fmt.Sprintf("%s is blocked (%s); change it, or name it in a run or a Rollback", latest.Version, latest.Blocked)
 	}
+	newest := s.p.Status.Latest
+	if target != nil {
+		newest = &target.Snapshot
+	} else if run != nil {
+		newest = run.Snapshot
+	}
 	for _, b := range s.p.Status.Bindings {
-		if b.Refusal != nil || !b.Proven && (b.Health == record.Rejected || b.Health == record.Broken) {
-			if s.p.Status.Wait.Reason == record.ForClusters && !s.tolerated(b) {
-				return b.Cluster + ": " + troubleOf(b)
-			}
-		}
-		if target != nil && !target.Reached && s.failure(b) != "" {
+		// Trouble with older content is what the newest rollout is there to end.
+		refused := newest != nil && b.Refusal != nil && b.Refusal.Snapshot == *newest
+		unproven := newest != nil && b.Current.Gives(*newest) && !b.Proven
+		switch {
+		case !refused && !unproven || s.tolerated(b):
+		case target != nil && !target.Reached && s.failure(b) != "":
 			return b.Cluster + ": " + s.failure(b)
+		case s.p.Status.Wait.Reason == record.ForClusters && (refused || b.Health == record.Rejected || b.Health == record.Broken):
+			return b.Cluster + ": " + troubleOf(b)
 		}
 	}
 	return ""

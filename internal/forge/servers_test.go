@@ -123,9 +123,10 @@ func localGitHub(t *testing.T) (Config, people) {
 	// A list has merged_at, but not merged or merged_by.
 	brief := func(p *localPull) fields {
 		described := fields{"number": p.number, "html_url": fmt.Sprint(address, "/team/fleet/pull/", p.number), "state": "closed"}
-		if p.state == Open {
+		switch p.state {
+		case Open:
 			described["state"] = "open"
-		} else if p.state == Merged {
+		case Merged:
 			described["merged_at"] = time.Unix(1e9, 0)
 		}
 		return described
