@@ -82,6 +82,10 @@ func (p *pass) run(ctx context.Context) work.Report {
 		if report.Ahead, report.Foreign = p.lookAhead(); report.Ahead != 0 || report.Foreign {
 			return report
 		}
+		if p.LookOnly {
+			p.slot.memory.outages = 0
+			return work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"}
+		}
 		p.converge(ctx)
 		p.summarise(&report)
 		p.prune(ctx, &report)

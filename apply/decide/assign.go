@@ -44,6 +44,8 @@ func (s *pass) underWay(b *record.Binding, a work.Assignment) bool {
 	switch {
 	case !seen:
 		return !a.Paused
+	case b.Missed:
+		return false
 	case report.Health == record.Unreachable:
 		return mayTimeOut && b.Behind == ""
 	case report.Health == record.Starting || report.Health == record.Ailing:

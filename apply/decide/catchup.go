@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -17,6 +18,7 @@ func (s *pass) moveOutsideRuns() record.Wait {
 			s.move(b, record.Grant{Order: b.Current.Order})
 		}
 	}
+	returning := s.readmit()
 	switch staged := s.p.Spec.Strategy.Staged(); {
 	case s.p.Status.Terminating && slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Trigger == record.ByRemoval && r.Order == s.p.Status.Orders }):
 		return record.Wait{}
@@ -26,7 +28,23 @@ func (s *pass) moveOutsideRuns() record.Wait {
 		return s.roll()
 	}
 	s.p.Status.Target = nil
-	return s.catchUp()
+	return cmp.Or(s.catchUp(), returning)
+}
+
+// readmit lets a cluster that was lost in flight have its content. It may come
+// back days later, so windows and holds bind it as they do a new start.
+func (s *pass) readmit() (wait record.Wait) {
+	for _, b := range s.p.Status.Bindings {
+		if !b.Missed || b.Health == record.Unreachable || !s.seen(b) {
+			continue
+		}
+		if obstacle := s.obstacle(b, false); obstacle.Reason != "" {
+			wait = sooner(wait, obstacle)
+		} else {
+			b.Missed, b.HealthTime = false, s.soon()
+		}
+	}
+	return wait
 }
 
 // withdrawEverywhere leaves all clusters, maxUnavailable at a time.
@@ -73,7 +91,7 @@ func (s *pass) catchUp() (wait record.Wait) {
 	welcome := s.automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Active() || r.Status.EndTime.Equal(s.stamp) && !r.Settled })
 	var inFlight []string
 	for _, b := range s.p.Status.Bindings {
-		if b.Picked() && !b.Proven && b.Current.Snapshot != nil && (s.p.Run(b.Current.Run) == nil || s.p.Run(b.Current.Run).Status.Phase == record.Succeeded) {
+		if b.Picked() && !b.Proven && !b.Missed && b.Current.Snapshot != nil && (s.p.Run(b.Current.Run) == nil || s.p.Run(b.Current.Run).Status.Phase == record.Succeeded) {
 			inFlight = append(inFlight, b.Cluster)
 		}
 		clearance := s.clearanceFor(b, welcome || len(b.Grants) > 0)
@@ -109,7 +127,7 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 		}
 	}
 	if b.Behind != "" && (found == nil || found.Order <= b.Current.Order) {
-		if b.Health != record.Unreachable {
+		if b.Health != record.Unreachable && !b.Missed {
 			b.Behind = ""
 		}
 		return nil

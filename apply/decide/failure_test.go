@@ -131,6 +131,22 @@ func TestAnOfflineClusterIsLeftBehindAndCatchesUp(t *testing.T) {
 	s.check("remark", s.shop().Binding("prod-b").Remark(), "")
 }
 
+func TestAClusterLostInFlightDoesNotCatchUpInAFreeze(t *testing.T) {
+	s := tolerant(t, goBack)
+	s.Health["prod-a"] = record.Unreachable
+	s.release("v2")
+	s.runs("v2 v1 v2 v2")
+	s.Commit("freeze.yaml", f.Own("RolloutWindow", "freeze", `type: Deny, from: "2026-12-22T00:00:00Z", until: "2026-12-24T00:00:00Z"`))
+	s.Pass(time.Hour)
+	s.set("prod-a", "")
+	s.Restart()
+	s.runs("v2 v1 v2 v2")
+	s.waitsFor(record.ForWindow)
+	s.Pass(48 * time.Hour)
+	s.runs("v2 v2 v2 v2")
+	s.is(record.Current)
+}
+
 func TestFailuresBeyondTheBudgetFailTheRun(t *testing.T) {
 	s := tolerant(t, "timeout: 10m")
 	s.Health["prod-a"] = record.Broken

@@ -118,7 +118,7 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	case b.Proven && (!same || b.Current.Order != g.Order):
 		b.Previous = b.Current.Snapshot
 	}
-	b.Current, b.Refusal, b.Behind, b.Proven = g, nil, "", b.Proven && same
+	b.Current, b.Refusal, b.Behind, b.Missed, b.Proven = g, nil, "", false, b.Proven && same
 	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })
 	if !alike {
 		b.HealthTime, b.Failures = s.soon(), nil

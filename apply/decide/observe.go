@@ -16,7 +16,7 @@ import (
 const stuckAfter = 5 * time.Minute
 
 func termsOf(b *record.Binding) work.Terms {
-	return work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy}
+	return work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy, LookOnly: b.Missed}
 }
 
 // reportOn returns a report only if it is about what the binding now holds.
@@ -55,7 +55,7 @@ func (s *pass) observe() {
 func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
 	if i < 0 || stamp > s.Durable.Ledger.Grants {
-		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
+		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list (or two MemberClusters name this one cluster)", b.Cluster, s.p.ID, stamp)
 		return
 	}
 	s.bind(b, b.Grants[i])
@@ -162,7 +162,7 @@ func (s *pass) lapsed(b *record.Binding, limit time.Duration) bool {
 // RolloutPolicy no cluster does: as in KubeFleet, it keeps its place until it recovers.
 func (s *pass) failure(b *record.Binding) string {
 	switch timeout := s.p.Rules().Timeout.Duration; {
-	case s.p.Policy == nil:
+	case s.p.Policy == nil || b.Missed:
 		return ""
 	case b.Refusal != nil:
 		return b.Refusal.Message

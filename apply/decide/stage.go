@@ -178,7 +178,7 @@ func (s stageRun) update() record.Wait {
 			s.Clusters[i].Phase = record.Held
 		}
 		if b := s.p.Binding(m.Name); b != nil && (s.Clusters[i].Phase == record.Held || m.Phase == record.LeftBehind) {
-			b.Behind = s.Name
+			b.Behind, b.Missed = s.Name, b.Missed || holds(b, s.grant()) && !b.Proven && !s.goesBack(b.Current)
 			s.tell(record.Milestone, s.run.ID, "%s goes on without %s, which will catch up", s.Name, m.Name)
 		}
 	}

@@ -96,8 +96,10 @@ type Binding struct {
 	// Refusal is set while the snapshot that the cluster should get cannot be rendered for it.
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// Behind names the stage that went on without the cluster.
-	Behind  string `json:"behind,omitempty"`
-	Evicted bool   `json:"evicted,omitempty"`
+	Behind string `json:"behind,omitempty"`
+	// Missed is set if the cluster was lost before its current content was healthy. It is only looked at until it may catch up.
+	Missed  bool `json:"missed,omitempty"`
+	Evicted bool `json:"evicted,omitempty"`
 	// Jobs remembers each Job by "namespace/name", since it may delete itself.
 	Jobs map[string]Job `json:"jobs,omitempty"`
 

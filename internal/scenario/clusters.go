@@ -61,6 +61,9 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 	if report.Ahead != 0 {
 		return report
 	}
+	if a.LookOnly {
+		return work.Report{Terms: a.Terms, Health: record.Starting}
+	}
 	if a.Wanted != nil {
 		if a.Grant > s.World.Durable.Ledger.Grants {
 			s.t.Fatalf("%s reached %s before its grant was pushed\n%s", id, cluster, s.Story())

@@ -15,6 +15,8 @@ type Terms struct {
 	// Grant stamps each write. A cluster that shows a later stamp is left alone.
 	Grant    int64
 	Strategy api.ApplyStrategy
+	// LookOnly asks whether the cluster answers, and allows no write.
+	LookOnly bool
 }
 
 // Assignment is what one placement should be on one cluster. It is immutable.
