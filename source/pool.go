@@ -138,6 +138,8 @@ func (r *reader) identify(doc document) (object.Key, bool) {
 		r.fail(doc.at("metadata"), "%s: metadata.name is required", key.Kind)
 	case len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0:
 		r.fail(doc.at("metadata", "name"), "%s: a name or namespace cannot be . or .., or hold / or %%", key.Kind)
+	case key.GroupKind() == object.NamespaceKind && len(content.IsDNS1123Label(name)) > 0:
+		r.fail(doc.at("metadata", "name"), "Namespace: %q is not a valid name; use at most 63 lower-case letters, digits and '-'", name)
 	default:
 		namespaced, known := r.set.Namespaced[key.GroupKind()]
 		if object.BuiltIn(key.Group) {

@@ -118,6 +118,7 @@ func TestEachRuleOfADocument(t *testing.T) {
 		{f.Namespace("a, annotations: {fleetwave.dev/prune: 'true'}"), "must be enabled or disabled"},
 		{f.Doc("v1", "Secret", "a/s", "stringData: {pin: 123456}"), "stringData.pin: must be a string; write it in quotes\n"},
 		{f.Secret("a/s", "ENC[x]") + "sops: {version: 3}\n", "encrypted with SOPS"},
+		{f.Namespace("Shop"), "is not a valid name"},
 		{f.Doc("rollouts.kruise.io/v1beta1", "Rollout", "a/r", ""), "batches inside a cluster are not carried out"},
 		{f.Namespace("a") + "---\ndata: {stray: x}\n", "needs both apiVersion and kind"},
 	} {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -84,10 +85,15 @@ func starterFor(cmd *cobra.Command, kubeconfig *cluster.Kubeconfig) (s starter, 
 	if err != nil {
 		return s, err
 	}
+	first := map[string]string{}
 	for _, name := range sortedKeys(config.Contexts) {
 		if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "fleetwave: warning: context %q cannot name a cluster; rename it with `kubectl config rename-context`\n", name)
 			continue
+		}
+		server := config.Contexts[name].Cluster
+		if first[server] = cmp.Or(first[server], name); first[server] != name {
+			fmt.Fprintf(cmd.ErrOrStderr(), "fleetwave: warning: contexts %q and %q use one server; if they are one cluster, remove one from clusters.yaml\n", first[server], name)
 		}
 		s.Clusters = append(s.Clusters, starterCluster{name, stageByName(name)})
 	}

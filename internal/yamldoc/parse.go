@@ -125,6 +125,8 @@ func syntaxError(err error, data []byte) *Error {
 		e.Message, remedy = "an alias names no anchor", "quote values that start with *"
 	case bytes.Contains(data, []byte("\n\t")):
 		remedy = "indent with spaces, not tabs"
+	case bytes.ContainsRune(data, '\u00a0'):
+		remedy += ", and replace the non-breaking space on line " + strconv.Itoa(lineAt(data, bytes.IndexRune(data, '\u00a0')))
 	case bytes.Contains(data, []byte("{{")):
 		remedy += ", or list the file in .fleetwaveignore if it is a template"
 	}
