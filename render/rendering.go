@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
@@ -113,6 +114,14 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 		}
 		if o != nil {
 			r.Objects, hashes = append(r.Objects, o), append(hashes, o.Hash...)
+		}
+	}
+	for _, o := range r.Objects {
+		if !kruise.Carried(o) {
+			continue
+		}
+		if err := kruise.Check(o, r.Objects); err != nil {
+			return failure(o.Origin, "%s: %v", o.Key, err)
 		}
 	}
 	r.Digest = object.Digest(hashes)

@@ -13,15 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/text"
 )
 
-const (
-	maxObjects = 200_000
-	// passThroughAnnotation sends an OpenKruise Rollout to clusters that run Kruise.
-	passThroughAnnotation = "fleetwave.dev/pass-through"
-)
+const maxObjects = 200_000
 
 // fillPool turns plain documents into objects. It runs last, since a kind's
 // scope may be set by a CRD anywhere in the repository.
@@ -101,9 +98,6 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	if doc.fields["sops"] != nil {
 		fail(object.Path{"sops"}, "the object is encrypted with SOPS, which is not supported; use a secrets operator on the cluster")
 	}
-	if key.Group == "rollouts.kruise.io" && key.Kind == "Rollout" && u.GetAnnotations()[passThroughAnnotation] != "enabled" {
-		fail(object.Path{"kind"}, "batches inside a cluster are not carried out; if the clusters run Kruise, annotate it %s: enabled", passThroughAnnotation)
-	}
 	clean(u)
 	if key.IsSecret() {
 		foldStringData(doc.fields)
@@ -119,6 +113,12 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	}
 	o := object.FromPair(public, doc.fields)
 	o.Origin, o.Audience = doc.at(), doc.audience
+	if kruise.Carried(o) {
+		_, faults := kruise.Parse(o)
+		for _, fault := range faults {
+			fail(fault.Path, "%s", fault.Message)
+		}
+	}
 	return o
 }
 
@@ -146,6 +146,8 @@ func (r *reader) identify(doc document) (object.Key, bool) {
 			namespaced, known = !object.BuiltInClusterScoped(key.GroupKind()), true
 		}
 		switch {
+		case key.Group == "rollouts.kruise.io" && key.Kind == "Rollout":
+			key.Namespace = cmp.Or(namespace, doc.namespace, "default")
 		case !known:
 			key.Namespace = cmp.Or(namespace, doc.namespace)
 		case namespaced:
@@ -182,7 +184,7 @@ func requireStrings(doc document, path object.Path, fail func(object.Path, strin
 }
 
 func checkAnnotations(annotations map[string]string, fail func(object.Path, string, ...any)) {
-	switches := []string{object.PruneAnnotation, object.RecreateAnnotation, passThroughAnnotation}
+	switches := []string{object.PruneAnnotation, object.RecreateAnnotation, kruise.PassThroughAnnotation}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		at := object.Path{"metadata", "annotations", key}
 		switch value := annotations[key]; {

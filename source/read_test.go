@@ -119,7 +119,7 @@ func TestEachRuleOfADocument(t *testing.T) {
 		{f.Doc("v1", "Secret", "a/s", "stringData: {pin: 123456}"), "stringData.pin: must be a string; write it in quotes\n"},
 		{f.Secret("a/s", "ENC[x]") + "sops: {version: 3}\n", "encrypted with SOPS"},
 		{f.Namespace("Shop"), "is not a valid name"},
-		{f.Doc("rollouts.kruise.io/v1beta1", "Rollout", "a/r", ""), "batches inside a cluster are not carried out"},
+		{f.Doc("rollouts.kruise.io/v1beta1", "Rollout", "a/r", ""), "spec.workloadRef: must name a workload"},
 		{f.Namespace("a") + "---\ndata: {stray: x}\n", "needs both apiVersion and kind"},
 	} {
 		got := problemsOf(CheckFile("x.yaml", []byte(strings.ReplaceAll(tc[0], "namespace: n,", "namespace: ns,"))))

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
@@ -25,6 +26,8 @@ type live struct {
 	// The marks, any of which may be missing.
 	installation, placement, hash, epoch string
 	grant                                int64
+	// batch is set on a temporary object.
+	batch string
 	// written is when our manager last changed the object. It is zero if we manage no field.
 	written time.Time
 }
@@ -38,8 +41,8 @@ func parseLive(raw []byte) (*live, error) {
 	l := &live{
 		raw: raw, namespace: meta.Namespace, name: meta.Name, uid: meta.UID, version: meta.ResourceVersion,
 		generation: meta.Generation, deleting: meta.DeletionTimestamp != nil,
-		installation: meta.Labels[object.InstallationLabel],
-		placement:    meta.Annotations[object.PlacementAnnotation], hash: meta.Annotations[object.HashAnnotation],
+		installation: meta.Labels[object.InstallationLabel], batch: meta.Labels[batch.OwnerLabel],
+		placement: meta.Annotations[object.PlacementAnnotation], hash: meta.Annotations[object.HashAnnotation],
 	}
 	epoch, number, _ := strings.Cut(meta.Annotations[object.GrantAnnotation], "/")
 	if grant, err := strconv.ParseInt(number, 10, 64); err == nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
@@ -38,6 +39,8 @@ type pass struct {
 	kinds map[schema.GroupVersionKind]*kind
 	// items are the wanted objects; leftovers are the rest of the inventory.
 	items, leftovers []*item
+	// forgotten is the last pass's memory, which batches' temporary objects are found in.
+	forgotten map[object.Key]*objectMemory
 
 	mu          sync.Mutex // guards the rest
 	scopes      map[scope]bool
@@ -61,6 +64,10 @@ type item struct {
 	memory *objectMemory
 	// absent is set if a lookup in this pass found no object of that name at all.
 	absent bool
+	// temporary objects belong to a batch, and are in no manifest.
+	temporary bool
+	// uid, if set, is the only object that may be written: a partition on a new one would keep no old pod.
+	uid    string
 	result result
 }
 
@@ -86,8 +93,10 @@ func (p *pass) run(ctx context.Context) work.Report {
 			p.slot.memory.outages = 0
 			return work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"}
 		}
+		releases := p.overlay()
 		p.converge(ctx)
 		p.summarise(&report)
+		report.Workloads = p.observeAll(ctx, releases)
 		p.prune(ctx, &report)
 	}
 	if p.outage != nil {
@@ -141,7 +150,7 @@ func (p *pass) neighbours() map[string]*work.Assignment {
 func (p *pass) gather() {
 	remembered, seen := map[object.Key]*objectMemory{}, map[object.Key]bool{}
 	add := func(list *[]*item, o *object.Object) {
-		if seen[o.Key] {
+		if seen[o.Key] || kruise.Carried(o) {
 			return
 		}
 		gvk := o.GroupVersionKind()
@@ -163,7 +172,7 @@ func (p *pass) gather() {
 			add(&p.leftovers, o)
 		}
 	}
-	p.slot.memory.objects = remembered
+	p.forgotten, p.slot.memory.objects = p.slot.memory.objects, remembered
 }
 
 func (p *pass) openKinds(ctx context.Context) {
@@ -244,7 +253,9 @@ func (p *pass) converge(ctx context.Context) {
 	var awaited *item
 	for _, wave := range inWaves(p.items) {
 		if awaited == nil && waveOf(wave[0].Object).phase == postHooks {
-			awaited = firstUnhealthy(done)
+			if awaited = firstUnhealthy(done); len(p.Batches) > 0 {
+				awaited = &item{Object: p.Batches[0].Update.Find(p.Batches[0].Workload)}
+			}
 		}
 		p.lookUp(ctx, wave, done)
 		each(wave, func(it *item) { it.result = p.sync(ctx, it, awaited) })

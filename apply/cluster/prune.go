@@ -154,7 +154,7 @@ func (p *pass) remove(ctx context.Context, it *item) result {
 	if p.Abandon || !object.Prunable(it.GroupKind(), annotations) || it.Annotations[object.PruneAnnotation] == "disabled" || p.shelters(it) {
 		return p.removed(it, l, p.release(ctx, it, l), false)
 	}
-	return p.removed(it, l, p.delete(ctx, it, l), true)
+	return p.removed(it, l, p.delete(ctx, it.address(l.namespace, l.name), l.uid), true)
 }
 
 func (p *pass) removed(it *item, l *live, err error, deleted bool) result {
@@ -170,13 +170,13 @@ func (p *pass) removed(it *item, l *live, err error, deleted bool) result {
 	return result{applied: deleted}
 }
 
-func (p *pass) delete(ctx context.Context, it *item, l *live) error {
+func (p *pass) delete(ctx context.Context, address string, uid types.UID) error {
 	options := metav1.DeleteOptions{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
-		Preconditions: &metav1.Preconditions{UID: &l.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
+		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	}
 	_, err := p.send(ctx, func(r *rest.RESTClient) *rest.Request {
-		return r.Delete().AbsPath(it.address(it.key.Namespace, it.key.Name)).Body(object.Encode(options))
+		return r.Delete().AbsPath(address).Body(object.Encode(options))
 	})
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -162,6 +162,8 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 			return r
 		}
 		return p.write(ctx, it, nil)
+	case it.temporary && (!p.owns(l) || l.batch == ""):
+		return p.fail(it, l, rejected("NameTaken", "a batch needs this name for a temporary object; rename or remove the one that has it"))
 	case l.deleting && it.GroupKind() == object.JobKind && l.hash == it.Hash:
 		return p.judge(ctx, it, l)
 	case l.deleting:

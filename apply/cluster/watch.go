@@ -70,6 +70,17 @@ func (w *watch) get(key object.Key) *live {
 	return w.objects[nameOf(key)]
 }
 
+func (w *watch) where(fits func(*live) bool) (found []*live) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, l := range w.objects {
+		if fits(l) {
+			found = append(found, l)
+		}
+	}
+	return found
+}
+
 func (w *watch) takeExpired(key object.Key) *live {
 	w.mu.Lock()
 	defer w.mu.Unlock()

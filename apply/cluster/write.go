@@ -65,7 +65,7 @@ func scalable(key object.Key) bool { return key.Group == "apps" || !object.Built
 func (p *pass) ignored(it *item) (paths []object.Path) {
 	for _, rule := range p.IgnoreFields {
 		fits := func(wanted, actual string) bool { return wanted == "" || wanted == actual }
-		if rule.Kind == it.Object.Kind && fits(rule.Group, it.Key.Group) && fits(rule.Namespace, it.key.Namespace) && fits(rule.Name, it.Name) {
+		if !it.temporary && rule.Kind == it.Object.Kind && fits(rule.Group, it.Key.Group) && fits(rule.Namespace, it.key.Namespace) && fits(rule.Name, it.Name) {
 			for _, pointer := range rule.Paths {
 				paths = append(paths, object.ParsePath(pointer))
 			}
@@ -111,6 +111,9 @@ func (p *pass) apply(ctx context.Context, it *item, v *view, dryRun bool) (*live
 		return nil, err
 	}
 	p.mark(it, body)
+	if it.uid != "" {
+		object.Path{"metadata", "uid"}.Set(body, it.uid)
+	}
 	if carried {
 		object.Path{"metadata", "resourceVersion"}.Set(body, v.version)
 	}
@@ -243,7 +246,7 @@ func (p *pass) recreate(ctx context.Context, it *item, old *live, fields []strin
 	}
 	p.fleet.options.Log.Info("recreating for an immutable field", "placement", p.slot.placement, "cluster", p.name,
 		"object", it.Key.String(), "field", fields[0])
-	if err := p.delete(ctx, it, old); err != nil && !errors.Is(err, errOvertaken) {
+	if err := p.delete(ctx, it.address(old.namespace, old.name), old.uid); err != nil && !errors.Is(err, errOvertaken) {
 		return p.failWith(it, old, err)
 	}
 	it.memory.agreed = nil

@@ -102,14 +102,20 @@ func (s *pass) admitRuns() {
 		s.admit(r)
 	}
 	for _, run := range s.p.Runs {
-		if run.Settled || run.Status.Phase == record.RollingBack {
+		if run.Status.Phase == record.Ending && !s.cleansUp(run) {
+			run.Status.Phase = record.Aborted
+			continue
+		}
+		if run.Settled || run.Status.Phase == record.RollingBack || run.Status.Phase == record.Ending {
 			continue
 		}
 		if s.Head != nil && s.Head.Set.Broken[run.ID] != nil && s.Head.Set.Broken[run.ID].Spec.State == api.StateStop {
 			run.Spec.State = api.StateStop
 		}
 		if why := s.obsolete(run); why != "" {
-			s.end(run, record.Aborted, why)
+			if s.end(run, record.Aborted, why); s.removed(run) && s.cleansUp(run) {
+				run.Status.Phase = record.Ending
+			}
 		}
 	}
 	if s.frozen == "" && !slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Active() }) {
@@ -123,17 +129,22 @@ func (s *pass) current() bool {
 }
 
 func (s *pass) obsolete(run *record.Run) string {
-	switch written := run.Trigger == record.ByManifest || run.Trigger == record.ByRollback; {
+	switch {
 	case s.frozen != "":
 		return ""
 	case s.p.Status.Terminating != (run.Trigger == record.ByRemoval):
 		return "the placement was removed from the repository, or has come back"
-	case written && !s.requested(run.ID):
+	case s.removed(run):
 		return "the run was removed from the repository; clusters keep what they have"
 	case run.Started() && s.p.Spec.Strategy.Staged() != (len(run.Status.Stages) > 0 || run.Trigger == record.ByDrop):
 		return "the placement's strategy.type changed"
 	}
 	return ""
+}
+
+// removed reports whether a run's manifest is known to have left the repository.
+func (s *pass) removed(run *record.Run) bool {
+	return (run.Trigger == record.ByManifest || run.Trigger == record.ByRollback) && s.frozen == "" && !s.requested(run.ID)
 }
 
 func (s *pass) admit(r request) {

@@ -32,6 +32,12 @@ func (s *pass) assign() {
 			// Without git, secret values cannot come, and the rest is still worth repairing.
 			a.Paused = a.Wanted.Failure != nil || !s.restore(snapshot) && s.FetchError == ""
 		}
+		for _, under := range b.Batches {
+			a.Paused = a.Paused || !s.restored(b) && s.FetchError == ""
+			a.Batches = append(a.Batches, work.Batch{
+				Workload: under.Workload, Shape: under.Shape, Stable: s.renderingOf(b, under.From), Update: s.renderingOf(b, under.To),
+			})
+		}
 		s.out.Assignments[b.Cluster] = a
 		s.out.Busy = s.out.Busy || s.underWay(b, a)
 	}
@@ -48,6 +54,8 @@ func (s *pass) underWay(b *record.Binding, a work.Assignment) bool {
 		return false
 	case report.Health == record.Unreachable:
 		return mayTimeOut && b.Behind == ""
+	case len(b.Batches) > 0:
+		return !resting(b) && s.failure(b) == "" && (b.Health == record.Starting || b.Health == record.Ailing || mayTimeOut)
 	case report.Health == record.Starting || report.Health == record.Ailing:
 		return s.failure(b) == "" && (b.Current.Snapshot != nil || a.Prune && report.Leftovers > report.Reserved)
 	case report.Health.Failing():

@@ -173,7 +173,7 @@ func (s *pass) deletionWait() record.Wait {
 // mayPrune reports whether a binding's leftovers may be deleted now.
 func (s *pass) mayPrune(b *record.Binding) bool {
 	switch {
-	case s.frozen != "" || s.p.Status.Deletion.Holding() || b.Current.Number == 0:
+	case s.frozen != "" || s.p.Status.Deletion.Holding() || b.Current.Number == 0 || len(b.Batches) > 0:
 		return false
 	case b.Current.Withdraws():
 	case !b.Picked() || b.Refusal != nil || len(b.Grants) > 0:

@@ -80,6 +80,9 @@ func (s *pass) move(b *record.Binding, wanted record.Grant) bool {
 	if wanted.Snapshot == nil && s.p.Status.Deletion.Holding() {
 		return false
 	}
+	if wanted.Snapshot == nil && cleaningUp(b) {
+		return false
+	}
 	grant := s.authorise(b, wanted)
 	// Look before moving: after a restart the cluster may hold anything.
 	if _, looked := s.Reports[s.p.ID][b.Cluster]; !s.pushed(grant.Number) || !looked && b.Current.Number != 0 {
@@ -118,9 +121,10 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	case b.Proven && (!same || b.Current.Order != g.Order):
 		b.Previous = b.Current.Snapshot
 	}
+	s.startBatches(b, g)
 	b.Current, b.Refusal, b.Behind, b.Missed, b.Proven = g, nil, "", false, b.Proven && same
 	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })
-	if !alike {
+	if !alike || len(b.Batches) > 0 {
 		b.HealthTime, b.Failures = s.soon(), nil
 		if b.Health != record.Unreachable {
 			b.Health, b.Message = record.Starting, ""
@@ -191,7 +195,7 @@ func (d *decision) settledOn(placement, cluster string) bool {
 		return false
 	}
 	report, ok := d.reportOn(placement, b)
-	return ok && report.Health == record.Healthy
+	return ok && report.Health == record.Healthy && len(b.Batches) == 0
 }
 
 // sooner picks the wait that ends first, so that status gives the next opening.
@@ -211,6 +215,9 @@ func (s *pass) versionOf(index int) string {
 
 // updating is the wait for clusters in flight. It names the first with something visibly wrong.
 func (s *pass) updating(clusters []string) record.Wait {
+	if wait := s.restingWait(clusters); wait.Reason != "" {
+		return wait
+	}
 	wait := waiting(record.ForClusters, "updating %s", text.List(clusters, 3))
 	for _, name := range clusters {
 		if trouble := troubleOf(s.p.Binding(name)); trouble != "" {
@@ -225,7 +232,7 @@ func troubleOf(b *record.Binding) string {
 	switch {
 	case b.Refusal != nil:
 		return b.Refusal.Message
-	case b.Health.Failing() || b.Health == record.Unreachable:
+	case b.Health.Failing() || b.Health == record.Unreachable || len(b.Batches) > 0:
 		return b.Message
 	}
 	return ""

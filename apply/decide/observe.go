@@ -16,7 +16,11 @@ import (
 const stuckAfter = 5 * time.Minute
 
 func termsOf(b *record.Binding) work.Terms {
-	return work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy, LookOnly: b.Missed}
+	terms := work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy, LookOnly: b.Missed}
+	for _, under := range b.Batches {
+		terms.Shapes += under.Intent + 1
+	}
+	return terms
 }
 
 // reportOn returns a report only if it is about what the binding now holds.
@@ -34,7 +38,7 @@ func (s *pass) seen(b *record.Binding) bool {
 // healthy is true only on fresh evidence.
 func (s *pass) healthy(b *record.Binding) bool {
 	report, ok := s.reportOn(s.p.ID, b)
-	return ok && report.Health == record.Healthy && b.Current.Snapshot != nil
+	return ok && report.Health == record.Healthy && b.Current.Snapshot != nil && len(b.Batches) == 0
 }
 
 func (s *pass) observe() {
@@ -78,7 +82,7 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 	if slices.Equal(report.Inventory, b.Inventory) {
 		// The cluster was searched and is not ahead, so grants that nothing will use can go.
 		b.Grants = slices.DeleteFunc(b.Grants, func(g record.Grant) bool { return !s.live(b, g) })
-		if report.Leftovers == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil) {
+		if report.Leftovers == 0 && len(b.Batches) == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil) {
 			b.Inventory = slices.DeleteFunc(b.Inventory, func(index int) bool {
 				return !b.Current.Gives(index) && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(index) })
 			})
@@ -98,6 +102,8 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 	switch {
 	case b.Current.Number == 0:
 		s.setHealth(b, record.Unsent, "")
+	case len(b.Batches) > 0 && !b.Missed:
+		// moveBatches gives it its health.
 	case !report.Resizing || b.Health != record.Healthy:
 		s.changeHealth(b, report)
 	}
@@ -155,7 +161,7 @@ func anyEntry(record.Entry) bool { return true }
 
 // lapsed reports whether the binding has gone without health for a while.
 func (s *pass) lapsed(b *record.Binding, limit time.Duration) bool {
-	return b.Health != record.Healthy && b.Current.Number != 0 && s.seen(b) && s.reached(b.HealthTime.Add(limit))
+	return b.Health != record.Healthy && b.Current.Number != 0 && !resting(b) && s.seen(b) && s.reached(b.HealthTime.Add(limit))
 }
 
 // failure says why a cluster has failed for good, or returns "". Without a

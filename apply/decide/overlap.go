@@ -110,6 +110,9 @@ func (s stageRun) ailing(older *record.Run, clusters map[string]bool) bool {
 				continue
 			}
 			held := b.Current.Order == older.Order
+			if held && s.outdatesBatch(b, s.run.Snapshot) {
+				return true
+			}
 			if m.Phase == record.Running && (b.Refusal != nil || held && b.Health.Failing()) ||
 				m.Phase == record.Succeeded && held && b.Health != record.Healthy {
 				unwell++

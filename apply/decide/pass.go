@@ -53,6 +53,7 @@ func (s *pass) act() {
 	s.hearAnswers()
 	s.judgeDeletions()
 	s.admitRuns()
+	s.moveBatches()
 	for _, run := range s.p.Runs {
 		s.advance(run)
 	}

@@ -1,10 +1,14 @@
 package decide
 
 import (
+	"fmt"
 	"strings"
+	"time"
 
+	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/render"
 )
 
@@ -52,6 +56,39 @@ func Foresee(fleet *record.Fleet, world *World, id string, snapshot *record.Snap
 	}
 	preview.OverBudget = strings.Join(s.doomed().over(s.p.Rules().DeletionBudget), " and ")
 	return preview
+}
+
+// Batches words the steps in which a workload goes from one rendering to another, or returns "".
+func Batches(from, to *render.Rendering, workload object.Key) string {
+	if workload.Group != "apps" {
+		return ""
+	}
+	rollout := rolloutBetween(from, to, workload)
+	if rollout == nil {
+		return ""
+	}
+	n, known := batch.Replicas(to.Find(workload))
+	var steps []string
+	for i, step := range rollout.Plan.Steps {
+		words := step.Replicas.String() + " of its pods"
+		if known {
+			words = fmt.Sprintf("%d of %d pods", rollout.Plan.Pods(workload.Kind, i+1, n), n)
+		}
+		if len(step.Matches) > 0 {
+			words += ", matching requests"
+		} else if step.Weight > 0 {
+			words += fmt.Sprintf(", %d%% of traffic", step.Weight)
+		}
+		switch {
+		case !rollout.Plan.Pauses(i + 1):
+		case step.PauseSeconds == nil:
+			words += ", approval"
+		case *step.PauseSeconds > 0:
+			words += ", wait " + text.Duration(time.Duration(*step.PauseSeconds)*time.Second)
+		}
+		steps = append(steps, words)
+	}
+	return "in batches: " + strings.Join(steps, "; then ")
 }
 
 // ClaimedByOther reports whether another placement's newest content has an object, so that it is not deleted.

@@ -26,6 +26,10 @@ func (s *pass) listRequests() {
 		open[s.deletionGate()] = true
 		s.noteRequest(s.deletionGate())
 	}
+	for _, gate := range s.openStepGates() {
+		open[gate] = true
+		s.noteRequest(gate)
+	}
 	for _, run := range s.p.Runs {
 		for stage, task := range run.Approvals {
 			if run.Active() && task.Requested && !task.Passed {

@@ -103,6 +103,8 @@ func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocke
 		case b.Current.Number != 0 || b.Refusal != nil:
 			c.Standing = rolling.Stale
 		}
+		// A cluster between two steps is out of the budget already, and must not wait for itself.
+		c.Failed = c.Failed || c.Standing != rolling.UpToDate && len(b.Batches) > 0
 		if c.Standing != rolling.UpToDate && c.Standing != rolling.Leaving {
 			obstacle := s.obstacle(b, s.goesBack(grant))
 			c.Blocked, blocked = obstacle.Reason != "", sooner(blocked, obstacle)

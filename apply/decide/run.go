@@ -262,6 +262,8 @@ func (s *pass) stuck(run *record.Run) bool {
 			b := s.p.Binding(m.Name)
 			switch {
 			case b == nil:
+			case m.Phase == record.Running && len(b.Batches) > 0:
+				stuck = s.lapsed(b, stuckAfter) || stuck
 			case m.Phase == record.Running && (!s.healthy(b) || b.Refusal != nil):
 				stuck = s.reached(m.StartTime.Add(stuckAfter+time.Second)) || stuck
 			case m.Phase == record.Succeeded && b.Current.Order == run.Order && run.Status.Wait.Reason == record.ForHealth:

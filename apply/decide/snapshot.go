@@ -170,7 +170,7 @@ func (s *pass) trim() {
 	newest := s.p.Status.Orders
 	s.p.Runs = slices.DeleteFunc(s.p.Runs, func(run *record.Run) bool {
 		switch {
-		case !run.Settled || slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Run == run.ID }):
+		case !run.Settled || s.cleansUp(run) || slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Run == run.ID }):
 			return false
 		case run.Trigger == record.BySnapshot:
 			return s.p.Snapshot(*run.Snapshot) == nil

@@ -20,6 +20,7 @@ func newApproveCommand() *cobra.Command {
 run's content. The gate is passed once that file is on the source branch.`,
 		Example: `  fleetwave approve shop-4 canary
   fleetwave approve shop-4 production --before
+  fleetwave approve shop-4 canary-step-1
   fleetwave approve shop --deletion`,
 		Args: cobra.RangeArgs(1, 2),
 	}
@@ -64,6 +65,11 @@ func stageGate(fleet *record.Fleet, id, stageName string, before bool) (record.G
 	var run *record.Run
 	var unfinished, gates []string
 	for _, p := range fleet.SortedPlacements() {
+		for _, step := range p.Status.StepGates {
+			if step.Open() && step.Run == id && step.Stage == stageName && !before {
+				return step.Gate, nil
+			}
+		}
 		for _, candidate := range p.Runs {
 			if candidate.ID == id {
 				run = candidate

@@ -24,7 +24,9 @@ type Text struct {
 func Describe(fleet *record.Fleet, world *decide.World, p *record.Placement, gate record.Gate) Text {
 	var out strings.Builder
 	t := Text{Spent: spent(fleet, world.Head.Set, p)}
-	if run := p.Run(gate.Run); gate.Stage == api.DeletionStage || run == nil {
+	if step := p.StepGate(gate); step != nil {
+		t.Title = describeStep(&out, fleet, p, step)
+	} else if run := p.Run(gate.Run); gate.Stage == api.DeletionStage || run == nil {
 		t.Title = describeDeletion(&out, p)
 	} else {
 		t.Title = describeGate(&out, fleet, world, p, run, gate)

@@ -275,6 +275,7 @@ func TestTheExamplesRun(t *testing.T) {
 	for name, checks := range map[string][][4]string{
 		"shop":      {{staging, "deployments/web", "/spec/template/spec/containers/0/env/0/value", "debug"}, {production, "deployments/web", image, absent}},
 		"kustomize": {{staging, "deployments/blog", image, "example.com/blog:1.1.0"}, {production, "deployments/blog", "/status/availableReplicas", "3"}},
+		"batches":   {{staging, "deployments/cart", "/status/availableReplicas", "10"}, {production, "ingresses/cart-canary", "/kind", absent}},
 		"helm": {
 			{staging, "deployments/site", "/spec/template/spec/containers/0/env/0/value", "eu.example.com"}, {staging, "configmaps/site-cache", "/data/size", absent},
 			{production, "configmaps/site-cache", "/data/size", "64Mi"}, {production, "jobs/site-migrate", "/status/succeeded", "1"},
@@ -282,7 +283,7 @@ func TestTheExamplesRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := parallel(t)
-			w.ns = map[string]string{"shop": "shop", "kustomize": "blog", "helm": "site"}[name]
+			w.ns = map[string]string{"shop": "shop", "kustomize": "blog", "helm": "site", "batches": "cart"}[name]
 			must(t, os.CopyFS(w.repository.Dir, os.DirFS(filepath.Join("../../examples", name))))
 			w.equal("warnings", strings.Contains(w.cli(0, "validate ."), "warning"), false)
 			w.push()

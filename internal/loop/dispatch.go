@@ -3,6 +3,7 @@ package loop
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/work"
@@ -59,6 +60,9 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 // same compares renderings by identity: they are shared, and large.
 func same(a, b work.Assignment) bool {
 	if a.Wanted != b.Wanted || a.Claimed != b.Claimed || !maps.Equal(a.Inventory, b.Inventory) {
+		return false
+	}
+	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
 		return false
 	}
 	// The cluster told us about the Jobs, so telling it back is no news.

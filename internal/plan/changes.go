@@ -113,6 +113,9 @@ func compare(from, to *render.Rendering) (group Group) {
 				change.Note = "secret values may change"
 			}
 		}
+		if batches := decide.Batches(from, to, o.Key); batches != "" {
+			change.Note = strings.TrimPrefix(change.Note+"; "+batches, "; ")
+		}
 		if change.Diff+change.Note != "" {
 			group.Changes = append(group.Changes, change)
 		}

@@ -98,8 +98,9 @@ type Binding struct {
 	// Behind names the stage that went on without the cluster.
 	Behind string `json:"behind,omitempty"`
 	// Missed is set if the cluster was lost before its current content was healthy. It is only looked at until it may catch up.
-	Missed  bool `json:"missed,omitempty"`
-	Evicted bool `json:"evicted,omitempty"`
+	Missed  bool    `json:"missed,omitempty"`
+	Evicted bool    `json:"evicted,omitempty"`
+	Batches []Batch `json:"batches,omitempty"`
 	// Jobs remembers each Job by "namespace/name", since it may delete itself.
 	Jobs map[string]Job `json:"jobs,omitempty"`
 

@@ -68,6 +68,7 @@ type PlacementStatus struct {
 	Strategy  *api.StrategySpec `json:"stagedUpdateStrategy,omitempty"`
 	Cleared   []Clearance       `json:"clearedStages,omitempty"`
 	Deletion  *Deletion         `json:"deletion,omitempty"`
+	StepGates []StepGate        `json:"stepApprovals,omitempty"`
 	Requests  []Request         `json:"approvalRequests,omitempty"`
 	Evictions []Eviction        `json:"evictions,omitempty"`
 
@@ -280,6 +281,9 @@ func (p *Placement) ApprovalOf(gate Gate) *Approval {
 	if deletion := p.Status.Deletion; deletion != nil && deletion.Gate(p.ID) == gate {
 		return &deletion.Approval
 	}
+	if step := p.StepGate(gate); step != nil {
+		return &step.Approval
+	}
 	if run := p.Run(gate.Run); run != nil {
 		for stage, task := range run.Approvals {
 			if run.Gate(stage, task) == gate {
@@ -296,11 +300,12 @@ func (p *Placement) Clone() *Placement {
 	s := &c.Status
 	c.Snapshots, c.Runs = slices.Clone(p.Snapshots), slices.Clone(p.Runs)
 	s.Cleared, s.Requests, s.Evictions = slices.Clone(s.Cleared), slices.Clone(s.Requests), slices.Clone(s.Evictions)
+	s.StepGates = slices.Clone(s.StepGates)
 	s.Target, s.Deletion, s.Bindings = clonePointer(s.Target), clonePointer(s.Deletion), slices.Clone(s.Bindings)
 	for i, b := range s.Bindings {
 		b = clonePointer(b)
 		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
-		s.Bindings[i] = b
+		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
 	}
 	for i, run := range c.Runs {
 		if !run.Settled || slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Run == run.ID }) {
@@ -338,6 +343,9 @@ func (p *Placement) SnapshotsInUse() map[int]bool {
 		mark(b.Previous, b.Current.Snapshot)
 		for _, index := range b.Inventory {
 			used[index] = true
+		}
+		for _, batch := range b.Batches {
+			mark(&batch.From, &batch.To)
 		}
 		for _, g := range b.Grants {
 			mark(g.Snapshot)

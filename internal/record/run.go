@@ -37,6 +37,8 @@ const (
 	RollingBack Step = "RollingBack"
 	RolledBack  Step = "RolledBack"
 	Superseded  Step = "Superseded"
+	// Ending runs were removed from the repository, and wait for their batches to be cleaned up.
+	Ending Step = "Terminating"
 	// LeftBehind clusters were unreachable, and Held ones were held. Both catch up later.
 	LeftBehind Step = "LeftBehind"
 	Held       Step = "Held"
@@ -152,7 +154,7 @@ func (r *Run) Started() bool { return !r.Status.StartTime.IsZero() }
 
 // Failed reports whether the run went wrong.
 func (r *Run) Failed() bool {
-	return slices.Contains([]Step{Unplanned, Aborted, RollingBack, RolledBack}, r.Status.Phase)
+	return slices.Contains([]Step{Unplanned, Aborted, Ending, RollingBack, RolledBack}, r.Status.Phase)
 }
 
 // CurrentStage returns the first stage that has not passed, or nil.

@@ -85,6 +85,15 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 			report.Health, report.Message = health, "it is "+string(health)
 		}
 	}
+	for _, b := range a.Batches {
+		if report.Workloads == nil {
+			report.Workloads = map[object.Key]work.Workload{}
+		}
+		// A modelled workload does at once what its shape asks.
+		const n = 10
+		pods := b.Plan.Pods(b.Workload.Kind, b.Step, n)
+		report.Workloads[b.Workload] = work.Workload{UID: "uid", Observed: true, Settled: true, Rerouted: true, Replicas: n, Updated: pods, Ready: pods}
+	}
 	s.prune(id, cluster, a, all, &report)
 	return report
 }

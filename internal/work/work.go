@@ -17,6 +17,8 @@ type Terms struct {
 	Strategy api.ApplyStrategy
 	// LookOnly asks whether the cluster answers, and allows no write.
 	LookOnly bool
+	// Shapes changes whenever a batch begins, ends or takes another shape.
+	Shapes int64
 }
 
 // Assignment is what one placement should be on one cluster. It is immutable.
@@ -28,6 +30,8 @@ type Assignment struct {
 	Inventory map[int]*render.Rendering
 	// Claimed is what the placement's newest content has for the cluster. No other placement deletes it.
 	Claimed *render.Rendering
+
+	Batches []Batch
 
 	// Paused assignments protect their objects and do nothing else.
 	Paused bool
@@ -65,6 +69,8 @@ type Report struct {
 
 	Failures, Drifts, Diffs []record.Finding
 	Jobs                    map[string]record.Job
+
+	Workloads map[object.Key]Workload
 
 	// Leftovers counts the inventory that is ours and not wanted. Reserved is the part that another placement will take over.
 	Leftovers, Reserved int

@@ -1,0 +1,172 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/apply/internal/batch"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/kruise"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// workload has the fields of a Deployment, StatefulSet or DaemonSet that batches read.
+type workload struct {
+	Spec struct {
+		Replicas, MinReadySeconds int
+		Selector                  metav1.LabelSelector
+		UpdateStrategy            struct {
+			RollingUpdate struct{ MaxUnavailable *intstr.IntOrString }
+		}
+	}
+	Status struct {
+		ObservedGeneration                                         int64
+		UpdatedReplicas, AvailableReplicas, DesiredNumberScheduled int
+		UpdateRevision                                             string
+	}
+}
+
+func workloadOf(l *live) (w workload) {
+	if l != nil {
+		// parseLive has decoded the same bytes.
+		_ = json.Unmarshal(l.raw, &w)
+	}
+	return w
+}
+
+// release is one batch within a pass.
+type release struct {
+	work.Batch
+	batch.Objects
+	live batch.Live
+	// items are the objects that it has put in place, the workload first.
+	items []*item
+}
+
+// overlay replaces wanted objects with what each batch makes of them. Both of a
+// batch's snapshots are in the inventory, so every kind that it needs is open.
+func (p *pass) overlay() (releases []*release) {
+	if p.Strategy.Type == api.ReportDiff {
+		return nil
+	}
+	for _, b := range p.Batches {
+		r := &release{Batch: b, live: p.liveOf(b)}
+		r.Objects = batch.Overlay(b, p.Wanted, r.live)
+		for i, o := range slices.Concat(r.Held, r.Temporary) {
+			it := p.place(o)
+			it.temporary, r.items = i >= len(r.Held), append(r.items, it)
+		}
+		r.items[0].uid, releases = r.live.UID, append(releases, r)
+	}
+	return releases
+}
+
+func (p *pass) place(o *object.Object) *item {
+	i := slices.IndexFunc(p.items, func(it *item) bool { return it.key == o.Key })
+	if i < 0 {
+		memory := cmp.Or(p.slot.memory.objects[o.Key], p.forgotten[o.Key], &objectMemory{})
+		i, p.items, p.slot.memory.objects[o.Key] = len(p.items), append(p.items, &item{key: o.Key, memory: memory}), memory
+	}
+	p.items[i].Object, p.items[i].kind = o, p.kinds[o.GroupVersionKind()]
+	return p.items[i]
+}
+
+func (p *pass) liveOf(b work.Batch) batch.Live {
+	manifest := b.Update.Find(b.Workload)
+	it := &item{Object: manifest, kind: p.kinds[manifest.GroupVersionKind()], key: b.Workload}
+	if it.kind.err != nil {
+		return batch.Live{}
+	}
+	l := it.get(it.key)
+	if l == nil || l.deleting {
+		return batch.Live{}
+	}
+	w := workloadOf(l)
+	n, written := batch.Replicas(manifest)
+	autoscaled := !written || p.autoscaled(it, l.open(it.resource)) || slices.ContainsFunc(p.ignored(it), replicasPath.Within)
+	if b.Workload.Kind == kruise.DaemonSet {
+		n = w.Status.DesiredNumberScheduled
+	} else if autoscaled || b.Step == 0 && w.Spec.Replicas == 0 {
+		n = w.Spec.Replicas
+	}
+	return batch.Live{UID: string(l.uid), Replicas: n, Autoscaled: autoscaled, UpdateRevision: w.Status.UpdateRevision}
+}
+
+func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.Key]work.Workload {
+	seen := map[object.Key]work.Workload{}
+	for _, r := range releases {
+		seen[r.Workload] = p.observe(ctx, r)
+	}
+	return seen
+}
+
+// observe removes what a release no longer needs, and counts its pods.
+func (p *pass) observe(ctx context.Context, r *release) work.Workload {
+	main := r.items[0]
+	if main.kind.err != nil {
+		return work.Workload{Error: main.kind.err.Error()}
+	}
+	seen := work.Workload{
+		UID: r.live.UID, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched,
+		Observed: r.live.UID != "", Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
+	}
+	for _, it := range r.items {
+		var l *live
+		if it.kind.err == nil {
+			l = it.get(it.key)
+		}
+		applied := it.result.applied && l != nil && l.hash == it.Hash
+		seen.Observed = seen.Observed && applied && (it.Key.Group != "apps" || workloadOf(l).Status.ObservedGeneration == l.generation)
+		seen.Rerouted = seen.Rerouted && (applied || it.temporary || it.Object.Kind != "Service" && it.Object.Kind != "HTTPRoute")
+		if status := workloadOf(l).Status; it.key == r.Canary {
+			// While the canary rolls, old pods of its own count as available too.
+			seen.Updated, seen.Ready = status.UpdatedReplicas, min(status.AvailableReplicas, status.UpdatedReplicas)
+		}
+	}
+	err := p.sweep(ctx, r, &seen)
+	if err == nil && seen.Observed {
+		err = p.tendPods(ctx, r, &seen)
+	}
+	if err != nil {
+		p.noteOutage(err)
+		p.retryIn(2 * time.Second)
+		seen.Error = p.redact(err.Error())
+	}
+	return seen
+}
+
+// sweep finds temporary objects by their label, whatever has become of the workload, and deletes those not wanted.
+func (p *pass) sweep(ctx context.Context, r *release, seen *work.Workload) error {
+	owner := batch.Owner(r.Workload)
+	for gvk, k := range p.kinds {
+		if !slices.Contains([]string{kruise.Deployment, "Service", "Ingress", "ConfigMap", "Secret"}, gvk.Kind) || notServed(k.err) {
+			continue
+		} else if k.err != nil {
+			seen.Rerouted = false
+			return k.err
+		}
+		for _, l := range k.where(func(l *live) bool { return l.batch == owner && p.owns(l) }) {
+			key := object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}
+			if seen.Temporaries++; slices.ContainsFunc(r.items, func(it *item) bool { return it.key == key }) {
+				continue
+			}
+			if gvk.Kind == "Ingress" {
+				seen.Rerouted, seen.Observed = false, false
+			}
+			if !l.deleting {
+				if err := p.delete(ctx, k.address(l.namespace, l.name), l.uid); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}

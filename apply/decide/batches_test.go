@@ -1,0 +1,95 @@
+package decide_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+func web(image string) string { return f.Workload("Deployment", "shop/web", image, "replicas: 10") }
+
+// inBatches has begun to release web:2, two clusters at a time.
+func inBatches(t *testing.T, policy string) *story {
+	t.Helper()
+	s := begin(t, "prod-a prod-b prod-c", "shop.yaml", f.Automatic("shop", policy), "strategy.yaml", f.Strategy(f.Stage("prod", "maxConcurrency: 2")),
+		"web.yaml", web("web:1"), "rollout.yaml", f.Rollout("shop/web", "Deployment", "steps: [{replicas: 1}, {replicas: 5, pause: {duration: 3600}}]"))
+	s.Release("v2", "web.yaml", web("web:2"))
+	return s
+}
+
+// at checks each cluster's batch, as "Progressing/1", or "-" for none.
+func (s *story) at(want string) {
+	s.t.Helper()
+	var got []string
+	for _, b := range s.shop().Status.Bindings {
+		if got = append(got, "-"); len(b.Batches) > 0 {
+			got[len(got)-1] = fmt.Sprint(b.Batches[0].Phase, "/", b.Batches[0].Step)
+		}
+	}
+	s.check("batches", strings.Join(got, " "), want)
+}
+
+func TestAStageSharesAStepsApprovalAndPausesOutlastTheTimeout(t *testing.T) {
+	s := inBatches(t, goBack)
+	s.Pass(24 * time.Hour)
+	s.Restart()
+	s.at("Progressing/1 Progressing/1 -")
+	s.waitsFor(record.ForApproval)
+	s.check("requests", fmt.Sprint(len(s.Open())), "1")
+	s.Approve("shop-1-prod-step-1")
+	s.Pass(59 * time.Minute)
+	s.Restart()
+	s.at("Progressing/2 Progressing/2 -")
+	s.Pass(time.Minute)
+	s.at("- - Progressing/2")
+	s.Pass(time.Hour)
+	s.is(record.Current)
+	s.check("approvals on record", fmt.Sprint(len(s.shop().Status.StepGates), len(s.shop().Versions.History[0].Approvals)), "0 1")
+}
+
+func TestBatchesInFlightFinishInAFreezeAndNoOtherStarts(t *testing.T) {
+	s := inBatches(t, "")
+	s.Commit("freeze.yaml", f.Own("RolloutWindow", "freeze", `type: Deny, from: "2026-12-22T00:00:00Z", until: "2026-12-24T00:00:00Z"`))
+	s.Approve("shop-1-prod-step-1")
+	s.Pass(2 * time.Hour)
+	s.at("- - -")
+	s.waitsFor(record.ForWindow)
+}
+
+func TestNoStepBeginsWhileTheSourceIsInvalid(t *testing.T) {
+	s := inBatches(t, "")
+	s.Approve("shop-1-prod-step-1")
+	s.Commit("bad.yaml", "kind: [")
+	s.Pass(2 * time.Hour)
+	s.at("Progressing/2 Progressing/2 -")
+}
+
+func TestARejectedStepReturnsToTheStableVersion(t *testing.T) {
+	for policy, want := range map[string]string{"": "Cancelled/0 Cancelled/0 -", goBack: "- - -"} {
+		s := inBatches(t, policy)
+		s.World.Answers[s.Request("shop-1-prod-step-1")] = work.Answer{ClosedBy: "reviewer"}
+		s.Settle()
+		s.at(want)
+		s.is(record.Failed)
+		s.Release("v3", "web.yaml", web("web:3"))
+		s.at("Progressing/1 Progressing/1 -")
+		s.Request("shop-2-prod-step-1")
+	}
+}
+
+func TestARemovedPlacementWaitsForTheCleanUpOfAnUnreachableCluster(t *testing.T) {
+	s := inBatches(t, "")
+	s.set("prod-b", record.Unreachable)
+	s.Commit("shop.yaml", "")
+	s.Pass(time.Hour)
+	s.Restart()
+	s.is(record.Terminating)
+	s.check("the batch of prod-b", fmt.Sprint(len(s.shop().Binding("prod-b").Batches)), "1")
+	s.set("prod-b", "")
+	s.check("placements", fmt.Sprint(len(s.Fleet.Placements)), "0")
+}

@@ -1,0 +1,37 @@
+package work
+
+import (
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// Batch is a workload that is being released in steps. Both renderings have it.
+type Batch struct {
+	Workload object.Key
+	record.Shape
+	Stable, Update *render.Rendering
+}
+
+// Workload is what a cluster shows of a Batch.
+type Workload struct {
+	// Error is why the rest could not be read.
+	Error string
+	UID   string
+	// Observed is set once the batch's objects are applied, and their controllers have seen them.
+	Observed bool
+	// Settled is set if the workload is healthy as it was last applied.
+	Settled bool
+	// Rerouted is set once Services and routes are as the shape has them.
+	Rerouted bool
+
+	Replicas   int
+	Autoscaled bool
+	// Updated and Ready count new pods.
+	Updated, Ready int
+	// Revision is the label that all pods share before the first step, or "".
+	Revision string
+
+	Temporaries int
+	Unbatched   []string
+}
