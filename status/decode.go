@@ -162,6 +162,14 @@ func (d *decoder) check(fleet *record.Fleet, p *record.Placement) {
 		if i > 0 && p.Status.Bindings[i-1].Cluster >= b.Cluster {
 			d.fail(name, "bindings are out of order")
 		}
+		for _, batch := range b.Batches {
+			lacks := func(index int) bool {
+				return p.Snapshot(index) == nil || !p.Snapshot(index).Content.Holds(batch.Workload) || !slices.Contains(b.Inventory, index)
+			}
+			if b.Current.Snapshot == nil || lacks(batch.From) || lacks(batch.To) {
+				d.fail(name, "the batch of %s on %s does not fit its snapshots", batch.Workload, b.Cluster)
+			}
+		}
 		if slices.ContainsFunc(append(slices.Clone(b.Grants), b.Current), func(g record.Grant) bool { return g.Number > fleet.Ledger.Grants }) {
 			d.fail(name, "cluster %s has a grant that %s does not count", b.Cluster, ledgerFile)
 		}

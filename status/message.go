@@ -59,6 +59,9 @@ func subject(fleet *record.Fleet, changed []string, events []record.Event) strin
 			return "fleet: update " + text.Count(len(changed), "placement")
 		}
 		status := fleet.Placements[changed[0]].Status
+		if status.Phase == record.Updating {
+			return changed[0] + ": " + status.Message
+		}
 		return strings.TrimSuffix(fmt.Sprintf("%s: %s, %s", changed[0], strings.ToLower(string(status.Phase)), status.Message), ", ")
 	}
 	main := 0

@@ -49,6 +49,11 @@ func busyFleet(t *testing.T) *scenario.Scenario {
 	s.Pass(time.Hour)
 	release(s, "v1.2.0")
 	s.Pass(time.Hour)
+	cart := func(image string) string {
+		return f.Placement("cart", "") + f.Workload("Deployment", "cart/web", image, "replicas: 10") + f.Rollout("cart/web", "Deployment", "steps: [{replicas: 20%}]")
+	}
+	s.Commit("cart.yaml", cart("cart:1"))
+	s.Commit("cart.yaml", cart("cart:2"))
 	s.Health["prod-us"] = record.Unreachable
 	s.Commit("team.yaml", s.Files["team.yaml"]+f.Doc("v1", "ConfigMap", "team/odd", `data: {"[x](y) | <b> @all `+"`"+` \e[2J": 1}`))
 	return s
@@ -149,6 +154,7 @@ func TestADamagedBranchIsRefusedByName(t *testing.T) {
 		{"placements/shop/snapshots/0.yaml", "", "", "snapshots/0.yaml: the file is empty"},
 		{"placements/shop/history.yaml", "", "", "history.yaml: the file is missing"},
 		{"placements/shop/status.yaml", "latestSnapshotIndex: 2", "latestSnapshotIndex: 9", "snapshot 9 is in use"},
+		{"placements/cart/status.yaml", "        name: web", "        name: other", "does not fit its snapshots"},
 		{"runs/shop-2.yaml", "status:", "<<<<<<< HEAD\nstatus:", "conflict marker"},
 		{"fleet.yaml", "grants: 1", "grants: ", "does not count"},
 	} {

@@ -20,6 +20,7 @@ import (
 
 // workload has the fields of a Deployment, StatefulSet or DaemonSet that batches read.
 type workload struct {
+	Metadata struct{ Annotations map[string]string }
 	Spec struct {
 		Replicas, MinReadySeconds int
 		Selector                  metav1.LabelSelector
@@ -97,7 +98,10 @@ func (p *pass) liveOf(b work.Batch) batch.Live {
 	} else if autoscaled || b.Step == 0 && w.Spec.Replicas == 0 {
 		n = w.Spec.Replicas
 	}
-	return batch.Live{UID: string(l.uid), Replicas: n, Autoscaled: autoscaled, UpdateRevision: w.Status.UpdateRevision}
+	return batch.Live{
+		UID: string(l.uid), Replicas: n, Autoscaled: autoscaled,
+		Number: w.Metadata.Annotations["deployment.kubernetes.io/revision"], UpdateRevision: w.Status.UpdateRevision,
+	}
 }
 
 func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.Key]work.Workload {
@@ -115,7 +119,7 @@ func (p *pass) observe(ctx context.Context, r *release) work.Workload {
 		return work.Workload{Error: main.kind.err.Error()}
 	}
 	seen := work.Workload{
-		UID: r.live.UID, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched,
+		UID: r.live.UID, Number: r.live.Number, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched,
 		Observed: r.live.UID != "", Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
 	}
 	for _, it := range r.items {

@@ -81,7 +81,12 @@ func (c *client) open() (*rest.RESTClient, error) {
 
 // classify marks a failure of the connection or the credentials, and has both set up afresh next time.
 func (c *client) classify(err error) error {
-	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || answered && !apierrors.IsUnauthorized(err) {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if answered && status.ErrStatus.Message == "" {
+		// A proxy may refuse with no words, and an empty message reads as no error.
+		status.ErrStatus.Message = fmt.Sprintf("the server answered %d %s", status.ErrStatus.Code, status.ErrStatus.Reason)
+	}
+	if err == nil || answered && !apierrors.IsUnauthorized(err) {
 		return err
 	}
 	c.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	f "github.com/fleetwave/fleetwave/internal/fixture"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/sandbox"
 )
 
 const twoSteps = "steps: [{replicas: 1}, {replicas: 50%}, {replicas: 100%}]"
@@ -173,4 +174,47 @@ func TestABatchKeepsConfigurationApartFollowsAnAutoscalerAndRepairsDrift(t *test
 	w.approve()
 	w.awaitPlain("", record.Current, "", "web:2=6")
 	w.equal("the original", w.field(canary, "configmaps/app", "/data/v"), "2")
+}
+
+func TestABatchWaitsOutRefusalsAndSickPodsAndDistrustsItsRecord(t *testing.T) {
+	w := parallel(t, canary)
+	refuse := func(method, suffix string) {
+		w.proxies[canary].setFault(func(out http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			refused := r.Method == method && strings.HasSuffix(r.URL.Path, suffix)
+			if refused {
+				out.WriteHeader(http.StatusForbidden)
+			}
+			return refused
+		})
+	}
+	awaitReason := func(reason string) {
+		w.eventually("the reason is "+reason, func() bool {
+			batches := w.placement().Binding(canary).Batches
+			return len(batches) == 1 && batches[0].Reason == reason && batches[0].Step == 1
+		})
+	}
+	w.start()
+	w.rollOut("fleet.yaml", batched(""), "rollout.yaml", rollout("StatefulSet", twoSteps), "app.yaml", pods("StatefulSet", "web:1", 4))
+	refuse(http.MethodPatch, "/statefulsets/web")
+	w.push("app.yaml", pods("StatefulSet", "web:2", 4))
+	awaitReason("WorkloadNotStable")
+	refuse(http.MethodGet, "/pods")
+	awaitReason("GetWorkloadError")
+	w.proxies[canary].mend()
+	w.awaitStep(1, "web:1=3 web:2=1")
+	w.setFate(canary, sandbox.Crashing)
+	awaitReason("WorkloadUnhealthy")
+	w.setFate(canary, sandbox.Fine)
+	awaitReason("AwaitingApproval")
+
+	w.stop()
+	w.git("fetch", "--quiet", "origin")
+	w.git("checkout", "--quiet", "--detach", "origin/"+statusBranch)
+	must(t, w.repository.Replace(w.expand("placements/NS/status.yaml"), "      step: 1\n", "      step: 7\n"))
+	w.git("commit", "--quiet", "--all", "--message", "Edit the record")
+	w.git("push", "--quiet", "origin", "HEAD:"+statusBranch)
+	w.start()
+	w.eventually("it starts again", func() bool { return strings.Contains(w.log(), "its recorded step is not one of the plan") })
+	awaitReason("AwaitingApproval")
+	w.awaitCensus("web:1=3 web:2=1")
 }

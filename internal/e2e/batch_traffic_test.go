@@ -55,6 +55,8 @@ func TestTrafficFollowsEachStep(t *testing.T) {
 	w.equal("the weight", w.field(canary, "ingresses/web-canary", nginx+"canary-weight"), "20")
 	w.equal("the rules", w.field(canary, "httproutes/web", "/spec/rules"),
 		`[{"backendRefs":[{"name":"web","port":80,"weight":80},{"name":"web-canary","port":80,"weight":20}]}]`)
+	w.tool("kubectl", canary, "", "rollout", "restart", "--namespace", w.ns, "deployment/web")
+	w.awaitField(canary, "services/web", "/spec/selector", `{"app":"web"}`)
 	w.approve()
 	w.awaitPlain("", record.Current, "", "web:2=3")
 	w.equal("endpoints", selected("web"), "[web:2 web:2 web:2]")

@@ -65,6 +65,8 @@ type Shape struct {
 	UID   string `json:"workloadUID,omitempty"`
 	// Pin is the revision label of the stable pods, for the Service to select.
 	Pin string `json:"stableRevision,omitempty"`
+	// PinnedAt is the Deployment's revision number then. Once that moves, the pods of Pin are on their way out.
+	PinnedAt string `json:"deploymentRevision,omitempty"`
 }
 
 // Batch is the release of one workload on one cluster. While it is on record

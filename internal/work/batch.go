@@ -31,6 +31,8 @@ type Workload struct {
 	Updated, Ready int
 	// Revision is the label that all pods share before the first step, or "".
 	Revision string
+	// Number is the revision that a Deployment's controller has counted up to.
+	Number string
 
 	Temporaries int
 	Unbatched   []string

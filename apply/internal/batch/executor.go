@@ -139,7 +139,7 @@ func (r *round) prepare() {
 	case r.Seen.Replicas == 0:
 		r.intend(func(s *record.Shape) { *s = shape; s.Phase, s.State = record.BatchFinalising, record.RestoringPods })
 	case r.Plan.Routing.Service != "" && r.Seen.Revision != "":
-		r.intend(func(s *record.Shape) { *s = shape; s.State, s.Pin = record.Pinning, r.Seen.Revision })
+		r.intend(func(s *record.Shape) { *s = shape; s.State, s.Pin, s.PinnedAt = record.Pinning, r.Seen.Revision, r.Seen.Number })
 	default:
 		r.nextStep(shape)
 	}

@@ -50,8 +50,8 @@ type Live struct {
 	UID        string
 	Replicas   int
 	Autoscaled bool
-	// UpdateRevision is a StatefulSet's.
-	UpdateRevision string
+	// Number is a Deployment's revision, and UpdateRevision a StatefulSet's.
+	Number, UpdateRevision string
 }
 
 // Objects is what a release puts in place of a placement's own objects, and beside them.

@@ -125,7 +125,7 @@ func (r *round) recalculate() {
 
 // scaled lasts until the batch is ready at its new size, so that an autoscaler never restarts a pause.
 func (r *round) scaled() string {
-	catchingUp := r.Reason == replicasChanged && r.Revision == Updated && !(r.Seen.Observed && r.ready())
+	catchingUp := r.Reason == replicasChanged && r.Revision == Updated && (!r.Seen.Observed || !r.ready())
 	return when(r.Phase == record.BatchProgressing && r.Step > 0 && (r.Seen.Replicas != r.Replicas || catchingUp), r.position()+"; it was scaled")
 }
 

@@ -48,11 +48,11 @@ func (o *overlay) route(hasCanary bool) {
 	}
 }
 
-// pinned is false once a step leaves no stable pod: a Service without endpoints fails requests.
+// pinned is false once a step leaves no stable pod, or someone restarts them: a Service without endpoints fails requests.
 func (o *overlay) pinned() bool {
 	steered := o.Step == 0 || o.Phase.Returning() || o.Plan.Step(o.Step).Routes() || o.Plan.Step(o.Routed).Routes()
 	emptied := o.stablePods(max(o.Routed, o.Shrunk)) == 0 || o.Workload.Kind != kruise.Deployment && o.stablePods(o.Step) == 0
-	return o.Pin != "" && steered && (!emptied || o.State == record.CleaningUp)
+	return o.Pin != "" && o.PinnedAt == o.Number && steered && (!emptied || o.State == record.CleaningUp)
 }
 
 func (o *overlay) canaryService(doc map[string]any) {
