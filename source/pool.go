@@ -35,7 +35,7 @@ func (r *reader) fillPool() {
 	}
 	for _, doc := range r.plain {
 		if madeByCluster(doc) {
-			r.warn(doc.at(), "%s: skipped, as clusters make these themselves; to place it anyway, wrap it in an envelope", doc.gvk.Kind)
+			r.warn(doc.at(), "%s: skipped, as clusters make these themselves or it is being deleted; to place it anyway, wrap it in an envelope", doc.gvk.Kind)
 		} else if o := r.toObject(doc, object.Key{}); o != nil {
 			r.set.Pool = append(r.set.Pool, o)
 		}
@@ -53,6 +53,9 @@ func madeByCluster(doc document) bool {
 	case "Pod", "Node", "Event", "ServiceImport.networking.fleet.azure.com",
 		"TrafficManagerProfile.networking.fleet.azure.com", "TrafficManagerBackend.networking.fleet.azure.com":
 		return true
+	case "Rollout." + kruise.Group:
+		// Skipping one that was dumped while being deleted would release its workload with no batches.
+		return false
 	case "ConfigMap":
 		return u.GetName() == "kube-root-ca.crt"
 	case "ServiceAccount":
@@ -118,6 +121,9 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 		for _, fault := range faults {
 			fail(fault.Path, "%s", fault.Message)
 		}
+	} else if key.Group == kruise.Group && o.Annotations[kruise.PassThroughAnnotation] != "enabled" {
+		// Placed as it is, a misspelt Rollout would let its workload go out with no batches.
+		fail(object.Path{"kind"}, "only Rollout is carried out; correct it or, if the clusters run Kruise, annotate it %s: enabled", kruise.PassThroughAnnotation)
 	}
 	return o
 }
@@ -146,7 +152,7 @@ func (r *reader) identify(doc document) (object.Key, bool) {
 			namespaced, known = !object.BuiltInClusterScoped(key.GroupKind()), true
 		}
 		switch {
-		case key.Group == "rollouts.kruise.io" && key.Kind == "Rollout":
+		case key.Group == kruise.Group && key.Kind == "Rollout":
 			key.Namespace = cmp.Or(namespace, doc.namespace, "default")
 		case !known:
 			key.Namespace = cmp.Or(namespace, doc.namespace)

@@ -118,6 +118,8 @@ func TestEachRuleOfADocument(t *testing.T) {
 		{f.Namespace("a, annotations: {fleetwave.dev/prune: 'true'}"), "must be enabled or disabled"},
 		{f.Doc("v1", "Secret", "a/s", "stringData: {pin: 123456}"), "stringData.pin: must be a string; write it in quotes\n"},
 		{f.Secret("a/s", "ENC[x]") + "sops: {version: 3}\n", "encrypted with SOPS"},
+		{f.Doc("rollouts.kruise.io/v1beta1", "rollout", "a/r", ""), "only Rollout is carried out"},
+		{f.Doc("rollouts.kruise.io/v1beta1", "Rollout", `a/r, deletionTimestamp: "2026-01-01T00:00:00Z"`, ""), "must name a workload"},
 		{f.Namespace("Shop"), "is not a valid name"},
 		{f.Doc("rollouts.kruise.io/v1beta1", "Rollout", "a/r", ""), "spec.workloadRef: must name a workload"},
 		{f.Namespace("a") + "---\ndata: {stray: x}\n", "needs both apiVersion and kind"},

@@ -21,7 +21,7 @@ import (
 // workload has the fields of a Deployment, StatefulSet or DaemonSet that batches read.
 type workload struct {
 	Metadata struct{ Annotations map[string]string }
-	Spec struct {
+	Spec     struct {
 		Replicas, MinReadySeconds int
 		Selector                  metav1.LabelSelector
 		UpdateStrategy            struct {
@@ -49,7 +49,8 @@ type release struct {
 	batch.Objects
 	live batch.Live
 	// items are the objects that it has put in place, the workload first.
-	items []*item
+	items       []*item
+	stableFails bool
 }
 
 // overlay replaces wanted objects with what each batch makes of them. Both of a
@@ -104,6 +105,15 @@ func (p *pass) liveOf(b work.Batch) batch.Live {
 	}
 }
 
+// excuseStable keeps trouble with the old version from failing the release that is there to end it.
+func excuseStable(releases []*release) {
+	for _, r := range releases {
+		if main := r.items[0]; main.result.applied && main.result.Health.Failing() && !batch.SameRevision(main.Object, r.Update.Find(r.Workload)) {
+			main.result.Health, r.stableFails = record.Starting, true
+		}
+	}
+}
+
 func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.Key]work.Workload {
 	seen := map[object.Key]work.Workload{}
 	for _, r := range releases {
@@ -119,7 +129,7 @@ func (p *pass) observe(ctx context.Context, r *release) work.Workload {
 		return work.Workload{Error: main.kind.err.Error()}
 	}
 	seen := work.Workload{
-		UID: r.live.UID, Number: r.live.Number, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched,
+		UID: r.live.UID, Number: r.live.Number, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched, StableFails: r.stableFails,
 		Observed: r.live.UID != "", Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
 	}
 	for _, it := range r.items {

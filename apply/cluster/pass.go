@@ -95,6 +95,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 		}
 		releases := p.overlay()
 		p.converge(ctx)
+		excuseStable(releases)
 		p.summarise(&report)
 		report.Workloads = p.observeAll(ctx, releases)
 		p.prune(ctx, &report)

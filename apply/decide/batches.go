@@ -185,7 +185,9 @@ func (s *pass) describeBatches(b *record.Binding, report work.Report) {
 			health = record.Broken
 		}
 	}
-	returning := slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Phase.Returning() })
+	returning := slices.ContainsFunc(b.Batches, func(under record.Batch) bool {
+		return under.Phase.Returning() || under.Next != nil && under.Next.Phase.Returning()
+	})
 	// Pods within failureThreshold are no trouble, and neither is a canary that is on its way out.
 	if report.Health.Failing() && !returning && (report.Health == record.Rejected || !resting(b)) {
 		health, parts = report.Health, append(parts, report.Message)
@@ -222,7 +224,7 @@ func (s *pass) outdatesBatch(b *record.Binding, snapshot *int) bool {
 func (s *pass) restingWait(clusters []string) (wait record.Wait) {
 	for _, name := range clusters {
 		b := s.p.Binding(name)
-		if !resting(b) || b.Health.Failing() || b.Health == record.Unreachable {
+		if !resting(b) || len(b.Grants) > 0 || b.Health.Failing() || b.Health == record.Unreachable {
 			return record.Wait{}
 		}
 		under := b.Batches[0]

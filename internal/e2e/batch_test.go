@@ -176,6 +176,31 @@ func TestABatchKeepsConfigurationApartFollowsAnAutoscalerAndRepairsDrift(t *test
 	w.equal("the original", w.field(canary, "configmaps/app", "/data/v"), "2")
 }
 
+func TestAFixIsNotFailedForTheVersionThatItReplaces(t *testing.T) {
+	w := parallel(t, canary)
+	hopeless := func(image string) string {
+		return f.Workload("Deployment", "NS/web", image, "replicas: 2, progressDeadlineSeconds: 1")
+	}
+	w.start()
+	w.awaitState(w.push("fleet.yaml", batched("timeout: 10m"), "rollout.yaml", rollout("Deployment", "steps: [{replicas: 1}]"),
+		"app.yaml", hopeless("web:broken")), record.Failed, "")
+	w.awaitState(w.push("app.yaml", hopeless("web:broken-too")), record.Failed, "web-canary")
+	w.push("app.yaml", pods("Deployment", "web:3", 2))
+	w.awaitStep(1, "web:3=1 web:broken=1")
+	w.approve()
+	w.awaitPlain("", record.Current, "", "web:3=2")
+}
+
+func TestARolloutThatIsPassedThroughBatchesNothing(t *testing.T) {
+	w := parallel(t, canary)
+	passed := strings.Replace(rollout("Deployment", twoSteps), "metadata: {", "metadata: {annotations: {fleetwave.dev/pass-through: enabled}, ", 1)
+	w.start()
+	w.rollOut("fleet.yaml", batched(""), "app.yaml", pods("Deployment", "web:1", 2))
+	w.push("app.yaml", pods("Deployment", "web:2", 2), "rollout.yaml", passed)
+	w.awaitState("", record.Failed, "does not serve this kind (rollouts.kruise.io/v1beta1)")
+	w.awaitCensus("web:2=2")
+}
+
 func TestABatchWaitsOutRefusalsAndSickPodsAndDistrustsItsRecord(t *testing.T) {
 	w := parallel(t, canary)
 	refuse := func(method, suffix string) {

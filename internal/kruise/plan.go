@@ -9,6 +9,9 @@ import (
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
+// Group is OpenKruise's API group for rollouts.
+const Group = "rollouts.kruise.io"
+
 // PassThroughAnnotation sends a Rollout to clusters that run Kruise.
 const PassThroughAnnotation = "fleetwave.dev/pass-through"
 
@@ -21,7 +24,7 @@ const (
 
 // Carried reports whether an object is a Rollout that we carry out, and so never send to a cluster.
 func Carried(o *object.Object) bool {
-	return o.Group == "rollouts.kruise.io" && o.Kind == "Rollout" && o.Annotations[PassThroughAnnotation] != "enabled"
+	return o.Group == Group && o.Kind == "Rollout" && o.Annotations[PassThroughAnnotation] != "enabled"
 }
 
 // Rollout is a manifest of either version.

@@ -22,6 +22,8 @@ type Workload struct {
 	Observed bool
 	// Settled is set if the workload is healthy as it was last applied.
 	Settled bool
+	// StableFails is set if the old version is visibly in trouble, so that waiting for it is in vain.
+	StableFails bool
 	// Rerouted is set once Services and routes are as the shape has them.
 	Rerouted bool
 

@@ -137,9 +137,11 @@ func (r *round) prepare() {
 	shape.UID, r.Replicas = r.Seen.UID, r.Seen.Replicas
 	switch {
 	case r.Seen.Replicas == 0:
-		r.intend(func(s *record.Shape) { *s = shape; s.Phase, s.State = record.BatchFinalising, record.RestoringPods })
+		shape.Phase, shape.State = record.BatchFinalising, record.RestoringPods
+		r.Next = &shape
 	case r.Plan.Routing.Service != "" && r.Seen.Revision != "":
-		r.intend(func(s *record.Shape) { *s = shape; s.State, s.Pin, s.PinnedAt = record.Pinning, r.Seen.Revision, r.Seen.Number })
+		shape.State, shape.Pin, shape.PinnedAt = record.Pinning, r.Seen.Revision, r.Seen.Number
+		r.Next = &shape
 	default:
 		r.nextStep(shape)
 	}

@@ -38,7 +38,7 @@ func (r *round) finish() {
 			r.intend(func(s *record.Shape) { s.State, s.Shrunk = record.RestoringPods, 0 })
 		}
 	case record.RestoringPods:
-		if r.Seen.Settled || back && r.waited(patience) {
+		if r.Seen.Settled || back && (r.Seen.StableFails && r.Seen.Observed || r.waited(patience)) {
 			r.enter(record.CleaningUp)
 		}
 	case record.CleaningUp:

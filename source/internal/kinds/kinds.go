@@ -85,7 +85,7 @@ func Claims(gvk schema.GroupVersionKind) bool {
 // unknown, and holds whatever could be read if there are problems.
 func Decode(file string, doc yamldoc.Document, gvk schema.GroupVersionKind) (Manifest, []api.Problem) {
 	c := &checker{file: file, doc: doc, version: gvk.Version, subject: gvk.Kind}
-	if name, ok := (object.Path{"metadata", "name"}).Get(doc.Value); ok {
+	if name, ok := (object.Path{"metadata", "name"}).Get(doc.Value); ok && name != nil {
 		c.subject += " " + text.Clip(fmt.Sprint(name), 80)
 	}
 	k, known := All[gvk.Kind]
