@@ -2,6 +2,7 @@ package decide_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -92,4 +93,46 @@ func TestARemovedPlacementWaitsForTheCleanUpOfAnUnreachableCluster(t *testing.T)
 	s.check("the batch of prod-b", fmt.Sprint(len(s.shop().Binding("prod-b").Batches)), "1")
 	s.set("prod-b", "")
 	s.check("placements", fmt.Sprint(len(s.Fleet.Placements)), "0")
+}
+
+func TestRandomHistoriesOfBatchesConverge(t *testing.T) {
+	rollout := func(steps string) string { return f.Rollout("shop/web", "Deployment", "steps: ["+steps+"]") }
+	usual := rollout("{replicas: 1}, {replicas: 5, pause: {duration: 60}}")
+	for seed := range uint64(20) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+			fleet := pick(f.Automatic("shop", ""), f.Automatic("shop", goBack), f.Placement("shop", ""), f.Placement("shop", "")+f.Policy("shop", goBack))
+			s := begin(t, "canary prod-a prod-b", "shop.yaml", fleet, "web.yaml", web("web:0"), "rollout.yaml", usual,
+				"strategy.yaml", f.Strategy(f.Stage("canary"), f.Stage("prod", "maxConcurrency: 2")))
+			approveAll := func() {
+				for _, gate := range s.Open() {
+					s.Merge(gate)
+				}
+			}
+			actions := []func(){
+				func() { s.Stage("web.yaml", web(pick("web:0", "web:1", "web:2", "web:fatal"))) },
+				func() { s.Stage("rollout.yaml", pick("", usual, rollout("{replicas: 3}"))) },
+				func() { s.Stage("app.yaml", app(pick("a", "b"))) },
+				func() { s.Stage("shop.yaml", pick(fleet, fleet, "")) },
+				func() { s.Health[pick(s.clusters...)] = record.Health(pick("", "", string(record.Unreachable))) },
+				approveAll, s.Restart, s.Settle, func() { s.Pass(20 * time.Minute) },
+			}
+			for range 25 {
+				actions[random.IntN(len(actions))]()
+				for range random.IntN(8) {
+					s.Step()
+				}
+			}
+			clear(s.Health)
+			s.Commit("shop.yaml", fleet, "rollout.yaml", usual, "web.yaml", web("web:last"), "app.yaml", app("last"))
+			for range 12 {
+				approveAll()
+				s.Pass(time.Hour)
+			}
+			s.is(record.Current)
+			s.runs("last last last")
+			s.at("- - -")
+		})
+	}
 }
