@@ -23,7 +23,7 @@ type workload struct {
 	Metadata struct{ Annotations map[string]string }
 	Spec     struct {
 		Replicas, MinReadySeconds int
-		Selector                  metav1.LabelSelector
+		Selector                  *metav1.LabelSelector
 		UpdateStrategy            struct {
 			RollingUpdate struct{ MaxUnavailable *intstr.IntOrString }
 		}
@@ -138,9 +138,10 @@ func (p *pass) observe(ctx context.Context, r *release) work.Workload {
 			l = it.get(it.key)
 		}
 		applied := it.result.applied && l != nil && l.hash == it.Hash
-		seen.Observed = seen.Observed && applied && (it.Key.Group != "apps" || workloadOf(l).Status.ObservedGeneration == l.generation)
+		status := workloadOf(l).Status
+		seen.Observed = seen.Observed && applied && (it.Key.Group != "apps" || status.ObservedGeneration == l.generation)
 		seen.Rerouted = seen.Rerouted && (applied || it.temporary || it.Object.Kind != "Service" && it.Object.Kind != "HTTPRoute")
-		if status := workloadOf(l).Status; it.key == r.Canary {
+		if it.key == r.Canary {
 			// While the canary rolls, old pods of its own count as available too.
 			seen.Updated, seen.Ready = status.UpdatedReplicas, min(status.AvailableReplicas, status.UpdatedReplicas)
 		}

@@ -115,14 +115,7 @@ func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
 			}
 		}
 		_ = json.Unmarshal(l.raw, &workload)
-		var pods []corev1.Pod
-		selector, err := metav1.LabelSelectorAsSelector(workload.Spec.Selector)
-		if err == nil && workload.Spec.Selector != nil {
-			_, err = p.client.list(ctx, "/api/v1/namespaces/"+l.namespace+"/pods", listOptions{labels: selector.String()}, func(raw json.RawMessage) error {
-				pods = append(pods, corev1.Pod{})
-				return json.Unmarshal(raw, &pods[len(pods)-1])
-			})
-		}
+		pods, err := listSelected[corev1.Pod](ctx, p.client, podsIn(l.namespace), workload.Spec.Selector)
 		// Without the right to list pods there is only no diagnosis. A crashing pod is running
 		// for part of each round, so trouble stays until the workload is ready or changes.
 		if err == nil {

@@ -18,9 +18,12 @@ import (
 	"github.com/fleetwave/fleetwave/internal/work"
 )
 
-func listSelected[T any](ctx context.Context, c *client, address string, w workload) (items []T, err error) {
-	selector, err := metav1.LabelSelectorAsSelector(&w.Spec.Selector)
-	if err != nil {
+func podsIn(namespace string) string { return "/api/v1/namespaces/" + namespace + "/pods" }
+
+// listSelected lists what a workload selects. With no selector that is nothing.
+func listSelected[T any](ctx context.Context, c *client, address string, written *metav1.LabelSelector) (items []T, err error) {
+	selector, err := metav1.LabelSelectorAsSelector(written)
+	if err != nil || written == nil {
 		return nil, err
 	}
 	_, err = c.list(ctx, address, listOptions{labels: selector.String()}, func(raw json.RawMessage) error {
@@ -39,8 +42,8 @@ func (p *pass) tendPods(ctx context.Context, r *release, seen *work.Workload) er
 	if l == nil || !pinning && !counting && !unsticking || r.UID != "" && r.UID != string(l.uid) {
 		return nil
 	}
-	w, address := workloadOf(l), "/api/v1/namespaces/"+l.namespace+"/pods"
-	pods, err := listSelected[corev1.Pod](ctx, p.client, address, w)
+	w, address := workloadOf(l), podsIn(l.namespace)
+	pods, err := listSelected[corev1.Pod](ctx, p.client, address, w.Spec.Selector)
 	if err != nil {
 		return err
 	}
@@ -86,7 +89,7 @@ func (p *pass) tendPods(ctx context.Context, r *release, seen *work.Workload) er
 
 // newestRevision finds the hash of a DaemonSet's present template, which its status lacks.
 func (p *pass) newestRevision(ctx context.Context, l *live, w workload) (hash string, err error) {
-	revisions, err := listSelected[appsv1.ControllerRevision](ctx, p.client, "/apis/apps/v1/namespaces/"+l.namespace+"/controllerrevisions", w)
+	revisions, err := listSelected[appsv1.ControllerRevision](ctx, p.client, "/apis/apps/v1/namespaces/"+l.namespace+"/controllerrevisions", w.Spec.Selector)
 	var newest int64
 	for _, r := range revisions {
 		if owner := metav1.GetControllerOf(&r); owner != nil && owner.UID == l.uid && r.Revision > newest {

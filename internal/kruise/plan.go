@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
@@ -118,8 +119,7 @@ func (p Plan) Ready(wanted, updated, ready int) bool {
 func (p Plan) Tolerated(updated int) int { return share(p.FailureThreshold, updated) }
 
 func share(value intstr.IntOrString, total int) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(&value, total, true)
-	return max(n, 0)
+	return max(api.Share(&value, value, total, api.RoundUp), 0)
 }
 
 // Enabled returns the Rollouts among a cluster's objects that batch their workloads.

@@ -77,8 +77,7 @@ func (o *overlay) canaryService(doc map[string]any) {
 }
 
 func list(doc any, path ...string) []any {
-	value, _ := object.Path(path).Get(doc)
-	items, _ := value.([]any)
+	items, _ := field(doc, path...).([]any)
 	return items
 }
 
