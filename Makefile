@@ -4,6 +4,10 @@ export FLEETWAVE_TOOLS := $(TOOLS)
 export PATH := $(PATH):$(TOOLS)/bin
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+IMAGE ?= fleetwave:$(or $(VERSION),latest)
+BUILDER ?= $(shell command -v docker || command -v podman || command -v buildah)
 
 package.etcd                    := etcd=3.4.16
 package.kube-apiserver          := kubernetes-server=1.34.3
@@ -13,16 +17,35 @@ package.kustomize               := kustomize=5.8.1
 package.helm                    := kubernetes-helm=4.2.0
 package.gitea                   := gitea=1.25.5
 package.prometheus              := prometheus=2.34.0
+package.sops                    := go-sops=3.13.1
+package.promtool                := prometheus=2.34.0
 package.golangci-lint           := golangci-lint=2.12.2
 
 CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
 
-.PHONY: build demo sandbox test lint clean
+.PHONY: build dist image demo sandbox test lint clean
 .NOTPARALLEL:
 
 ## build: bin/fleetwave and bin/fleetwave-sandbox
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+## dist: an archive for each of PLATFORMS, with checksums
+dist:
+	rm -rf '$(DIST)' && mkdir -p '$(DIST)'
+	set -e; for platform in $(PLATFORMS); do \
+	  name=fleetwave_$(VERSION)_$${platform%/*}_$${platform#*/}; \
+	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} \
+	    go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o '$(DIST)'/$$name/ ./cmd/fleetwave; \
+	  cp README.md '$(DIST)'/$$name/; \
+	  tar -czf '$(DIST)'/$$name.tar.gz -C '$(DIST)'/$$name fleetwave README.md; \
+	  rm -r '$(DIST)'/$$name; \
+	done
+	cd '$(DIST)' && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz > checksums.txt
+
+## image: the Dockerfile, as IMAGE
+image:
+	$(or $(BUILDER),$(error install docker, podman or buildah)) build $(BUILD_FLAGS) --build-arg VERSION='$(VERSION)' --tag '$(IMAGE)' .
 
 ## demo: a release, a bad release and its rollback, on three real API servers
 demo: build $(CONTROL_PLANE)
@@ -33,7 +56,7 @@ sandbox: build $(CONTROL_PLANE) tool-kubectl
 	@bin/fleetwave-sandbox up --example examples/shop
 
 ## test: every test, with the race detector
-test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus
+test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus tool-promtool tool-sops
 	go test -race -count=1 -p 1 -timeout 30m ./...
 
 ## lint: golangci-lint and go vet
@@ -42,7 +65,7 @@ lint: tool-golangci-lint
 	go vet ./...
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 tool-%:
 	@command -v $* >/dev/null || { \

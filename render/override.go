@@ -48,7 +48,7 @@ func newOverride(manifest *api.Override, objects []*object.Object) override {
 				continue
 			}
 			path, value := object.ParsePath(patch.Path), decodeValue(patch.Value)
-			if namesSecret || reachesSecret && path[0] != "metadata" || strings.HasPrefix(path[len(path)-1], "checksum/") {
+			if patch.Decrypted || namesSecret || reachesSecret && path[0] != "metadata" || strings.HasPrefix(path[len(path)-1], "checksum/") {
 				value = object.Mask(value)
 			}
 			object.HideChecksums(value)

@@ -73,6 +73,23 @@ func matches(s api.ResourceSelector, o *object.Object) bool {
 	return api.Matches(s.LabelSelector, labels)
 }
 
+// withHiddenLabel returns an object of which a selector cannot tell whether it matches. A wrong guess could delete it.
+func (p *pool) withHiddenLabel(s api.ResourceSelector) *object.Object {
+	if s.LabelSelector == nil {
+		return nil
+	}
+	keys := slices.Collect(maps.Keys(s.LabelSelector.MatchLabels))
+	for _, e := range s.LabelSelector.MatchExpressions {
+		keys = append(keys, e.Key)
+	}
+	for _, o := range p.byKind[s.GroupKind()] {
+		if slices.ContainsFunc(keys, func(key string) bool { return o.Labels[key] == object.Masked }) {
+			return o
+		}
+	}
+	return nil
+}
+
 // choose returns what one selector picks within a namespace, which is "" for the whole cluster.
 func (p *pool) choose(s api.ResourceSelector, namespace string) (chosen []*object.Object) {
 	for _, o := range p.byKind[s.GroupKind()] {
@@ -128,6 +145,9 @@ func (p *pool) selectFor(placement *api.Placement) (selected []*object.Object, p
 			chosen = p.choose(s, within)
 		case known:
 			chosen = p.choose(s, "")
+		}
+		if o := p.withHiddenLabel(s); o != nil {
+			report(false, "it reads a label of %s that SOPS has encrypted; leave labels unencrypted", o.Key)
 		}
 		if len(chosen) == 0 {
 			report(true, "matches no object in the repository")

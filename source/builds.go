@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/sops"
 	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/yamldoc"
 	"github.com/fleetwave/fleetwave/render/build"
@@ -88,7 +90,11 @@ func (r *reader) buildKustomization(doc document) (inputs []string, ok bool) {
 		r.fail(inFile.Origin, "%s", inFile.Message)
 		return nil, false
 	} else if err != nil {
-		r.fail(object.Origin{File: doc.file}, "%v", err)
+		// A patch whose target cannot be decrypted matches nothing.
+		err = cmp.Or(r.vault.Locked(err.Error()), err)
+		p := problem(object.Origin{File: doc.file}, "%v", err)
+		p.Warning = errors.Is(err, sops.ErrNoKey)
+		r.set.Problems = append(r.set.Problems, p)
 		return nil, false
 	}
 	docs, problems := parse(document{file: doc.file, built: true, audience: object.Audience{Selector: selector.String()}}, output.Files[0].YAML)
@@ -128,14 +134,14 @@ func (r *reader) buildChart(chart *api.HelmChart) map[string]bool {
 			// Only a placement that sends the chart to this cluster is at fault, and rendering reports that.
 			continue
 		}
-		output, err := r.builds.Helm(r.tree, release)
+		output, decoy, err := r.renderChart(release)
 		if err != nil {
 			r.fail(chart.Origin, "HelmChart %s: %v", chart.Name, err)
 			return used
 		}
 		variants.Rendered = append(variants.Rendered, variant)
 		for _, file := range output.Files {
-			r.addChartFile(chart, file, object.Audience{Selector: variants.Selector, Variant: variant})
+			r.addChartFile(chart, file, decoy, object.Audience{Selector: variants.Selector, Variant: variant})
 		}
 	}
 	if len(variants.Rendered) == 0 && audiences[0] != nil {
@@ -175,15 +181,19 @@ func (r *reader) valueLayers(chart *api.HelmChart, variants *api.ChartVariants) 
 }
 
 func (r *reader) valuesFile(chart *api.HelmChart, name string) (layers []json.RawMessage, ok bool) {
-	data, err := r.tree.Read(name)
+	data, err := r.rawTree.Filtered(r.vault.UnlockFields).Read(name)
 	if err != nil {
 		r.fail(chart.Origin, "HelmChart %s: values file %s: %v; paths are relative to this file", chart.Name, name, err)
 		return nil, false
 	}
 	docs, errs := yamldoc.Parse(data)
 	for _, doc := range docs {
-		if _, isMap := doc.Value.(map[string]any); !isMap {
+		fields, isMap := doc.Value.(map[string]any)
+		if !isMap {
 			errs = append(errs, &yamldoc.Error{Line: doc.Line(nil), Message: "values must be a mapping of fields"})
+		}
+		if _, err := r.vault.Open(fields); err != nil {
+			errs = append(errs, &yamldoc.Error{Line: doc.Line(object.Path{"sops"}), Message: err.Error()})
 		}
 		layers = append(layers, object.Encode(doc.Value))
 	}
@@ -210,11 +220,25 @@ func releaseFor(chart *api.HelmChart, variants api.ChartVariants, values []json.
 	return release, nil
 }
 
-func (r *reader) addChartFile(chart *api.HelmChart, file build.File, audience object.Audience) {
+func (r *reader) addChartFile(chart *api.HelmChart, file build.File, decoy *build.Output, audience object.Audience) {
 	template := document{file: file.Name, built: true, audience: audience, namespace: chart.Spec.Namespace}
 	docs, problems := parse(template, file.YAML)
 	r.set.Problems = append(r.set.Problems, problems...)
 	docs = slices.DeleteFunc(docs, neverApplied)
+	if decoy != nil {
+		var other []document
+		if i := slices.IndexFunc(decoy.Files, func(f build.File) bool { return f.Name == file.Name }); i >= 0 {
+			other, _ = parse(template, decoy.Files[i].YAML)
+		}
+		secret, err := compareRenders(docs, slices.DeleteFunc(other, neverApplied))
+		if err != nil {
+			r.fail(object.Origin{File: file.Name}, "%v, with other values for what SOPS decrypted; leave unencrypted the values that name objects or turn them on", err)
+			return
+		}
+		for i := range docs {
+			docs[i].secret = secret[i]
+		}
+	}
 	if file.Again != nil {
 		again, _ := parse(template, file.Again)
 		if err := r.markGenerated(docs, slices.DeleteFunc(again, neverApplied)); err != nil {
@@ -230,27 +254,37 @@ func neverApplied(doc document) bool {
 	return isHook && !strings.Contains(hooks, "-install") && !strings.Contains(hooks, "-upgrade")
 }
 
-func (r *reader) markGenerated(docs, again []document) error {
+// compareRenders returns, for each document, the fields that differ in another render of its template.
+func compareRenders(docs, again []document) (paths [][]object.Path, err error) {
 	if len(docs) != len(again) {
-		return errors.New("the number of objects differs between two renders")
+		return nil, errors.New("the number of objects differs between two renders")
 	}
-	for i := range docs {
+	for i, doc := range docs {
+		paths = append(paths, differences(nil, doc.fields, again[i].fields))
+		if slices.ContainsFunc(paths[i], func(at object.Path) bool {
+			return len(at) == 0 || at[0] == "apiVersion" || at[0] == "kind" || at[0] == "metadata" && (len(at) < 3 || at[1] != "labels" && at[1] != "annotations")
+		}) {
+			return nil, fmt.Errorf("the name or metadata of a %s differs between two renders", again[i].gvk.Kind)
+		}
+	}
+	return paths, nil
+}
+
+func (r *reader) markGenerated(docs, again []document) error {
+	generated, err := compareRenders(docs, again)
+	for i, paths := range generated {
 		doc := &docs[i]
 		name, _ := object.Path{"metadata", "name"}.Get(doc.fields)
-		doc.generated = differences(nil, doc.fields, again[i].fields)
 		var fields []string
-		for _, at := range doc.generated {
-			if len(at) == 0 || at[0] == "metadata" && (len(at) < 3 || at[1] != "labels" && at[1] != "annotations") {
-				return fmt.Errorf("the name or metadata of a %s differs between two renders", doc.gvk.Kind)
-			}
+		for _, at := range paths {
 			fields = append(fields, at.String())
 		}
-		if len(fields) > 0 {
+		if doc.generated = paths; len(fields) > 0 {
 			r.warn(doc.at(), "%s %v: %s differs between two renders, so it is written only if the cluster lacks it",
 				doc.gvk.Kind, name, text.List(fields, 3))
 		}
 	}
-	return nil
+	return err
 }
 
 func differences(at object.Path, a, b any) (found []object.Path) {

@@ -145,6 +145,8 @@ func (r *reader) checkPolicy(policy *api.RolloutPolicy, p *api.Placement) {
 	for _, name := range policy.Spec.DependsOn {
 		if !r.declares(r.set.Dependency(policy, name)) {
 			fail("dependsOn names no placement %q; %s", name, text.Suggest(name, slices.Sorted(maps.Keys(r.set.Placements))))
+		} else if other := r.set.Placements[r.set.Dependency(policy, name)]; other != nil && other.Shard() != p.Shard() {
+			fail("dependsOn names %s, which is in another shard; give both the same %s label", name, api.ShardLabel)
 		}
 	}
 	if cycle := r.cycleFrom([]string{p.ID()}, map[string]bool{}); cycle != nil {

@@ -32,7 +32,11 @@ func identity(manifest kinds.Manifest) string {
 }
 
 func (r *reader) addFleetKind(doc document) {
+	locked := r.dropSOPSField(doc)
 	manifest, problems := kinds.Decode(doc.file, doc.Document, doc.gvk)
+	if r.revealPatches(manifest); locked != nil {
+		problems = locked
+	}
 	if doc.built {
 		for i := range problems {
 			problems[i].Line = 0
@@ -190,7 +194,7 @@ func (r *reader) unwrap(w wrapper) api.Wrapped {
 	for _, name := range slices.Sorted(maps.Keys(w.Data)) {
 		entry := w.doc
 		entry.Document = w.doc.At(object.Path{"data", name})
-		entry.generated = nil
+		entry.generated, entry.secret = nil, nil
 		if !entry.readType() {
 			r.failObject(outer.Key, entry.at(), "entry %q must be a whole object, with apiVersion and kind", name)
 			continue

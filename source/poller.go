@@ -26,6 +26,9 @@ type Commit struct {
 	Set *api.Set
 	// Base is for building commits on this one.
 	Base git.Base
+	// Verified is set if an allowed signer signed it. Refusal is set if one had to, and none did.
+	Verified bool
+	Refusal  string
 }
 
 // Poll is the outcome of one look at the repository.
@@ -38,22 +41,27 @@ type Poll struct {
 
 // Repository reads one folder of one branch. It is safe for concurrent use.
 type Repository struct {
+	// Trust must be set before the first use.
+	Trust Trust
+
 	remote      *git.Remote
 	branch, dir string
 	skip        []string
 
 	polling sync.Mutex
+	nudged  chan struct{}
 
-	mu     sync.Mutex // guards the rest
-	mirror *git.Mirror
-	builds build.Cache
-	head   *Commit
+	mu      sync.Mutex // guards the rest
+	mirror  *git.Mirror
+	builds  build.Cache
+	head    *Commit
+	trusted trusted
 }
 
 // Open prepares to read a branch through a disposable cache. Branches that
 // start with one of skip are never fetched.
 func Open(remote *git.Remote, branch, dir, cacheDir string, skip ...string) *Repository {
-	return &Repository{remote: remote, branch: branch, dir: dir, skip: skip, mirror: git.NewMirror(remote, cacheDir)}
+	return &Repository{remote: remote, branch: branch, dir: dir, skip: skip, nudged: make(chan struct{}, 1), mirror: git.NewMirror(remote, cacheDir)}
 }
 
 // Poll lists the repository's refs, and reads the branch's head if it is new.
@@ -79,11 +87,22 @@ func (r *Repository) poll(ctx context.Context) Poll {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	trusted, err := r.Trust.load()
+	if err != nil {
+		return Poll{Err: err}
+	}
+	if trusted.version != r.trusted.version {
+		r.trusted, r.head = trusted, nil
+	}
 	if r.head == nil || r.head.ID != id {
 		r.builds.Age()
 		head, err := r.read(func() (*git.Commit, error) { return r.mirror.Commit(ctx, r.branch, id) })
 		if err != nil {
 			return Poll{Err: err}
+		}
+		if head.Refusal != "" {
+			// Not even a Stop or a rollback counts.
+			head.Set = &api.Set{Problems: []api.Problem{{Message: head.Refusal}}}
 		}
 		r.head = head
 	}
@@ -95,8 +114,14 @@ func (r *Repository) poll(ctx context.Context) Poll {
 func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.head != nil && r.head.ID == revision {
+	if r.head != nil && r.head.ID == revision && r.head.Refusal == "" {
 		return r.head, nil
+	}
+	if r.head == nil {
+		var err error
+		if r.trusted, err = r.Trust.load(); err != nil {
+			return nil, err
+		}
 	}
 	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) })
 }
@@ -127,10 +152,10 @@ func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 		if err != nil {
 			return nil, err
 		}
-		set := Read(files.New(commit), r.dir, &r.builds)
+		set, refusal := ReadWithKeys(files.New(commit), r.dir, &r.builds, r.trusted.keys), r.trusted.refusal(commit)
 		base, err := commit.Base()
 		if err == nil && commit.Damage() == nil {
-			return &Commit{ID: commit.ID, Set: set, Base: base}, nil
+			return &Commit{ID: commit.ID, Set: set, Base: base, Verified: r.trusted.signers != nil && refusal == "", Refusal: refusal}, nil
 		}
 		if err := r.mirror.Discard(); err != nil || retried {
 			return nil, errors.Join(commit.Damage(), err)
@@ -138,10 +163,18 @@ func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 	}
 }
 
+// Nudge has Watch poll at once.
+func (r *Repository) Nudge() {
+	select {
+	case r.nudged <- struct{}{}:
+	default:
+	}
+}
+
 // Watch polls until the context ends: every interval, sooner after a failure,
 // and at once when a local repository changes.
 func (r *Repository) Watch(ctx context.Context, interval time.Duration, report func(Poll)) {
-	changed := r.watchRefs(ctx)
+	r.watchRefs(ctx)
 	const firstRetry, longestRetry = time.Second, 2 * time.Minute
 	retry := firstRetry
 	for {
@@ -155,21 +188,21 @@ func (r *Repository) Watch(ctx context.Context, interval time.Duration, report f
 		case <-ctx.Done():
 			return
 		case <-time.After(delay):
-		case <-changed:
+		case <-r.nudged:
 		}
 	}
 }
 
-// watchRefs signals when the branch or a tag of a local repository may have
+// watchRefs nudges when the branch or a tag of a local repository may have
 // moved. It is only a hint: where watching fails, the interval still holds.
-func (r *Repository) watchRefs(ctx context.Context) <-chan struct{} {
+func (r *Repository) watchRefs(ctx context.Context) {
 	gitDir := r.remote.GitDir()
 	if gitDir == "" {
-		return nil
+		return
 	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return nil
+		return
 	}
 	// Git replaces ref files and removes emptied folders, so folders are watched, and added again.
 	watchFolders := func() {
@@ -183,7 +216,6 @@ func (r *Repository) watchRefs(ctx context.Context) <-chan struct{} {
 	}
 	watchFolders()
 	branchFile, tags := filepath.Join(gitDir, "refs", "heads", r.branch), filepath.Join(gitDir, "refs", "tags")
-	changed := make(chan struct{}, 1)
 	go func() {
 		defer watcher.Close()
 		for {
@@ -199,11 +231,7 @@ func (r *Repository) watchRefs(ctx context.Context) <-chan struct{} {
 				}
 			}
 			watchFolders()
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			r.Nudge()
 		}
 	}()
-	return changed
 }

@@ -88,6 +88,8 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	fail := func(path object.Path, format string, args ...any) {
 		r.failObject(cmp.Or(owner, key), doc.at(path...), "%s: %s", strings.Join(path, "."), fmt.Sprintf(format, args...))
 	}
+	secret := r.reveal(doc, fail)
+	refuseCiphertext(doc, fail)
 	u := unstructured.Unstructured{Object: doc.fields}
 	u.SetNamespace(key.Namespace)
 	stringMaps := []object.Path{{"metadata", "labels"}, {"metadata", "annotations"}}
@@ -98,14 +100,16 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 		requireStrings(doc, path, fail)
 	}
 	checkAnnotations(u.GetAnnotations(), fail)
-	if doc.fields["sops"] != nil {
-		fail(object.Path{"sops"}, "the object is encrypted with SOPS, which is not supported; use a secrets operator on the cluster")
-	}
 	clean(u)
 	if key.IsSecret() {
 		foldStringData(doc.fields)
 	}
 	public := object.Decode(object.Encode(doc.fields))
+	for _, path := range secret {
+		if value, kept := path.Get(public); kept {
+			path.Set(public, object.Mask(value))
+		}
+	}
 	for _, path := range doc.generated {
 		if key.IsSecret() && path[0] == "stringData" {
 			path = slices.Concat(object.Path{"data"}, path[1:])

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/sops"
 	"github.com/fleetwave/fleetwave/internal/yamldoc"
 	"github.com/fleetwave/fleetwave/render/build"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
@@ -22,9 +23,11 @@ import (
 
 // reader accumulates one set.
 type reader struct {
-	tree   *files.Tree
-	builds *build.Cache
-	set    *api.Set
+	// tree has tokens in place of what SOPS has encrypted, and rawTree does not.
+	tree, rawTree *files.Tree
+	vault         *sops.Vault
+	builds        *build.Cache
+	set           *api.Set
 
 	charts    []*api.HelmChart
 	plain     []document
@@ -48,6 +51,8 @@ type document struct {
 	// namespace is the default for namespaced kinds, if a chart gives one.
 	namespace string
 	generated []object.Path
+	// secret lists what a chart has made of decrypted values.
+	secret []object.Path
 }
 
 func (d document) at(path ...string) object.Origin {
@@ -66,8 +71,8 @@ func (d *document) readType() bool {
 	return d.gvk.Version != "" && kind != ""
 }
 
-func newReader(tree *files.Tree, builds *build.Cache) *reader {
-	return &reader{tree: tree, builds: builds, declared: map[string]object.Origin{}, set: &api.Set{
+func newReader(tree *files.Tree, builds *build.Cache, vault *sops.Vault) *reader {
+	return &reader{tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault, builds: builds, declared: map[string]object.Origin{}, set: &api.Set{
 		Clusters: map[string]*api.MemberCluster{}, Placements: map[string]*api.Placement{},
 		Strategies: map[string]*api.Strategy{}, Runs: map[string]*api.Run{}, Approvals: map[string]*api.Approval{},
 		Rollbacks: map[string]*api.Rollback{}, Evictions: map[string]*api.Eviction{},
@@ -78,9 +83,15 @@ func newReader(tree *files.Tree, builds *build.Cache) *reader {
 }
 
 // Read loads the manifests under a folder and checks them as a whole. Whatever
-// goes wrong is among the set's problems. builds may be nil.
+// goes wrong is among the set's problems. builds may be nil. What SOPS has
+// encrypted gets stand-ins, so the set is for showing, not for applying.
 func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
-	r := newReader(tree, cmp.Or(builds, &build.Cache{}))
+	return ReadWithKeys(tree, dir, builds, sops.Keys{StandIns: true})
+}
+
+// ReadWithKeys is like Read, but decrypts.
+func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys) *api.Set {
+	r := newReader(tree, cmp.Or(builds, &build.Cache{}), sops.NewVault(keys))
 	l := r.survey(path.Clean(dir))
 
 	// A values file is known only once its HelmChart has been read, so its problems are set aside.
@@ -124,6 +135,13 @@ func (r *reader) parseFile(name string) ([]document, []api.Problem) {
 		r.fail(object.Origin{File: name}, "%v", err)
 		return nil, nil
 	}
+	return r.parseUnlocked(name, data)
+}
+
+func (r *reader) parseUnlocked(name string, data []byte) ([]document, []api.Problem) {
+	if problems := r.lockedFile(name, data); problems != nil {
+		return nil, problems
+	}
 	docs, problems := parse(document{file: name}, data)
 	if len(docs) == 1 && len(problems) == 0 {
 		docs[0].alone = true
@@ -136,9 +154,10 @@ func CheckFile(name string, data []byte) []api.Problem {
 	if build.IsKustomization(name) {
 		return []api.Problem{warning(object.Origin{File: name}, "skipped: to check a kustomization, name its folder")}
 	}
-	docs, problems := parse(document{file: name}, data)
+	vault, nothing := sops.NewVault(sops.Keys{StandIns: true}), files.New(files.Memory{})
+	docs, problems := newReader(nothing, nil, vault).parseUnlocked(name, vault.Unlock(data))
 	for _, doc := range docs {
-		r := newReader(nil, nil)
+		r := newReader(nothing, nil, vault)
 		r.addAll([]document{doc})
 		r.fillPool()
 		r.attribute()

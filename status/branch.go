@@ -3,6 +3,7 @@ package status
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/git"
@@ -11,11 +12,16 @@ import (
 
 // Branch is a status branch. It is not safe for concurrent use.
 type Branch struct {
+	// Signing must be set before the first use.
+	Signing Signing
+
 	remote *git.Remote
 	name   string
 	// tip is the commit that holds stored. The next push must find the branch there.
 	tip    git.Base
 	stored *record.Fleet
+	// resign is set while the tip lacks the signature of the present key.
+	resign bool
 }
 
 // Open does not contact the repository.
@@ -40,6 +46,9 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 	if err != nil || commit == nil {
 		return nil, err
 	}
+	if b.resign, err = b.Signing.check(commit); err != nil {
+		return nil, err
+	}
 	files, err := commit.Files()
 	if err != nil {
 		return nil, err
@@ -58,7 +67,14 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 // Store commits a record on top of the one last loaded or stored, unless no file
 // would change. The error is git.ErrMoved if someone else has written since.
 func (b *Branch) Store(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error {
-	draft, err := b.tip.Draft(encode(b.stored, fleet), message(b.stored, fleet, events), now)
+	signing := git.Signing{Always: b.resign}
+	if len(b.Signing.Keys) > 0 {
+		signing.Sign = b.Signing.Keys.Sign
+	}
+	if b.resign {
+		events = append(slices.Clone(events), record.Event{Weight: record.Milestone, Message: "signed with a new key"})
+	}
+	draft, err := b.tip.SignedDraft(encode(b.stored, fleet), message(b.stored, fleet, events)+b.Signing.trailer(), now, signing)
 	if err != nil {
 		return err
 	}
@@ -66,7 +82,7 @@ func (b *Branch) Store(ctx context.Context, fleet *record.Fleet, events []record
 		if err := b.remote.Push(ctx, b.name, b.tip.ID, draft); err != nil {
 			return err
 		}
-		b.tip = draft.Base
+		b.tip, b.resign = draft.Base, false
 	}
 	b.stored = fleet
 	return nil

@@ -20,6 +20,9 @@ import (
 // ErrUnusable means that the branch was read, and cannot be trusted. Trying again will not help.
 var ErrUnusable = errors.New("the status branch cannot be used")
 
+// ErrForeign is the ErrUnusable of a branch that is no status branch at all.
+var ErrForeign = fmt.Errorf("%w: it has no %s, so Fleetwave did not write it; name another with --status-branch", ErrUnusable, formatFile)
+
 var (
 	statusPath  = regexp.MustCompile(`^(namespaces/[^/]+/)?placements/[^/]+/` + statusFile + `$`)
 	runPath     = regexp.MustCompile(`^(namespaces/[^/]+/)?runs/[^/]+\.yaml$`)
@@ -60,7 +63,7 @@ func unmarshal(data []byte, into any) error {
 
 func decode(files map[string][]byte) (*record.Fleet, error) {
 	if files[formatFile] == nil {
-		return nil, fmt.Errorf("%w: it has no %s, so Fleetwave did not write it; name another with --status-branch", ErrUnusable, formatFile)
+		return nil, ErrForeign
 	}
 	d, fleet := &decoder{files: files}, record.New("", "")
 	fleet.Format.Version = 0

@@ -26,6 +26,8 @@ func (p *pass) takeOver(ctx context.Context, it *item, v view) result {
 			return r
 		}
 		return p.write(ctx, it, &v)
+	case p.TakeFromShards && it.memory.agreed == nil && v.placement == p.slot.placement && object.SameFamily(v.installation, p.fleet.options.Installation):
+		// The placement has moved here. A shard that has held the object has lost it, and must not take it back.
 	case v.installation != "" && v.installation != p.fleet.options.Installation && v.installation != p.TakeOverFrom:
 		if it.GroupKind() == object.NamespaceKind {
 			it.memory.outsiderUntil = p.now.Add(10 * time.Minute)

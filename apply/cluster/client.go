@@ -5,17 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -35,86 +34,43 @@ const (
 	placementConcurrency = 24
 )
 
-// unreachableError is a failure of the cluster as a whole, not of one request.
-type unreachableError struct{ error }
-
-func (e unreachableError) Unwrap() error { return e.error }
-
-func unreachable(err error) bool {
-	_, ok := errors.AsType[unreachableError](err)
-	return ok
-}
-
 // client talks to one cluster in raw JSON.
 type client struct {
-	connect  func() (*rest.Config, error)
-	inFlight chan struct{}
-
-	mu   sync.Mutex // guards rest
-	rest *rest.RESTClient
+	connection
+	inFlight turn
 
 	discovering sync.Mutex // guards served
 	served      map[schema.GroupVersion]*discovery
 }
 
-func newClient(connect func() (*rest.Config, error)) *client {
-	return &client{connect: connect, inFlight: make(chan struct{}, clusterConcurrency), served: map[schema.GroupVersion]*discovery{}}
+func newClient(connect func() (*rest.Config, error), identity string) *client {
+	return &client{
+		connection: connection{connect: connect, settingUp: make(turn, 1), identity: identity},
+		inFlight:   make(turn, clusterConcurrency), served: map[schema.GroupVersion]*discovery{},
+	}
 }
 
-func (c *client) open() (*rest.RESTClient, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.rest != nil {
-		return c.rest, nil
-	}
-	config, err := c.connect()
-	if err == nil {
-		config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, manager, rest.NoWarnings{}
-		config.ContentType, config.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
-		c.rest, err = rest.UnversionedRESTClientFor(config)
-	}
-	if err != nil {
-		return nil, unreachableError{err}
-	}
-	return c.rest, nil
-}
-
-// classify marks a failure of the connection or the credentials, and has both set up afresh next time.
-func (c *client) classify(err error) error {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if answered && status.ErrStatus.Message == "" {
-		// A proxy may refuse with no words, and an empty message reads as no error.
-		status.ErrStatus.Message = fmt.Sprintf("the server answered %d %s", status.ErrStatus.Code, status.ErrStatus.Reason)
-	}
-	if err == nil || answered && !apierrors.IsUnauthorized(err) {
-		return err
-	}
-	c.mu.Lock()
-	c.rest = nil
-	c.mu.Unlock()
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = errors.New("the API server did not answer in time")
-	}
-	return unreachableError{err}
-}
-
+// do tries once more if it is refused as unknown, since the credentials may just have rotated.
 func (c *client) do(ctx context.Context, timeout time.Duration, build func(*rest.RESTClient) *rest.Request) ([]byte, error) {
-	connection, err := c.open()
+	data, err := c.try(ctx, timeout, build)
+	if apierrors.IsUnauthorized(err) {
+		return c.try(ctx, timeout, build)
+	}
+	return data, err
+}
+
+func (c *client) try(ctx context.Context, timeout time.Duration, build func(*rest.RESTClient) *rest.Request) ([]byte, error) {
+	through, err := c.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case c.inFlight <- struct{}{}:
-		defer func() { <-c.inFlight }()
-	case <-ctx.Done():
-		return nil, unreachableError{ctx.Err()}
+	if err := c.inFlight.take(ctx); err != nil {
+		return nil, err
 	}
+	defer c.inFlight.end()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result := build(connection).Do(ctx)
+	result := impersonating(ctx, build(through)).Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, c.classify(err)
 	}
@@ -200,9 +156,9 @@ func (r resource) stored(key object.Key) object.Key {
 var errNotServed = errors.New("the cluster does not serve this kind")
 
 type discovery struct {
-	sync.Mutex
+	turn      // guards the rest, but for reading answers
+	answers   atomic.Int64
 	resources []metav1.APIResource
-	asked     time.Time
 	err       error
 }
 
@@ -211,25 +167,28 @@ func (c *client) resolve(ctx context.Context, gvk schema.GroupVersionKind) (reso
 	c.discovering.Lock()
 	d := c.served[gvk.GroupVersion()]
 	if d == nil {
-		d = &discovery{}
+		d = &discovery{turn: make(turn, 1)}
 		c.served[gvk.GroupVersion()] = d
 	}
 	c.discovering.Unlock()
 
-	began := time.Now()
-	d.Lock()
-	defer d.Unlock()
+	answers := d.answers.Load()
+	if err := d.take(ctx); err != nil {
+		return resource{}, err
+	}
+	defer d.end()
 	if r, ok := d.find(gvk); ok {
 		return r, nil
 	}
 	// An answer that came while this caller waited is as good as its own.
-	if d.asked.Before(began) {
+	if d.answers.Load() == answers {
 		var list metav1.APIResourceList
-		data, err := c.get(ctx, prefix(gvk.GroupVersion()))
+		data, err := c.get(as(ctx, ""), prefix(gvk.GroupVersion()))
+		d.answers.Add(1)
 		if err == nil {
 			err = json.Unmarshal(data, &list)
 		}
-		if d.asked, d.err = time.Now(), err; err == nil || apierrors.IsNotFound(err) {
+		if d.err = err; err == nil || apierrors.IsNotFound(err) {
 			d.resources, d.err = list.APIResources, nil
 		}
 	}
@@ -256,7 +215,7 @@ func (c *client) resolveAny(ctx context.Context, gvk schema.GroupVersionKind) (r
 		return r, err
 	}
 	var group metav1.APIGroup
-	data, groupErr := c.get(ctx, path.Join("/apis", gvk.Group))
+	data, groupErr := c.get(as(ctx, ""), path.Join("/apis", gvk.Group))
 	if groupErr == nil {
 		groupErr = json.Unmarshal(data, &group)
 	}

@@ -75,7 +75,7 @@ func (p *pass) reportDiff(ctx context.Context, it *item) result {
 	err := it.kind.err
 	if err == nil {
 		var w *watch
-		w, err = p.open(ctx, scope{it.resource, nameOf(it.key)})
+		w, err = p.open(ctx, scope{it.resource, nameOf(it.key), p.User})
 		l = w.get(it.key)
 	}
 	if notServed(err) {

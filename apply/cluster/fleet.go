@@ -20,7 +20,11 @@ type Options struct {
 	Connect             func(cluster string) (*rest.Config, error)
 	// Report is called, from any goroutine, whenever a report changes.
 	Report func(placement, cluster string, report work.Report)
-	Log    *slog.Logger
+	// Identified, if set, is called when a cluster with no expected identity shows its own.
+	Identified func(cluster, identity string)
+	// MayWrite, if set, is asked before every write.
+	MayWrite func() bool
+	Log      *slog.Logger
 }
 
 // Fleet is the set of clusters that are being worked on. It is safe for concurrent use.
@@ -31,15 +35,17 @@ type Fleet struct {
 	running sync.WaitGroup
 	rules   ruleCache
 
-	mu      sync.Mutex // guards members and closed
+	mu      sync.Mutex // guards the rest
 	members map[string]*member
-	closed  bool
+	// names gives the cluster that each identity belongs to.
+	names  map[string]string
+	closed bool
 }
 
 // NewFleet contacts no cluster until it has an assignment for it.
 func NewFleet(options Options) *Fleet {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}}
+	return &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
 }
 
 // Close stops all work, and returns when none is left.
@@ -63,7 +69,7 @@ func (f *Fleet) member(name string) *member {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.members[name] == nil {
-		f.members[name] = newMember(f, name)
+		f.members[name] = newMember(f, name, "")
 	}
 	return f.members[name]
 }

@@ -46,10 +46,10 @@ type slot struct {
 	answered *work.Assignment
 }
 
-func newMember(f *Fleet, name string) *member {
+func newMember(f *Fleet, name, identity string) *member {
 	return &member{
 		fleet: f, name: name, slots: map[string]*slot{}, watches: map[scope]*watch{}, locks: map[object.Key]chan struct{}{},
-		client: newClient(func() (*rest.Config, error) { return f.options.Connect(name) }),
+		client: newClient(func() (*rest.Config, error) { return f.options.Connect(name) }, identity),
 	}
 }
 
@@ -104,7 +104,7 @@ func (m *member) work(s *slot) {
 
 func (m *member) pass(s *slot, assignment *work.Assignment) {
 	p := newPass(m, s, assignment)
-	report := p.run(m.fleet.ctx)
+	report := p.run(as(m.fleet.ctx, assignment.User))
 	m.mu.Lock()
 	overtaken := s.assignment != assignment
 	s.using = p.scopes
@@ -132,7 +132,7 @@ func (m *member) watch(s *slot, sc scope) *watch {
 	if s.using[sc] = true; m.watches[sc] != nil {
 		return m.watches[sc]
 	}
-	ctx, stop := context.WithCancel(m.fleet.ctx)
+	ctx, stop := context.WithCancel(as(m.fleet.ctx, sc.user))
 	w := &watch{
 		scope: sc, client: m.client, stop: stop, listed: make(chan struct{}), expired: map[types.NamespacedName]*live{},
 		objects: map[types.NamespacedName]*live{},

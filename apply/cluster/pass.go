@@ -85,7 +85,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 	report := work.Report{Terms: p.Terms}
 	p.gather()
 	p.openKinds(ctx)
-	if p.outage == nil {
+	if p.noteOutage(p.checkTwin()); p.outage == nil {
 		if report.Ahead, report.Foreign = p.lookAhead(); report.Ahead != 0 || report.Foreign {
 			return report
 		}
@@ -133,11 +133,15 @@ func (p *pass) noteOutage(err error) bool {
 	return unreachable(err)
 }
 
-// mayWrite is false once the cluster has gone, or the assignment has been replaced.
+// mayWrite is false once the cluster has gone, the assignment has been replaced, or another process leads.
 func (p *pass) mayWrite() bool {
 	p.mu.Lock()
 	down := p.outage != nil
 	p.mu.Unlock()
+	if leads := p.fleet.options.MayWrite; leads != nil && !leads() {
+		p.retryIn(time.Second)
+		return false
+	}
 	return !down && p.current(p.slot, p.Assignment)
 }
 

@@ -151,7 +151,7 @@ func (p *pass) remove(ctx context.Context, it *item) result {
 		return p.removed(it, l, err, false)
 	}
 	annotations := l.open(it.resource).meta.Annotations
-	if p.Abandon || !object.Prunable(it.GroupKind(), annotations) || it.Annotations[object.PruneAnnotation] == "disabled" || p.shelters(it) {
+	if p.Abandon || slices.Contains(p.Spare, it.Key) || !object.Prunable(it.GroupKind(), annotations) || it.Annotations[object.PruneAnnotation] == "disabled" || p.shelters(it) {
 		return p.removed(it, l, p.release(ctx, it, l), false)
 	}
 	return p.removed(it, l, p.delete(ctx, it.address(l.namespace, l.name), l.uid), true)

@@ -22,6 +22,8 @@ import (
 type scope struct {
 	resource
 	only types.NamespacedName
+	// user is whom a watch on one object impersonates, since its differences are published.
+	user string
 }
 
 // watch mirrors a scope. Unlike an informer it keeps raw JSON, takes in the
@@ -129,7 +131,12 @@ func (w *watch) run(ctx context.Context) {
 		if apierrors.IsNotFound(err) {
 			w.client.forget(w.GroupVersion())
 		}
-		if unreachable(err) || apierrors.IsNotFound(err) {
+		if errors.Is(err, errExpired) {
+			// A cluster that was rebuilt behind the same address shows itself this way.
+			w.client.reset()
+		}
+		// Refused credentials may have rotated. The next list tells.
+		if unreachable(err) && !apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 			w.setError(err)
 		}
 		sleep(ctx, wait.Jitter(retry, 0.25))
@@ -170,7 +177,7 @@ var errExpired = errors.New("the watch has expired")
 
 // follow reads one stream. It returns nil if the stream ended and can be taken up where it stopped.
 func (w *watch) follow(ctx context.Context) error {
-	connection, err := w.client.open()
+	through, err := w.client.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -178,12 +185,12 @@ func (w *watch) follow(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lifetime+readTimeout)
 	defer cancel()
 	w.mu.Lock()
-	request := connection.Get().AbsPath(w.address(w.only.Namespace, "")).Param("watch", "true").Param("allowWatchBookmarks", "true").
+	request := through.Get().AbsPath(w.address(w.only.Namespace, "")).Param("watch", "true").Param("allowWatchBookmarks", "true").
 		Param("resourceVersion", w.version).Param("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds()))).
 		Param("labelSelector", w.filter.labels).Param("fieldSelector", w.filter.fields)
 	w.mu.Unlock()
 	noAnswer := time.AfterFunc(readTimeout, cancel)
-	stream, err := request.Stream(ctx)
+	stream, err := impersonating(ctx, request).Stream(ctx)
 	if noAnswer.Stop(); err != nil {
 		return w.client.classify(err)
 	}

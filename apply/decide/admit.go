@@ -245,6 +245,8 @@ func (s *pass) resolveContent(run *record.Run) error {
 		return errNotYet
 	case commit == nil:
 		return fmt.Errorf("the repository has no commit or tag %q; push it", run.Revision)
+	case commit.Refusal != "":
+		return errors.New(commit.Refusal)
 	case commit.Contents[s.p.ID] == nil && len(api.Errors(commit.Problems, s.p.ID)) > 0:
 		return fmt.Errorf("the placement is invalid at %s: %s", run.Revision, api.Errors(commit.Problems, s.p.ID)[0])
 	case commit.Contents[s.p.ID] == nil:
@@ -257,6 +259,6 @@ func (s *pass) resolveContent(run *record.Run) error {
 			return nil
 		}
 	}
-	run.Snapshot = new(s.addSnapshot(commit.ID, content).Index)
+	run.Snapshot = new(s.addSnapshot(commit, content).Index)
 	return nil
 }

@@ -16,8 +16,9 @@ func (s *pass) assign() {
 			Terms: termsOf(b), Inventory: map[int]*render.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
 			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
 			Abandon:          s.abandoning(),
-			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom,
-			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
+			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
+			TakeFromShards: s.frozen == "",
+			IgnoreFields:   rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
 		}
 		for _, index := range b.Inventory {
 			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)
@@ -31,6 +32,9 @@ func (s *pass) assign() {
 			a.Wanted = snapshot.For(b.Cluster)
 			// Without git, secret values cannot come, and the rest is still worth repairing.
 			a.Paused = a.Wanted.Failure != nil || !s.restore(snapshot) && s.FetchError == ""
+		}
+		if a.Prune {
+			a.Spare = s.spare(a)
 		}
 		for _, under := range b.Batches {
 			a.Paused = a.Paused || !s.restored(b) && s.FetchError == ""

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/window"
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/render"
@@ -24,6 +25,9 @@ import (
 type Commit struct {
 	ID string
 	*render.Resolved
+	// Verified is set if an allowed signer signed it. Refusal is set if one had to, and none did.
+	Verified bool
+	Refusal  string
 }
 
 // World is everything that a decision rests on, besides the record.
@@ -42,6 +46,8 @@ type World struct {
 
 	// Reports are by placement, then cluster.
 	Reports map[string]map[string]work.Report
+	// Identities are those that clusters have shown, and that may not be on record yet.
+	Identities map[string]string
 	// Properties are those read from nodes. A cluster that could not be read has an empty entry.
 	Properties   map[string]api.Properties
 	Measurements map[work.Query]work.Measurement
@@ -90,6 +96,10 @@ type decision struct {
 	failures []api.Problem
 	requests map[string][]request
 	owners   map[string]string
+	// rebuilt holds the clusters whose identity was replaced in this decision.
+	rebuilt map[string]bool
+	// elsewhere holds what other shards select, once it has been asked for.
+	elsewhere map[object.Key]bool
 }
 
 // Next decides for the given placements, or for all if there are none. After a

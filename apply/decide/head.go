@@ -34,6 +34,7 @@ func (d *decision) readHead(all bool) {
 		d.noteClusters()
 		d.noteArrivals()
 	}
+	d.noteIdentities()
 	for _, name := range slices.Sorted(maps.Keys(d.Fleet.Ledger.Windows)) {
 		if w, _, err := window.Parse(name, d.Fleet.Ledger.Windows[name]); err == nil {
 			d.windows = append(d.windows, w)
@@ -97,13 +98,34 @@ func (d *decision) noteWindows() {
 
 func (d *decision) noteClusters() {
 	clusters := map[string]*record.Cluster{}
+	d.rebuilt = map[string]bool{}
 	for name, c := range d.Head.Set.Clusters {
 		clusters[name] = &record.Cluster{Name: name, Labels: c.Labels, HeldUntil: c.HeldUntil().UTC(), HoldReason: c.Annotations[api.ReasonAnnotation]}
-		if old := d.Fleet.Clusters[name]; reflect.DeepEqual(old, clusters[name]) {
+		old := d.Fleet.Clusters[name]
+		was := cmp.Or(old, &record.Cluster{}).Identity
+		if clusters[name].Identity = cmp.Or(c.Annotations[api.IdentityAnnotation], was); was != "" && was != clusters[name].Identity {
+			d.rebuilt[name], d.Urgent = true, true
+			d.say(record.Milestone, "%s is accepted as rebuilt, with identity %s", name, clusters[name].Identity)
+		}
+		if reflect.DeepEqual(old, clusters[name]) {
 			clusters[name] = old
 		}
 	}
 	d.Fleet.Clusters, d.relabelled = clusters, !maps.Equal(clusters, d.Fleet.Clusters)
+}
+
+// noteIdentities records the identity that a cluster shows first.
+func (d *decision) noteIdentities() {
+	shared := true
+	for name, identity := range d.Identities {
+		if c := d.Fleet.Clusters[name]; c != nil && c.Identity == "" {
+			if shared {
+				d.Fleet.Clusters, shared = maps.Clone(d.Fleet.Clusters), false
+			}
+			d.Fleet.Clusters[name] = new(*c)
+			d.Fleet.Clusters[name].Identity = identity
+		}
+	}
 }
 
 func runArrival(id string) string      { return "run " + id }

@@ -26,7 +26,7 @@ func termsOf(b *record.Binding) work.Terms {
 // reportOn returns a report only if it is about what the binding now holds.
 func (d *decision) reportOn(placement string, b *record.Binding) (work.Report, bool) {
 	report, ok := d.Reports[placement][b.Cluster]
-	return report, ok && report.Terms == termsOf(b) && report.Ahead == 0 && !report.Foreign
+	return report, ok && report.Terms == termsOf(b) && report.Ahead == 0 && !report.Foreign && !d.rebuilt[b.Cluster]
 }
 
 // seen reports whether this process has seen the binding as it is. Recorded health may be old.
@@ -45,6 +45,12 @@ func (s *pass) observe() {
 	for _, b := range slices.Clone(s.p.Status.Bindings) {
 		report := s.Reports[s.p.ID][b.Cluster]
 		switch _, current := s.reportOn(s.p.ID, b); {
+		case s.rebuilt[b.Cluster]:
+			// What ran on the old cluster has yet to run on the new one.
+			if b.Jobs = nil; b.Current.Number != 0 {
+				b.HealthTime = s.soon()
+				s.setHealth(b, record.Starting, "")
+			}
 		case report.Foreign:
 			s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s that were written under an earlier status branch", b.Cluster, s.p.ID)
 		case report.Ahead > termsOf(b).Grant:
@@ -59,7 +65,7 @@ func (s *pass) observe() {
 func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
 	if i < 0 || stamp > s.Durable.Ledger.Grants {
-		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list (or two MemberClusters name this one cluster)", b.Cluster, s.p.ID, stamp)
+		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
 		return
 	}
 	s.bind(b, b.Grants[i])

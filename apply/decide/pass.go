@@ -28,7 +28,7 @@ func (d *decision) begin(id string) *pass {
 	s := &pass{decision: d, frozen: d.unreadable, numbers: map[grantKey]int64{}}
 	if old := d.Fleet.Placements[id]; old != nil {
 		s.p = old.Clone()
-	} else if s.frozen != "" || d.Head.Set.Placements[id] == nil && len(api.Errors(d.failures, id)) == 0 {
+	} else if s.frozen != "" || d.inOtherShard(id) || d.Head.Set.Placements[id] == nil && len(api.Errors(d.failures, id)) == 0 {
 		return nil
 	} else {
 		s.p = &record.Placement{ID: id, Status: record.PlacementStatus{NextIndex: d.Fleet.Ledger.RetiredPlacements[id]}}
@@ -79,6 +79,10 @@ func (s *pass) readManifest() {
 		return
 	}
 	manifest := s.Head.Set.Placements[s.p.ID]
+	if s.inOtherShard(s.p.ID) {
+		s.handOver()
+		manifest = nil
+	}
 	if manifest == nil {
 		if !status.Terminating && len(status.Bindings) > 0 {
 			s.tell(record.Milestone, "", "removed from the repository; withdrawing from %s", text.Count(len(status.Bindings), "cluster"))

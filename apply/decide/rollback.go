@@ -60,7 +60,7 @@ func (s *pass) blockNewerThan(index int, why string) {
 func (s *pass) recordReturn(run string, failed int) {
 	entries := s.p.Versions.History
 	if last, ok := history.LastCompleted(entries); ok && entries[0].Snapshot == failed && entries[0].State == record.Partial {
-		entry := record.Entry{Release: last.Release, Snapshot: last.Snapshot, Run: run, Note: "rollback: " + s.versionOf(failed) + " failed"}
+		entry := record.Entry{Release: last.Release, Snapshot: last.Snapshot, Verified: last.Verified, Run: run, Note: "rollback: " + s.versionOf(failed) + " failed"}
 		s.p.Versions = history.Merge(s.p.Versions, entry, false, s.stamp)
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 // commitAt returns a commit of the source. known is false until the caller has looked for it.
 func (s *pass) commitAt(revision string) (commit *Commit, known bool) {
-	if s.Head != nil && s.Head.ID == revision {
+	if s.Head != nil && s.Head.ID == revision && s.Head.Refusal == "" {
 		return s.Head, true
 	}
 	if commit, known = s.Revisions[revision]; !known {
@@ -76,7 +76,7 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		latest.ApplyStrategy = strategy.ApplyStrategy
 		return
 	}
-	snapshot := s.addSnapshot(s.Head.ID, s.content)
+	snapshot := s.addSnapshot(s.Head, s.content)
 	s.p.Status.Latest = new(snapshot.Index)
 	for _, old := range s.p.Snapshots {
 		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Content.Resembles(snapshot.Content) {
@@ -130,10 +130,11 @@ func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool 
 	return true
 }
 
-func (s *pass) addSnapshot(revision string, content *render.Content) *record.Snapshot {
+func (s *pass) addSnapshot(commit *Commit, content *render.Content) *record.Snapshot {
+	revision := commit.ID
 	snapshot := record.Snapshot{
 		Index: s.p.Status.NextIndex, Revision: revision, Version: cmp.Or(s.Tags[revision], text.ShortCommit(revision)),
-		Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,
+		Verified: commit.Verified, Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,
 	}
 	if content.HoldsSecrets() {
 		snapshot.SecretsRevision = revision
@@ -150,7 +151,7 @@ func (s *pass) addSnapshot(revision string, content *render.Content) *record.Sna
 }
 
 func entryFor(snapshot *record.Snapshot, run string) record.Entry {
-	return record.Entry{Release: record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, Snapshot: snapshot.Index, Run: run}
+	return record.Entry{Release: record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, Snapshot: snapshot.Index, Run: run, Verified: snapshot.Verified}
 }
 
 // trim lets go of old snapshots, and of the runs that were made for them.
@@ -206,7 +207,9 @@ func (s *pass) letGo() {
 			retired[id] = max(retired[id], index)
 		}
 		s.Fleet.Ledger.RetiredPlacements = retired
-		s.tell(record.Milestone, "", "withdrawn everywhere, and taken off the record")
+		if s.Head == nil || !s.inOtherShard(s.p.ID) {
+			s.tell(record.Milestone, "", "withdrawn everywhere, and taken off the record")
+		}
 	}
 	delete(s.Fleet.Placements, s.p.ID)
 }

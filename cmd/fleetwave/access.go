@@ -3,11 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/egress"
 	"github.com/fleetwave/fleetwave/internal/git"
 )
 
@@ -16,12 +19,21 @@ type access struct {
 	repo, statusRepo, statusBranch    string
 	token, tokenFile, statusTokenFile string
 	credentials                       git.Credentials
+	shard, caFile, proxy              string
+	flags                             *pflag.FlagSet
+	transport                         http.RoundTripper
 }
 
+const defaultStatusBranch = "fleetwave/status"
+
 func (a *access) addFlags(flags *pflag.FlagSet) {
+	a.flags = flags
+	flags.StringVar(&a.shard, "shard", "", "only the placements labelled "+api.ShardLabel+" with this `name`, on status branch "+defaultStatusBranch+"-NAME")
+	flags.StringVar(&a.caFile, "ca-file", "", "a `file` with more certificate authorities to trust, for git, the forge and notifications")
+	flags.StringVar(&a.proxy, "proxy", "", "the `URL` of a proxy for those, but not for clusters (default: $HTTPS_PROXY)")
 	flags.StringVar(&a.repo, "repo", "", "the source repository: an HTTPS, HTTP or SSH `URL`, or a local path")
 	flags.StringVar(&a.statusRepo, "status-repo", "", "the `URL` of the repository that holds the status branch (default: --repo)")
-	flags.StringVar(&a.statusBranch, "status-branch", "fleetwave/status", "the status branch's `name`")
+	flags.StringVar(&a.statusBranch, "status-branch", defaultStatusBranch, "the status branch's `name`")
 	flags.StringVar(&a.credentials.Username, "username", "x-access-token", "the user `name` for git over HTTP(S)")
 	flags.StringVar(&a.token, "token", "", "the token for git over HTTP(S) and for the forge; best given as FLEETWAVE_TOKEN")
 	flags.StringVar(&a.tokenFile, "token-file", "", "a `file` with that token, read again for every use")
@@ -37,8 +49,26 @@ func tokenFromFile(name string) func(context.Context) (string, error) {
 	}
 }
 
+func (a *access) statusBranchName() string {
+	if a.shard != "" && !a.flags.Changed("status-branch") {
+		return defaultStatusBranch + "-" + a.shard
+	}
+	return a.statusBranch
+}
+
 func (a *access) check() error {
+	a.statusBranch = a.statusBranchName()
+	if a.transport == nil {
+		transport, err := egress.New(a.caFile, a.proxy)
+		if err != nil {
+			return usage("--ca-file or --proxy: %v", err)
+		}
+		a.transport = transport
+		git.UseTransport(transport)
+	}
 	switch {
+	case a.shard != "" && !api.ValidShard(a.shard):
+		return usage("--shard must be %s", api.ShardRule)
 	case !git.ValidBranch(a.statusBranch):
 		return usage("--status-branch: %q is not a branch name", a.statusBranch)
 	case a.token != "" && a.tokenFile != "":

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -41,7 +42,7 @@ past, so it also answers for entries, clusters and placements that are gone.`,
 		}
 		entries, err := historyOf(fleet, args[0], cluster)
 		if at != "" {
-			entry, found, auditErr := r.branch.At(cmd.Context(), args[0], cluster, when)
+			entry, found, auditErr := cmp.Or(r.branches[args[0]], r.branches[""]).At(cmd.Context(), args[0], cluster, when)
 			switch {
 			case auditErr != nil || found:
 				entries, err = []record.Entry{entry}, auditErr

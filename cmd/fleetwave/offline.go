@@ -17,6 +17,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/plan"
+	"github.com/fleetwave/fleetwave/internal/sops"
 	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/yamldoc"
 	"github.com/fleetwave/fleetwave/render"
@@ -28,9 +29,37 @@ type folder struct {
 	*render.Resolved
 	// given is the folder as the user named it, and within its path in the checkout.
 	given, within string
+	keys          sops.Keys
 }
 
-func readFolder(dir string) (folder, error) {
+// ageKeys is the flag of the offline commands. Without it, what SOPS has encrypted gets stand-ins.
+type ageKeys struct{ file string }
+
+func ageKeysFlag(cmd *cobra.Command) *ageKeys {
+	k := &ageKeys{}
+	cmd.Flags().StringVar(&k.file, "age-key-file", "", "a `file` with the age keys that open SOPS files (default: use stand-ins for their values)")
+	return k
+}
+
+func (k *ageKeys) load() (keys sops.Keys, err error) {
+	if k.file == "" {
+		return sops.Keys{StandIns: true}, nil
+	}
+	data, err := os.ReadFile(k.file)
+	if err == nil {
+		keys, err = sops.ParseKeys(data)
+	}
+	if err != nil {
+		return keys, fmt.Errorf("--age-key-file: %w", err)
+	}
+	return keys, nil
+}
+
+func readFolder(dir string, k *ageKeys) (folder, error) {
+	keys, err := k.load()
+	if err != nil {
+		return folder{}, err
+	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	top, within, err := files.Checkout(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -38,7 +67,7 @@ func readFolder(dir string) (folder, error) {
 	} else if err != nil {
 		return folder{}, err
 	}
-	return folder{render.Resolve(source.Read(files.New(top), within, nil)), dir, within}, nil
+	return folder{render.Resolve(source.ReadWithKeys(files.New(top), within, nil, keys)), dir, within, keys}, nil
 }
 
 // local renames the problems' files so that they open from where the user is.
@@ -80,9 +109,9 @@ warnings of likely mistakes. Files are checked document by document, without cro
 		Example: "  fleetwave validate .\n  fleetwave validate placements/*.yaml",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	output := outputFlag(cmd, "text", "json")
+	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		problems, summary, err := validate(args)
+		problems, summary, err := validate(args, keys)
 		if err != nil {
 			return err
 		}
@@ -111,7 +140,7 @@ warnings of likely mistakes. Files are checked document by document, without cro
 	return cmd
 }
 
-func validate(args []string) (problems []api.Problem, summary string, err error) {
+func validate(args []string, keys *ageKeys) (problems []api.Problem, summary string, err error) {
 	for _, name := range args {
 		info, err := os.Stat(name)
 		switch {
@@ -120,12 +149,14 @@ func validate(args []string) (problems []api.Problem, summary string, err error)
 		case info.IsDir() && len(args) > 1:
 			return nil, "", usage("%s is a folder; give one folder, or only files", name)
 		case info.IsDir():
-			f, err := readFolder(name)
+			f, err := readFolder(name, keys)
 			if err != nil {
 				return nil, "", err
 			}
 			return f.local(plan.Lint(f.Resolved)), fmt.Sprintf("valid: %s, %s, %s", text.Count(len(f.Set.Clusters), "cluster"),
 				text.Count(len(f.Set.Placements), "placement"), text.Count(len(f.Set.Pool), "object")), nil
+		case keys.file != "":
+			return nil, "", usage("--age-key-file needs a folder")
 		case info.Size() > files.MaxSize:
 			return nil, "", fmt.Errorf("%s: %w", name, files.ErrTooLarge)
 		}
@@ -152,9 +183,9 @@ overrides applied. Clusters are picked afresh, from the folder alone. Secret val
 	cmd.Flags().StringVar(&name, "cluster", "", "the MemberCluster's `name`")
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print secret values too")
 	_ = cmd.MarkFlagRequired("cluster")
-	output := outputFlag(cmd, "yaml", "json")
+	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "yaml", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		f, err := readFolder(args[0])
+		f, err := readFolder(args[0], keys)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type planFlags struct {
 	*recorded
 	base    string
 	explain bool
+	keys    *ageKeys
 }
 
 func newPlanCommand() *cobra.Command {
@@ -45,7 +47,7 @@ contacts no cluster. DIR defaults to the folder that the reconciler reads.`,
   fleetwave plan --explain`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	f, output := &planFlags{recorded: newRecorded(cmd)}, outputFlag(cmd, "text", "markdown", "json")
+	f, output := &planFlags{recorded: newRecorded(cmd), keys: ageKeysFlag(cmd)}, outputFlag(cmd, "text", "markdown", "json")
 	cmd.Flags().StringVar(&f.base, "base", "", "compare with this `revision` of the checkout, not with the status branch")
 	cmd.Flags().BoolVar(&f.explain, "explain", false, "say why each cluster is or is not picked, and which override sets each field")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -78,7 +80,7 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 	dir := f.dir
 	top, noCheckout := f.checkout()
 	if f.base == "" && (noCheckout == nil || f.repo+f.statusRepo != "") {
-		switch fleet, err := f.load(ctx); {
+		switch _, fleet, err := f.loadBranch(ctx, f.statusBranchName()); {
 		case errors.Is(err, errNoRecord):
 			fmt.Fprintln(f.cmd.ErrOrStderr(), "fleetwave: there is no status branch yet, so this is planned as a first run")
 		case err != nil:
@@ -91,11 +93,12 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 			in.Recorded = fleet
 		}
 	}
-	tree, err := readFolder(dir)
+	in.Recorded.Format.Shard = cmp.Or(in.Recorded.Format.Shard, f.shard)
+	tree, err := readFolder(dir, f.keys)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	read := f.commitReader(ctx, top, tree.within)
+	read := f.commitReader(ctx, top, tree)
 	in.Commit = func(revision string) *decide.Commit {
 		// What cannot be read is planned as unknown.
 		commit, _ := read(revision)
@@ -114,7 +117,7 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 }
 
 // commitReader reads commits of the checkout.
-func (f *planFlags) commitReader(ctx context.Context, top, within string) func(string) (*decide.Commit, error) {
+func (f *planFlags) commitReader(ctx context.Context, top string, tree folder) func(string) (*decide.Commit, error) {
 	return func(revision string) (*decide.Commit, error) {
 		if top == "" {
 			return nil, errNoCheckout
@@ -131,7 +134,7 @@ func (f *planFlags) commitReader(ctx context.Context, top, within string) func(s
 		if err != nil {
 			return nil, err
 		}
-		set := source.Read(files.New(commit), within, nil)
+		set := source.ReadWithKeys(files.New(commit), tree.within, nil, tree.keys)
 		return &decide.Commit{ID: id, Resolved: render.Resolve(set)}, commit.Damage()
 	}
 }

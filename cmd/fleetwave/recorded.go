@@ -25,9 +25,12 @@ type recorded struct {
 	access
 	cmd *cobra.Command
 	// dir is where to look for a checkout.
-	dir    string
-	branch *status.Branch
-	warned bool
+	dir string
+	// branches gives the branch that each placement was loaded from, and tips stands for all of them.
+	branches map[string]*status.Branch
+	tips     string
+	parts    []*record.Fleet
+	warned   bool
 }
 
 func newRecorded(cmd *cobra.Command) *recorded {
@@ -106,19 +109,6 @@ func (r *recorded) locate(ctx context.Context, branch string, isStatus bool) (*g
 }
 
 var errNoRecord = errors.New("there is no status branch yet; start `fleetwave run`, or check --status-repo and --status-branch")
-
-func (r *recorded) load(ctx context.Context) (*record.Fleet, error) {
-	remote, name, err := r.locate(ctx, r.statusBranch, true)
-	if err != nil {
-		return nil, err
-	}
-	r.branch = status.Open(remote, name)
-	fleet, err := r.branch.Load(ctx)
-	if err == nil && fleet == nil {
-		return nil, errNoRecord
-	}
-	return fleet, err
-}
 
 func placementNamed(fleet *record.Fleet, id string) (*record.Placement, error) {
 	if p := fleet.Placements[id]; p != nil {

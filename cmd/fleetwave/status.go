@@ -89,8 +89,8 @@ func (f *statusFlags) follow(ctx context.Context) error {
 			continue
 		}
 		fleet, failures = next, 0
-		if f.watch && f.branch.Tip() != shown {
-			if shown = f.branch.Tip(); f.placement == "" || fleet.Placements[f.placement] != nil {
+		if f.watch && f.tips != shown {
+			if shown = f.tips; f.placement == "" || fleet.Placements[f.placement] != nil {
 				err = f.show(fleet)
 			}
 		} else if !f.watch && verdict.Verdict == record.Unfinished && verdict.Reasons[0] != judgement.Reasons[0] {
@@ -134,13 +134,24 @@ func (f *statusFlags) look(ctx context.Context) (fleet *record.Fleet, judgement 
 		}
 		return fleet, judgement, err
 	}
-	if source := fleet.Ledger.Source; f.sinceAt != source.Revision {
-		if f.since, err = f.descendants(ctx, source.Branch); err != nil {
+	heads := ""
+	for _, part := range f.parts {
+		heads += part.Ledger.Source.Revision
+	}
+	if f.sinceAt != heads {
+		if f.since, err = f.descendants(ctx, fleet.Ledger.Source.Branch); err != nil {
 			return nil, judgement, err
 		}
-		f.sinceAt = source.Revision
+		f.sinceAt = heads
 	}
-	return fleet, fleet.JudgeCommit(f.since, f.placement), nil
+	// Each shard reads the commit in its own time. One that is not asked about must not hold up the answer.
+	for _, part := range f.parts {
+		own := part.JudgeCommit(f.since, f.placement)
+		if own.Verdict > judgement.Verdict && (fleet.Placements[f.placement] == nil || part.Placements[f.placement] != nil) {
+			judgement = own
+		}
+	}
+	return fleet, judgement, nil
 }
 
 func (f *statusFlags) descendants(ctx context.Context, branch string) (map[string]bool, error) {

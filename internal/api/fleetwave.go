@@ -30,6 +30,21 @@ type RolloutPolicySpec struct {
 	IgnoreFields   []IgnoreRule    `json:"ignoreFields,omitempty"`
 	HealthRules    []HealthRule    `json:"healthRules,omitempty"`
 	Stages         []StagePolicy   `json:"stages,omitempty"`
+	ServiceAccount ServiceAccount  `json:"serviceAccount,omitzero"`
+}
+
+// ServiceAccount is the account, on each cluster, whose rights a placement is confined to.
+type ServiceAccount struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// User is the name to impersonate, or "".
+func (a ServiceAccount) User() string {
+	if a.Name == "" {
+		return ""
+	}
+	return "system:serviceaccount:" + a.Namespace + ":" + a.Name
 }
 
 // Stage returns the settings for a stage, which may be empty.

@@ -2,6 +2,7 @@
 package api
 
 import (
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,15 @@ const (
 	ReasonAnnotation          = "fleetwave.dev/reason"
 	HoldUntilAnnotation       = "fleetwave.dev/hold-until"
 	TakeOverAnnotation        = "fleetwave.dev/take-over-from"
+	IdentityAnnotation        = "fleetwave.dev/identity"
+	ShardLabel                = "fleetwave.dev/shard"
 )
+
+// ValidShard reports whether a shard's name fits a branch, a Lease and, after the installation's id, a label.
+var ValidShard = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`).MatchString
+
+// ShardRule words ValidShard.
+const ShardRule = "at most 40 lower-case letters, digits and '-'"
 
 // Meta is what every fleet kind starts with.
 type Meta struct {

@@ -77,6 +77,8 @@ type Patch struct {
 	Op    string          `json:"op"`
 	Path  string          `json:"path"`
 	Value json.RawMessage `json:"value,omitempty"`
+	// Decrypted is set if SOPS had encrypted any of the value.
+	Decrypted bool `json:"-"`
 }
 
 const labelVariablePrefix = "${MEMBER-CLUSTER-LABEL-KEY-"

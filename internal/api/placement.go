@@ -15,6 +15,9 @@ type Placement struct {
 	Status json.RawMessage `json:"status,omitempty"`
 }
 
+// Shard names the process that carries the placement out. It is "" for the one without --shard.
+func (p *Placement) Shard() string { return p.Labels[ShardLabel] }
+
 // PlacementSpec says what goes where, and how.
 type PlacementSpec struct {
 	ResourceSelectors    []ResourceSelector `json:"resourceSelectors"`

@@ -78,17 +78,22 @@ func spent(fleet *record.Fleet, set *api.Set, p *record.Placement) (files []stri
 	if open[p.ID] > 1 {
 		return nil
 	}
+	// What belongs to no run here may belong to one of another shard.
+	sharded := false
+	for _, manifest := range set.Placements {
+		sharded = sharded || manifest.Shard() != fleet.Format.Shard
+	}
 	for _, a := range set.Approvals {
 		parent := a.Ref(a.Spec.ParentStageRollout)
 		var finished bool
 		switch owner := owners[parent]; {
 		case a.Spec.TargetStage == api.DeletionStage:
-			finished = parent == p.ID && (p.Status.Deletion == nil || p.Status.Deletion.Name != a.ID()) || fleet.Placements[parent] == nil && len(open) == 1
+			finished = parent == p.ID && (p.Status.Deletion == nil || p.Status.Deletion.Name != a.ID()) || fleet.Placements[parent] == nil && len(open) == 1 && !sharded
 		case owner != nil:
 			finished = owner == p && p.Run(parent).Settled
 		default:
 			// One without a digest may be meant for a run that is yet to come.
-			finished = len(open) == 1 && (a.Annotations[api.ContentAnnotation] != "" || slices.Contains(fleet.Ledger.RetiredRuns, parent))
+			finished = len(open) == 1 && !sharded && (a.Annotations[api.ContentAnnotation] != "" || slices.Contains(fleet.Ledger.RetiredRuns, parent))
 		}
 		if finished && a.Alone {
 			files = append(files, a.Origin.File)

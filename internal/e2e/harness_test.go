@@ -33,11 +33,15 @@ type world struct {
 	proxies    map[string]*proxy
 	kubeconfig string
 	// flags are added to every `run`, and later ones win.
-	flags   []string
-	process *sandbox.Process
-	logs    []string
-	branch  *status.Branch
-	fleet   *record.Fleet
+	flags []string
+	// env is added to that of every program.
+	env       []string
+	program   string
+	process   *sandbox.Process
+	logs      []string
+	listeners int
+	branch    *status.Branch
+	fleet     *record.Fleet
 }
 
 var worlds atomic.Int32
@@ -59,7 +63,7 @@ func parallel(t *testing.T, clusters ...string) *world {
 // newWorld writes, and does not yet push, a MemberCluster for each of the clusters.
 func newWorld(t *testing.T, url string, clusters ...string) *world {
 	t.Helper()
-	w := &world{t: t, ns: fmt.Sprint("test", worlds.Add(1)), dir: t.TempDir(), proxies: map[string]*proxy{}}
+	w := &world{t: t, ns: fmt.Sprint("test", worlds.Add(1)), dir: t.TempDir(), program: program, proxies: map[string]*proxy{}}
 	var err error
 	w.repository, err = sandbox.NewRepository(w.dir, url)
 	must(t, err)
@@ -69,9 +73,8 @@ func newWorld(t *testing.T, url string, clusters ...string) *world {
 	for name, config := range planes.Clusters {
 		transport, err := rest.TransportFor(rest.AnonymousClientConfig(config))
 		must(t, err)
-		p := newProxy(t, config.Host, transport, true)
-		w.proxies[name] = p
-		contexts[name] = &rest.Config{Host: p.URL, BearerToken: config.BearerToken, TLSClientConfig: rest.TLSClientConfig{CAData: certificateOf(p.Server)}}
+		w.proxies[name] = newProxy(t, config.Host, transport, true)
+		contexts[name] = w.through(name, config.BearerToken)
 	}
 	must(t, sandbox.WriteKubeconfig(w.kubeconfig, contexts))
 	w.write("clusters.yaml", f.Clusters(clusters...))
@@ -141,8 +144,8 @@ func (w *world) awaitRequest() (request record.Request) {
 }
 
 func (w *world) command(args ...string) *exec.Cmd {
-	command := exec.Command(program, args...)
-	command.Dir, command.Env = w.repository.Dir, append(os.Environ(), "TMPDIR="+w.dir, "GORACE=atexit_sleep_ms=0")
+	command := exec.Command(w.program, args...)
+	command.Dir, command.Env = w.repository.Dir, slices.Concat(os.Environ(), []string{"TMPDIR=" + w.dir, "GORACE=atexit_sleep_ms=0"}, w.env)
 	return command
 }
 
@@ -153,6 +156,7 @@ func (w *world) start(flags ...string) {
 	args := []string{"run", "--repo", w.repository.URL, "--kubeconfig", w.kubeconfig, "--status-interval", "200ms", "--interval", "1h"}
 	process, err := sandbox.Launch(w.command(slices.Concat(args, w.flags, flags)...), log)
 	must(w.t, err)
+	w.t.Cleanup(func() { process.Stop(os.Kill) })
 	w.process, w.logs = process, append(w.logs, log)
 }
 

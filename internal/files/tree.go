@@ -47,10 +47,16 @@ type Store interface {
 type Tree struct {
 	store   Store
 	folders map[string][]Entry
+	filter  func([]byte) []byte
 }
 
 // New returns a tree over a store.
 func New(store Store) *Tree { return &Tree{store: store, folders: map[string][]Entry{}} }
+
+// Filtered returns the same tree, with each file's content passed through a function.
+func (t *Tree) Filtered(filter func([]byte) []byte) *Tree {
+	return &Tree{store: t.store, folders: t.folders, filter: filter}
+}
 
 func (t *Tree) entries(dir string) ([]Entry, error) {
 	if entries, ok := t.folders[dir]; ok {
@@ -139,6 +145,9 @@ func (t *Tree) Read(name string) ([]byte, error) {
 	data, err := t.store.Read(resolved, File)
 	if bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/")) {
 		return nil, errors.New("the file is a Git LFS pointer, which is not followed; commit the file itself")
+	}
+	if err == nil && t.filter != nil {
+		data = t.filter(data)
 	}
 	return data, err
 }

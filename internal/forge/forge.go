@@ -2,6 +2,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,8 @@ type Config struct {
 	// URL is the forge's web address, and Project the repository's path on it.
 	URL, Project string
 	Token        TokenSource
+	// Transport may be nil.
+	Transport http.RoundTripper
 }
 
 // New does not contact the forge.
@@ -111,5 +114,5 @@ func (c Config) httpClient(api, scheme string) *http.Client {
 	if u, err := url.Parse(api); err == nil {
 		host = u.Host
 	}
-	return &http.Client{Timeout: 30 * time.Second, Transport: &transport{host: host, scheme: scheme, token: c.Token}}
+	return &http.Client{Timeout: 30 * time.Second, Transport: &transport{host: host, scheme: scheme, token: c.Token, next: cmp.Or(c.Transport, http.DefaultTransport)}}
 }

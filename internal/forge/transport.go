@@ -29,6 +29,7 @@ const (
 type transport struct {
 	host, scheme string
 	token        TokenSource
+	next         http.RoundTripper
 
 	mu         sync.Mutex // guards the rest
 	quietUntil time.Time
@@ -61,7 +62,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if conditional {
 		request.Header.Set("If-None-Match", earlier.header.Get("ETag"))
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := t.next.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}

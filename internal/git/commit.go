@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -107,6 +108,29 @@ func (c *Commit) Descendants(prefix string) (map[string]bool, error) {
 	return found, err
 }
 
+// Signature returns the commit as it was signed, and the signature, which is empty if there is none.
+// It works on the stored bytes: a header that a parser drops must not escape the check.
+func (c *Commit) Signature() (payload, signature []byte, err error) {
+	raw, err := c.read(plumbing.CommitObject, plumbing.NewHash(c.ID))
+	if err != nil {
+		return nil, nil, c.damaged("the commit", err)
+	}
+	inHeader, inSignature := true, false
+	for line := range bytes.Lines(raw) {
+		inHeader = inHeader && len(line) > 1
+		rest, continued := bytes.CutPrefix(line, []byte(" "))
+		if !continued {
+			rest, inSignature = bytes.CutPrefix(line, []byte("gpgsig "))
+		}
+		if inHeader && inSignature {
+			signature = append(signature, rest...)
+		} else {
+			payload = append(payload, line...)
+		}
+	}
+	return payload, signature, nil
+}
+
 // Damage returns the first failure to load an object. Whatever was read from a
 // damaged commit is incomplete, and must not be taken for the commit's content.
 func (c *Commit) Damage() error { return c.damage }
@@ -158,24 +182,28 @@ func (c *Commit) Read(name string, _ files.Kind) ([]byte, error) {
 }
 
 func (c *Commit) blob(name string) ([]byte, error) {
-	id := c.entries[name].Hash
-	blob, err := c.store.EncodedObject(plumbing.BlobObject, id)
-	if err != nil {
-		return nil, c.damaged(name, err)
-	}
-	reader, err := blob.Reader()
-	if err != nil {
-		return nil, c.damaged(name, err)
-	}
-	defer reader.Close()
-	data, err := io.ReadAll(reader)
-	if err == nil && plumbing.ComputeHash(plumbing.BlobObject, data) != id {
-		err = fmt.Errorf("object %s is corrupt", id)
-	}
+	data, err := c.read(plumbing.BlobObject, c.entries[name].Hash)
 	if err != nil {
 		return nil, c.damaged(name, err)
 	}
 	return data, nil
+}
+
+func (c *Commit) read(kind plumbing.ObjectType, id plumbing.Hash) ([]byte, error) {
+	stored, err := c.store.EncodedObject(kind, id)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := stored.Reader()
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	data, err := io.ReadAll(reader)
+	if err == nil && plumbing.ComputeHash(kind, data) != id {
+		err = fmt.Errorf("object %s is corrupt", id)
+	}
+	return data, err
 }
 
 // Files returns every plain file of the commit, whatever its size.

@@ -69,6 +69,18 @@ type Draft struct {
 
 // Draft builds a commit on b, rewriting only the folders that change. It returns nil if none does.
 func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, error) {
+	return b.SignedDraft(changes, message, when, Signing{})
+}
+
+// Signing says how to sign a draft. The zero value leaves it unsigned.
+type Signing struct {
+	Sign func(payload []byte) ([]byte, error)
+	// Always makes a commit even if no file changes, for the sake of its signature.
+	Always bool
+}
+
+// SignedDraft is like Draft.
+func (b Base) SignedDraft(changes Changes, message string, when time.Time, signing Signing) (*Draft, error) {
 	for name := range changes {
 		if path.Clean(name) != name || path.IsAbs(name) || slices.ContainsFunc(strings.Split(name, "/"), unsafeName) {
 			return nil, fmt.Errorf("%q is not a safe path", name)
@@ -76,7 +88,7 @@ func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, er
 	}
 	d := &Draft{objects: memory.NewStorage()}
 	root, err := d.edit(b.root, changes)
-	if err != nil || root == b.root || root == nil {
+	if err != nil || root == b.root && !signing.Always || root == nil {
 		return nil, err
 	}
 	author := object.Signature{Name: Author, Email: "noreply@fleetwave.dev", When: when}
@@ -84,9 +96,26 @@ func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, er
 	if b.ID != "" {
 		commit.ParentHashes = []plumbing.Hash{plumbing.NewHash(b.ID)}
 	}
+	if signing.Sign != nil {
+		if commit.PGPSignature, err = sign(&commit, signing.Sign); err != nil {
+			return nil, fmt.Errorf("signing: %w", err)
+		}
+	}
 	id, err := d.add(commit.Encode)
 	d.Base = Base{ID: id.String(), root: root}
 	return d, err
+}
+
+func sign(commit *object.Commit, with func([]byte) ([]byte, error)) (string, error) {
+	var encoded plumbing.MemoryObject
+	if err := commit.Encode(&encoded); err != nil {
+		return "", err
+	}
+	// Reading from memory cannot fail.
+	reader, _ := encoded.Reader()
+	payload, _ := io.ReadAll(reader)
+	signature, err := with(payload)
+	return string(signature), err
 }
 
 func unsafeName(name string) bool {

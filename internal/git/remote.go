@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
+	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/go-git/go-git/v5/storage"
@@ -38,6 +40,13 @@ type Credentials struct {
 	SSHKeyFile string
 	// KnownHostsFile replaces the user's and the system's known_hosts.
 	KnownHostsFile string
+}
+
+// UseTransport sends all git over HTTP(S) through a transport. go-git keeps that in a global, so call it before any other use.
+func UseTransport(through http.RoundTripper) {
+	protocol := githttp.NewClient(&http.Client{Transport: through})
+	client.InstallProtocol("http", protocol)
+	client.InstallProtocol("https", protocol)
 }
 
 // Remote is a repository reached over HTTP(S), SSH or a local path. It is safe for concurrent use.
@@ -182,9 +191,12 @@ func call[T any](ctx context.Context, r *Remote, timeout time.Duration,
 	done := make(chan result, 1)
 	go func() {
 		var res result
-		var auth transport.AuthMethod
-		if auth, res.err = r.auth(ctx); res.err == nil {
-			res.value, res.err = operation(ctx, auth)
+		// A token may have been replaced just after it was read, so a refusal is worth one more try.
+		for attempt := 0; attempt == 0 || attempt == 1 && errors.Is(res.err, transport.ErrAuthenticationRequired); attempt++ {
+			var auth transport.AuthMethod
+			if auth, res.err = r.auth(ctx); res.err == nil {
+				res.value, res.err = operation(ctx, auth)
+			}
 		}
 		done <- res
 	}()

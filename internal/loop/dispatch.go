@@ -1,11 +1,13 @@
 package loop
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
 )
 
@@ -74,4 +76,39 @@ func (l *loop) takeReport(placement, cluster string, report work.Report) {
 	if l.assigned[placement][cluster] != nil {
 		l.world.Reports[placement][cluster], l.dirty[placement] = report, true
 	}
+}
+
+// takeIdentity has some placement decided, which is what puts the identity on record.
+func (l *loop) takeIdentity(cluster, identity string) {
+	if l.world.Identities[cluster] = identity; len(l.dirty) == 0 && len(l.assigned) > 0 {
+		l.dirty[slices.Min(slices.Collect(maps.Keys(l.assigned)))] = true
+	}
+}
+
+// expectIdentities passes on those that are on record. A cluster that has been replaced gets all its assignments afresh.
+func (l *loop) expectIdentities() {
+	maps.DeleteFunc(l.world.Identities, func(name, _ string) bool {
+		pushed := l.world.Durable.Clusters[name]
+		return l.fleet.Clusters[name] == nil || pushed != nil && pushed.Identity != ""
+	})
+	if maps.Equal(l.expected, l.fleet.Clusters) {
+		return
+	}
+	for name := range l.expected {
+		if l.fleet.Clusters[name] == nil {
+			l.clusters.Expect(name, "")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.fleet.Clusters)) {
+		identity := l.fleet.Clusters[name].Identity
+		if identity == cmp.Or(l.expected[name], &record.Cluster{}).Identity || identity == "" || !l.clusters.Expect(name, identity) {
+			continue
+		}
+		for id := range l.assigned {
+			delete(l.assigned[id], name)
+			delete(l.world.Reports[id], name)
+		}
+		l.allDirty = true
+	}
+	l.expected = l.fleet.Clusters
 }

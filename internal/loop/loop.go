@@ -38,6 +38,7 @@ type Options struct {
 
 	// Installation names a new status branch's objects. An existing branch has its own.
 	Installation string
+	Shard        string
 	Location     record.Location
 
 	Interval, StatusInterval time.Duration
@@ -45,7 +46,22 @@ type Options struct {
 	Once bool
 	// Ready, if set, is called once the record and the source have both been read.
 	Ready func()
+	// Leading, if set, is asked before every write to a cluster or the status branch.
+	Leading func() bool
+	// Observers are called on the loop's goroutine, and must not block.
+	Observers []Observer
 }
+
+// Observer follows the loop.
+type Observer interface {
+	// Turned gives the working record, at least every half minute.
+	Turned(*record.Fleet)
+	Polled(error)
+	// Pushed gives the record on the branch, and the one that was to replace it.
+	Pushed(old, next *record.Fleet, err error)
+}
+
+func (l *loop) leading() bool { return l.Leading == nil || l.Leading() }
 
 type loop struct {
 	Options
@@ -62,6 +78,8 @@ type loop struct {
 	world    decide.World
 	head     *source.Commit
 	outcomes map[string]decide.Outcome
+	// expected holds the clusters as l.clusters was last told of them.
+	expected map[string]*record.Cluster
 	assigned map[string]map[string]*work.Assignment
 	dirty    map[string]bool
 	allDirty bool
@@ -81,7 +99,7 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 		outcomes: map[string]decide.Outcome{}, assigned: map[string]map[string]*work.Assignment{}, dirty: map[string]bool{},
 		errands: newErrands(),
 		world: decide.World{
-			Reports: map[string]map[string]work.Report{}, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
+			Identities: map[string]string{}, Reports: map[string]map[string]work.Report{}, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
 			Measurements: map[work.Query]work.Measurement{}, Answers: map[record.Gate]work.Answer{},
 		},
 	}
@@ -137,6 +155,9 @@ func (l *loop) run() error {
 			wake = time.Now()
 		}
 		wake = earliest(wake, l.maybeStore(), l.maybeVisitDesk(), l.maybeProbe())
+		for _, observer := range l.Observers {
+			observer.Turned(l.fleet)
+		}
 		if l.Once && l.idle() {
 			return nil
 		}
@@ -205,6 +226,7 @@ func (l *loop) decide() {
 		l.tell(event)
 	}
 	l.store.events, l.store.urgent = append(l.store.events, decision.Events...), l.store.urgent || decision.Urgent
+	l.expectIdentities()
 	l.dispatch(decision.Outcomes)
 	l.runErrands(decision.Outcomes)
 }

@@ -49,12 +49,18 @@ func (l *loop) start() error {
 	first := recorded == nil
 	if first {
 		recorded = record.New(l.Installation, strings.ToLower(rand.Text()[:8]))
+		recorded.Format.Shard = l.Shard
+	}
+	if recorded.Format.Shard != l.Shard {
+		return fmt.Errorf("status branch %s belongs to shard %q, and this is shard %q; correct --shard or --status-branch", l.Status, recorded.Format.Shard, l.Shard)
 	}
 	l.clusters = cluster.NewFleet(cluster.Options{
 		Installation: recorded.Format.Installation, Epoch: recorded.Format.Epoch, Connect: l.Connect, Log: l.Log,
 		Report: func(placement, name string, report work.Report) {
 			l.post(func() { l.takeReport(placement, name, report) })
 		},
+		Identified: func(name, identity string) { l.post(func() { l.takeIdentity(name, identity) }) },
+		MayWrite:   l.Leading,
 	})
 	if first {
 		if err := l.checkFirstRun(); err != nil {
@@ -105,10 +111,13 @@ func backoff(attempt int) time.Duration {
 func (l *loop) postPoll(poll source.Poll) { l.post(func() { l.takePoll(poll) }) }
 
 func resolve(commit *source.Commit) *decide.Commit {
-	return &decide.Commit{ID: commit.ID, Resolved: render.Resolve(commit.Set)}
+	return &decide.Commit{ID: commit.ID, Resolved: render.Resolve(commit.Set), Verified: commit.Verified, Refusal: commit.Refusal}
 }
 
 func (l *loop) takePoll(poll source.Poll) {
+	for _, observer := range l.Observers {
+		observer.Polled(poll.Err)
+	}
 	if poll.Err != nil {
 		l.allDirty = l.allDirty || l.world.FetchError == ""
 		l.world.FetchError = poll.Err.Error()

@@ -61,7 +61,7 @@ func (l *loop) maybeStore() (due time.Time) {
 		defer cancel()
 		defer context.AfterFunc(l.ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
 		tip := l.Status.Tip()
-		err := l.Status.Store(ctx, fleet, events, time.Now())
+		err := l.push(ctx, fleet, events)
 		committed := l.Status.Tip() != tip
 		l.post(func() { l.stored(fleet, events, committed, err) })
 	})
@@ -70,8 +70,22 @@ func (l *loop) maybeStore() (due time.Time) {
 
 const shutdownGrace = 10 * time.Second
 
+func (l *loop) push(ctx context.Context, fleet *record.Fleet, events []record.Event) error {
+	if !l.leading() {
+		return errors.New("this process does not hold the Lease")
+	}
+	return l.Status.Store(ctx, fleet, events, time.Now())
+}
+
+func (l *loop) tellPushed(fleet *record.Fleet, err error) {
+	for _, observer := range l.Observers {
+		observer.Pushed(l.world.Durable, fleet, err)
+	}
+}
+
 func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool, err error) {
 	s := &l.store
+	l.tellPushed(fleet, err)
 	if s.running = false; err != nil {
 		const mostKept = 1000
 		s.events = slices.Concat(events, s.events)
@@ -140,8 +154,8 @@ func (l *loop) flush(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
 	defer cancel()
-	err := l.Status.Store(ctx, l.fleet, l.store.events, time.Now())
-	if err != nil && !l.Once {
+	err := l.push(ctx, l.fleet, l.store.events)
+	if l.tellPushed(l.fleet, err); err != nil && !l.Once {
 		// Only progress is lost, and the next start finds that on the clusters.
 		l.Log.Warn("the last progress could not be pushed", "error", err)
 		return nil

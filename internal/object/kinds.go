@@ -2,6 +2,7 @@ package object
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -69,3 +70,13 @@ const (
 
 // MarkAnnotations lists the marks that are annotations.
 var MarkAnnotations = []string{PlacementAnnotation, HashAnnotation, GrantAnnotation}
+
+// ShardOf returns the installation of one shard of a family. With no shard it is the family's own.
+func ShardOf(family, shard string) string { return strings.TrimSuffix(family+"."+shard, ".") }
+
+// SameFamily reports whether two installations are shards of one.
+func SameFamily(a, b string) bool {
+	x, _, _ := strings.Cut(a, ".")
+	y, _, _ := strings.Cut(b, ".")
+	return x == y
+}

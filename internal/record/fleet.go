@@ -35,6 +35,8 @@ type Format struct {
 	Installation string `json:"installation"`
 	// Epoch tells this branch from an earlier one of the same name.
 	Epoch string `json:"epoch"`
+	// Shard is set if the branch holds only the placements with that label.
+	Shard string `json:"shard,omitempty"`
 }
 
 // Ledger is fleet.yaml: what belongs to no one placement.
@@ -78,6 +80,8 @@ type Cluster struct {
 	Labels     map[string]string `json:"labels,omitempty"`
 	HeldUntil  time.Time         `json:"heldUntil,omitzero"`
 	HoldReason string            `json:"holdReason,omitempty"`
+	// Identity is the UID of its kube-system Namespace, once that is known.
+	Identity string `json:"identity,omitempty"`
 }
 
 // Status is the status of a condition.

@@ -124,6 +124,8 @@ type Snapshot struct {
 	Version  string    `json:"version"`
 	Revision string    `json:"revision"`
 	Created  time.Time `json:"createdTime"`
+	// Verified is set if an allowed signer signed the revision.
+	Verified bool `json:"verified,omitempty"`
 	// Digest is what an approval is bound to.
 	Digest string `json:"digest"`
 	// ContentDigest detects a damaged snapshot file.

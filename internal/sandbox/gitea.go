@@ -56,6 +56,8 @@ DISABLE_GRAVATAR = true
 ENABLED = false
 [cron.update_checker]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [log]
 LEVEL = Warn
 `

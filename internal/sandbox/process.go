@@ -78,9 +78,12 @@ func launch(dir, logName, program string, args ...string) (*Process, error) {
 
 // Stop sends a signal, and returns the exit status once the process has ended.
 func (p *Process) Stop(signal os.Signal) int {
-	_ = p.command.Process.Signal(signal)
+	p.Signal(signal)
 	return p.Wait()
 }
+
+// Signal does not wait.
+func (p *Process) Signal(signal os.Signal) { _ = p.command.Process.Signal(signal) }
 
 // Wait returns the exit status.
 func (p *Process) Wait() int {

@@ -41,6 +41,12 @@ type Assignment struct {
 	PruneWhenHealthy bool
 	// Abandon takes our marks off objects instead of deleting them.
 	Abandon bool
+	// Spare lists leftovers that another shard wants. They are abandoned, for it to adopt.
+	Spare []object.Key
+	// TakeFromShards allows taking over what this placement left under another shard.
+	TakeFromShards bool
+	// User, if set, is impersonated for all but discovery and the watches on our own objects.
+	User string
 
 	// Namespace, if set, is the only one that may be touched.
 	Namespace    string

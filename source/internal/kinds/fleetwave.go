@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -20,6 +21,9 @@ func checkPolicy(c *checker, p *api.RolloutPolicy) {
 	c.defaulted("spec.onFailure", &s.OnFailure, api.OnFailureHold, api.OnFailureRollback)
 	if c.present("spec.timeout") && s.Timeout.Duration <= 0 {
 		c.fail("spec.timeout", "must be above zero, such as 15m")
+	}
+	if c.present("spec.serviceAccount") {
+		checkAccount(c, &s.ServiceAccount, p.Namespace)
 	}
 	unique(c, "spec.dependsOn", s.DependsOn, itself)
 	c.share("spec.deletionBudget.objects", s.DeletionBudget.Objects, 0)
@@ -48,6 +52,18 @@ func checkPolicy(c *checker, p *api.RolloutPolicy) {
 		for j, check := range stage.Checks {
 			checkPrometheus(c, item(at+".checks", j)+".prometheus", check.Prometheus)
 		}
+	}
+}
+
+func checkAccount(c *checker, account *api.ServiceAccount, within string) {
+	if c.required("spec.serviceAccount.name", account.Name) {
+		c.conforms("spec.serviceAccount.name", validation.IsDNS1123Subdomain(account.Name))
+	}
+	switch account.Namespace = cmp.Or(account.Namespace, within); {
+	case within != "" && account.Namespace != within:
+		c.fail("spec.serviceAccount.namespace", "must be the policy's own, %s; remove it", within)
+	case c.required("spec.serviceAccount.namespace", account.Namespace):
+		c.conforms("spec.serviceAccount.namespace", validation.IsDNS1123Label(account.Namespace))
 	}
 }
 

@@ -109,7 +109,7 @@ func Decode(file string, doc yamldoc.Document, gvk schema.GroupVersionKind) (Man
 
 // ownAnnotations lists the fleetwave.dev annotations that each kind reads.
 var ownAnnotations = map[string][]string{
-	"MemberCluster": {api.HoldUntilAnnotation, api.ReasonAnnotation},
+	"MemberCluster": {api.HoldUntilAnnotation, api.ReasonAnnotation, api.IdentityAnnotation},
 	"Placement":     {api.TakeOverAnnotation},
 	"Run":           {api.RevisionAnnotation, api.WaiveAnnotation, api.ReasonAnnotation},
 	"Approval":      {api.ContentAnnotation},
@@ -128,6 +128,9 @@ func (c *checker) checkMeta(meta *api.Meta, scope scope) {
 		c.fail("metadata.namespace", "is required; for the whole fleet use Cluster%s", meta.Kind)
 	case meta.Namespace != "":
 		c.conforms("metadata.namespace", validation.IsDNS1123Label(meta.Namespace))
+	}
+	if shard, set := meta.Labels[api.ShardLabel]; set && All[meta.Kind].Type.Name() == "Placement" && !api.ValidShard(shard) {
+		c.failAt(object.Path{"metadata", "labels", api.ShardLabel}, "must be %s", api.ShardRule)
 	}
 	allowed := ownAnnotations[All[meta.Kind].Type.Name()]
 	for _, key := range slices.Sorted(maps.Keys(meta.Annotations)) {

@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"fmt"
+
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// Expect gives the identity that a cluster must have, or "" once it has left the fleet. It
+// reports whether that ends the work on another cluster of the same name, whose assignments are then forgotten.
+func (f *Fleet) Expect(cluster, identity string) (replaced bool) {
+	f.mu.Lock()
+	old := f.members[cluster]
+	if old != nil {
+		if was := old.client.identified(); was != identity && f.names[was] == cluster {
+			delete(f.names, was)
+		} else if was == identity && identity != "" {
+			f.mu.Unlock()
+			return false
+		}
+	}
+	if delete(f.members, cluster); identity != "" {
+		f.members[cluster] = newMember(f, cluster, identity)
+		if f.names[identity] == "" {
+			f.names[identity] = cluster
+		}
+	}
+	f.mu.Unlock()
+	if old == nil {
+		return false
+	}
+	old.mu.Lock()
+	forgotten := map[string]*work.Assignment{}
+	for placement := range old.slots {
+		forgotten[placement] = nil
+	}
+	old.mu.Unlock()
+	old.assign(forgotten)
+	return true
+}
+
+// checkTwin refuses a placement that would reach one cluster under two names, at two versions.
+// The name that was there first keeps it, and only that one goes on record.
+func (p *pass) checkTwin() error {
+	f, identity := p.fleet, p.client.identified()
+	if identity == "" {
+		return nil
+	}
+	f.mu.Lock()
+	first := f.members[f.names[identity]]
+	if first == nil && f.members[p.name] == p.member {
+		f.names[identity] = p.name
+	}
+	f.mu.Unlock()
+	if first == nil && f.options.Identified != nil {
+		f.options.Identified(p.name, identity)
+	}
+	if first == nil || first.name == p.name {
+		return nil
+	}
+	first.mu.Lock()
+	defer first.mu.Unlock()
+	if first.slots[p.slot.placement] == nil {
+		return nil
+	}
+	return unreachableError{fmt.Errorf("its credentials lead to cluster %s, which has this placement too; correct them, or remove one MemberCluster", first.name)}
+}

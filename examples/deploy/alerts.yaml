@@ -1,0 +1,46 @@
+# Prometheus rules. With the Prometheus Operator, this file is the spec of a PrometheusRule.
+groups:
+- name: fleetwave
+  rules:
+  - alert: FleetwaveRolloutStuck
+    expr: fleetwave_placement_stuck == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "The rollout of {{ $labels.placement }} is stuck"
+  - alert: FleetwaveRolloutFailing
+    expr: fleetwave_placement_phase{phase=~"Failed|Invalid|Degraded"} == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.placement }} is {{ $labels.phase }}"
+  - alert: FleetwaveDrifted
+    expr: fleetwave_placement_drifted_clusters > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.placement }} has drift that is not being repaired"
+  - alert: FleetwaveClusterUnreachable
+    expr: fleetwave_cluster_unreachable == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.cluster }} is unreachable"
+  - alert: FleetwaveSourceStale
+    expr: time() - fleetwave_source_last_success_timestamp_seconds > 600
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "The source cannot be read, so nothing new rolls out"
+  - alert: FleetwaveStatusNotPushed
+    expr: increase(fleetwave_status_pushes_total{result="failure"}[5m]) > 0
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: "Status cannot be pushed, so nothing new is authorised"
+  - alert: FleetwaveHasNoLeader
+    expr: max by (job) (fleetwave_leader) == 0 or absent(fleetwave_leader)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "No replica is reconciling"

@@ -1,0 +1,112 @@
+// Package webhook hears of pushes from forges, and tells chat of what needs a person.
+package webhook
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// largestBody is above a push of thousands of files. One that is refused is still found by the next poll.
+const largestBody = 5 << 20
+
+// Receiver takes the push events of GitHub, GitLab, Gitea and Forgejo. All that an event can do is to bring a poll forward.
+type Receiver struct {
+	secret func(context.Context) (string, error)
+	branch string
+	poll   func()
+	// requests bounds the work that anyone can cause, and polls what a holder of the secret can.
+	requests, polls *rate.Limiter
+	reading         chan struct{}
+
+	mu      sync.Mutex // guards pending
+	pending bool
+}
+
+// NewReceiver calls poll for pushes to a branch or of a tag, at most once a second.
+func NewReceiver(secret func(context.Context) (string, error), branch string, poll func()) *Receiver {
+	return &Receiver{
+		secret: secret, branch: branch, poll: poll,
+		requests: rate.NewLimiter(10, 30), polls: rate.NewLimiter(1, 1), reading: make(chan struct{}, 4),
+	}
+}
+
+func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	status := r.handle(w, request)
+	if status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", "1")
+	}
+	http.Error(w, http.StatusText(status), status)
+}
+
+func (r *Receiver) handle(w http.ResponseWriter, request *http.Request) (status int) {
+	if !r.requests.Allow() {
+		return http.StatusTooManyRequests
+	}
+	select {
+	case r.reading <- struct{}{}:
+		defer func() { <-r.reading }()
+	case <-time.After(time.Second):
+		return http.StatusTooManyRequests
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, request.Body, largestBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return http.StatusRequestEntityTooLarge
+	} else if err != nil {
+		return http.StatusBadRequest
+	}
+	secret, err := r.secret(request.Context())
+	if err != nil || secret == "" {
+		return http.StatusServiceUnavailable
+	}
+	if !authentic(request.Header, body, secret) {
+		return http.StatusUnauthorized
+	}
+	// Our own pushes to the status branch come here too. An event that names no ref, such as a ping, is worth a poll.
+	var event struct{ Ref string }
+	if json.Unmarshal(body, &event) == nil && strings.HasPrefix(event.Ref, "refs/heads/") && event.Ref != "refs/heads/"+r.branch {
+		return http.StatusOK
+	}
+	r.schedule()
+	return http.StatusAccepted
+}
+
+// schedule merges a burst of events into one poll, which comes after the last of them.
+func (r *Receiver) schedule() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pending {
+		return
+	}
+	r.pending = true
+	time.AfterFunc(r.polls.Reserve().Delay(), func() {
+		r.mu.Lock()
+		r.pending = false
+		r.mu.Unlock()
+		r.poll()
+	})
+}
+
+func authentic(header http.Header, body []byte, secret string) bool {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write(body)
+	sum := hex.EncodeToString(mac.Sum(nil))
+	for name, want := range map[string]string{
+		"X-Hub-Signature-256": "sha256=" + sum, "X-Gitea-Signature": sum, "X-Forgejo-Signature": sum, "X-Gitlab-Token": secret,
+	} {
+		if hmac.Equal([]byte(header.Get(name)), []byte(want)) {
+			return true
+		}
+	}
+	return false
+}

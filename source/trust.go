@@ -1,0 +1,72 @@
+package source
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/signature"
+	"github.com/fleetwave/fleetwave/internal/sops"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+// Trust names the operator's files that commits are read with. Either may be empty. Both are read again at each poll.
+type Trust struct {
+	// AllowedSigners holds the keys of which one must have signed a commit.
+	AllowedSigners string
+	// AgeKeys holds the keys that open SOPS files.
+	AgeKeys string
+}
+
+type trusted struct {
+	signers *signature.Signers
+	keys    sops.Keys
+	version string
+}
+
+// Check reads the files.
+func (t Trust) Check() error {
+	_, err := t.load()
+	return err
+}
+
+func (t Trust) load() (loaded trusted, err error) {
+	read := func(flag, name string, parse func([]byte) error) {
+		if name == "" || err != nil {
+			return
+		}
+		var data []byte
+		if data, err = os.ReadFile(name); err == nil {
+			loaded.version, err = loaded.version+object.Digest(data), parse(data)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	read("--allowed-signers", t.AllowedSigners, func(data []byte) (err error) {
+		loaded.signers, err = signature.ParseSigners(data)
+		return err
+	})
+	read("--age-key-file", t.AgeKeys, func(data []byte) (err error) {
+		loaded.keys, err = sops.ParseKeys(data)
+		return err
+	})
+	return loaded, err
+}
+
+// refusal says why a commit must not be rolled out, or returns "".
+func (t trusted) refusal(commit *git.Commit) string {
+	if t.signers == nil {
+		return ""
+	}
+	payload, signed, err := commit.Signature()
+	if err == nil {
+		err = t.signers.Verify(payload, signed, time.Now())
+	}
+	if err != nil {
+		return fmt.Sprintf("commit %s is refused: %v; it needs the signature of one of --allowed-signers", text.ShortCommit(commit.ID), err)
+	}
+	return ""
+}

@@ -1,0 +1,49 @@
+package status
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/signature"
+)
+
+// Signing makes a branch sign its commits, and refuse a tip that it did not sign. The zero value does neither.
+type Signing struct {
+	Keys signature.Keys
+	// Installation goes into each commit, so that one of another branch with the same key does not pass for ours.
+	Installation string
+	// Trusted is a commit that the operator vouches for, whoever signed it.
+	Trusted string
+}
+
+func (s Signing) trailer() string {
+	if len(s.Keys) == 0 {
+		return ""
+	}
+	return "Fleetwave-Installation: " + s.Installation + "\n"
+}
+
+// check reports whether a tip that is acceptable should be signed anew.
+func (s Signing) check(tip *git.Commit) (stale bool, err error) {
+	if len(s.Keys) == 0 {
+		return false, nil
+	}
+	// A key that cannot be read says nothing about the branch.
+	if err := s.Keys.Check(); err != nil {
+		return false, err
+	}
+	payload, signed, err := tip.Signature()
+	if err != nil {
+		return false, err
+	}
+	key, err := s.Keys.Signer(payload, signed)
+	if err == nil && !strings.HasSuffix(tip.Message, "\n"+s.trailer()) {
+		err = fmt.Errorf("it was not signed for installation %s", s.Installation)
+	}
+	if err != nil && tip.ID != s.Trusted {
+		return false, fmt.Errorf("%w: its tip is not ours: %w. Reset the branch to its last commit that is; "+
+			"or, if you vouch for this one, start once with --trust-status %s", ErrUnusable, err, tip.ID)
+	}
+	return err != nil || key > 0, nil
+}
