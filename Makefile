@@ -47,8 +47,9 @@ dist:
 image:
 	$(or $(BUILDER),$(error install docker, podman or buildah)) build $(BUILD_FLAGS) --build-arg VERSION='$(VERSION)' --tag '$(IMAGE)' .
 
-## demo: a release, a bad release and its rollback, on three real API servers
-demo: build $(CONTROL_PLANE)
+## demo: a release, a bad release and its rollback, on three real API servers or else on simulated ones
+demo: build
+	@$(MAKE) --silent $(CONTROL_PLANE) 2>/dev/null || true
 	@bin/fleetwave-sandbox demo
 
 ## sandbox: the same fleet, kept running for you to push to

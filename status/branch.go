@@ -3,6 +3,7 @@ package status
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,20 +13,21 @@ import (
 
 // Branch is a status branch. It is not safe for concurrent use.
 type Branch struct {
-	// Signing must be set before the first use.
-	Signing Signing
+	// Signing and RefuseEdits are for a writer, and must be set before the first use.
+	Signing     Signing
+	RefuseEdits bool
 
-	remote *git.Remote
+	remote git.Host
 	name   string
 	// tip is the commit that holds stored. The next push must find the branch there.
 	tip    git.Base
 	stored *record.Fleet
-	// resign is set while the tip lacks the signature of the present key.
+	// resign is set while the tip is acceptable only thanks to an older key, or to being vouched for.
 	resign bool
 }
 
 // Open does not contact the repository.
-func Open(remote *git.Remote, name string) *Branch {
+func Open(remote git.Host, name string) *Branch {
 	return &Branch{remote: remote, name: name, stored: &record.Fleet{}}
 }
 
@@ -57,24 +59,52 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := b.checkEdits(ctx, commit); err != nil {
+		return nil, err
+	}
 	if b.tip, err = commit.Base(); err != nil {
 		return nil, err
 	}
+	b.resign = b.resign || commit.ID == b.Signing.Trusted
 	b.stored = fleet
 	return fleet, nil
+}
+
+// Replace commits a record on top of whatever the branch holds, and keeps none of its files.
+func (b *Branch) Replace(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error {
+	commit, err := b.remote.Tip(ctx, b.name)
+	if err != nil {
+		return err
+	}
+	b.tip, b.stored = git.Base{}, &record.Fleet{}
+	changes := git.Changes{}
+	if commit != nil {
+		if b.tip, err = commit.Base(); err != nil {
+			return err
+		}
+	}
+	for name := range b.tip.Paths {
+		changes[name] = nil
+	}
+	maps.Copy(changes, encode(b.stored, fleet))
+	return b.commit(ctx, changes, fleet, events, now)
 }
 
 // Store commits a record on top of the one last loaded or stored, unless no file
 // would change. The error is git.ErrMoved if someone else has written since.
 func (b *Branch) Store(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error {
+	return b.commit(ctx, encode(b.stored, fleet), fleet, events, now)
+}
+
+func (b *Branch) commit(ctx context.Context, changes git.Changes, fleet *record.Fleet, events []record.Event, now time.Time) error {
 	signing := git.Signing{Always: b.resign}
 	if len(b.Signing.Keys) > 0 {
 		signing.Sign = b.Signing.Keys.Sign
 	}
 	if b.resign {
-		events = append(slices.Clone(events), record.Event{Weight: record.Milestone, Message: "signed with a new key"})
+		events = append(slices.Clone(events), record.Event{Weight: record.Milestone, Message: "take the branch over from its last writer"})
 	}
-	draft, err := b.tip.SignedDraft(encode(b.stored, fleet), message(b.stored, fleet, events)+b.Signing.trailer(), now, signing)
+	draft, err := b.tip.SignedDraft(changes, message(b.stored, fleet, events)+b.Signing.trailer(), now, signing)
 	if err != nil {
 		return err
 	}

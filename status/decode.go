@@ -20,6 +20,9 @@ import (
 // ErrUnusable means that the branch was read, and cannot be trusted. Trying again will not help.
 var ErrUnusable = errors.New("the status branch cannot be used")
 
+// ErrTooNew is the ErrUnusable of a branch that a later release has written.
+var ErrTooNew = fmt.Errorf("%w", ErrUnusable)
+
 // ErrForeign is the ErrUnusable of a branch that is no status branch at all.
 var ErrForeign = fmt.Errorf("%w: it has no %s, so Fleetwave did not write it; name another with --status-branch", ErrUnusable, formatFile)
 
@@ -37,7 +40,7 @@ type decoder struct {
 
 func (d *decoder) fail(name, format string, args ...any) {
 	if d.err == nil {
-		d.err = fmt.Errorf("%w: %s: %s; restore the file from the branch's history", ErrUnusable, name, fmt.Sprintf(format, args...))
+		d.err = fmt.Errorf("%w: %s: %s; restore the file from the branch's history, or see `fleetwave rebuild`", ErrUnusable, name, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -69,7 +72,7 @@ func decode(files map[string][]byte) (*record.Fleet, error) {
 	fleet.Format.Version = 0
 	switch d.read(formatFile, &fleet.Format); {
 	case fleet.Format.Version > record.FormatVersion:
-		return nil, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade Fleetwave", ErrUnusable, fleet.Format.Version, record.FormatVersion)
+		return nil, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade Fleetwave", ErrTooNew, fleet.Format.Version, record.FormatVersion)
 	case fleet.Format.Version < 1 || fleet.Format.Installation == "" || fleet.Format.Epoch == "":
 		d.fail(formatFile, "version, installation and epoch are required")
 	}

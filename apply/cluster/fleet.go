@@ -24,7 +24,9 @@ type Options struct {
 	Identified func(cluster, identity string)
 	// MayWrite, if set, is asked before every write.
 	MayWrite func() bool
-	Log      *slog.Logger
+	// Pause, if set, is called wherever the order of goroutines could matter, so that a simulation can decide it.
+	Pause func(occasion ...string)
+	Log   *slog.Logger
 }
 
 // Fleet is the set of clusters that are being worked on. It is safe for concurrent use.
@@ -45,6 +47,9 @@ type Fleet struct {
 // NewFleet contacts no cluster until it has an assignment for it.
 func NewFleet(options Options) *Fleet {
 	ctx, cancel := context.WithCancel(context.Background())
+	if options.Pause == nil {
+		options.Pause = func(...string) {}
+	}
 	return &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
 }
 

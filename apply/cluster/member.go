@@ -80,6 +80,7 @@ func (m *member) wakeLocked(concerned func(*slot) bool) {
 // work runs passes until nothing has changed during one.
 func (m *member) work(s *slot) {
 	for {
+		m.fleet.options.Pause("pass", s.placement, m.name)
 		m.mu.Lock()
 		assignment := s.assignment
 		if s.timer != nil && s.dirty {
@@ -135,8 +136,8 @@ func (m *member) watch(s *slot, sc scope) *watch {
 	ctx, stop := context.WithCancel(as(m.fleet.ctx, sc.user))
 	w := &watch{
 		scope: sc, client: m.client, stop: stop, listed: make(chan struct{}), expired: map[types.NamespacedName]*live{},
-		objects: map[types.NamespacedName]*live{},
-		filter:  listOptions{labels: object.InstallationLabel + "=" + m.fleet.options.Installation},
+		objects: map[types.NamespacedName]*live{}, offset: offsetOf(m.name, sc),
+		filter: listOptions{labels: object.InstallationLabel + "=" + m.fleet.options.Installation},
 	}
 	if sc.only.Name != "" {
 		w.filter = listOptions{fields: fields.OneTermEqualSelector("metadata.name", sc.only.Name).String()}

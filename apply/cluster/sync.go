@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -206,10 +207,8 @@ func (p *pass) lookUp(ctx context.Context, wave, done []*item) {
 		}
 	}
 	const worthAList = 3
-	for at, items := range unknown {
-		if len(items) < worthAList {
-			continue
-		}
+	maps.DeleteFunc(unknown, func(_ place, items []*item) bool { return len(items) < worthAList })
+	each(slices.Collect(maps.Keys(unknown)), func(at place) {
 		existing := map[string]bool{}
 		_, err := p.client.list(ctx, at.kind.address(at.namespace, ""), listOptions{metadataOnly: true}, func(raw json.RawMessage) error {
 			var header struct{ Metadata struct{ Name string } }
@@ -217,10 +216,10 @@ func (p *pass) lookUp(ctx context.Context, wave, done []*item) {
 			existing[header.Metadata.Name] = true
 			return err
 		})
-		for _, it := range items {
+		for _, it := range unknown[at] {
 			it.absent = err == nil && !existing[it.Name]
 		}
-	}
+	})
 }
 
 // maintain handles an object that is ours.

@@ -4,14 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
+	"hash/crc32"
+	"math"
 	"strconv"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -32,6 +32,8 @@ type watch struct {
 	scope
 	client *client
 	filter listOptions
+	// offset, from 0 to 1, keeps a fleet's watches from all renewing or retrying at one moment.
+	offset float64
 	// changed is told the placements whose objects changed. With none, anything may have.
 	changed func(placements ...string)
 	stop    context.CancelFunc
@@ -44,6 +46,15 @@ type watch struct {
 	expired map[types.NamespacedName]*live
 	version string
 	err     error
+}
+
+func offsetOf(cluster string, sc scope) float64 {
+	return float64(crc32.ChecksumIEEE([]byte(cluster+sc.plural+sc.only.Name))) / math.MaxUint32
+}
+
+// spread lengthens a duration by up to a share of itself.
+func (w *watch) spread(d time.Duration, share float64) time.Duration {
+	return d + time.Duration(float64(d)*share*w.offset)
 }
 
 func nameOf(key object.Key) types.NamespacedName {
@@ -139,7 +150,7 @@ func (w *watch) run(ctx context.Context) {
 		if unreachable(err) && !apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 			w.setError(err)
 		}
-		sleep(ctx, wait.Jitter(retry, 0.25))
+		sleep(ctx, w.spread(retry, 0.25))
 	}
 }
 
@@ -181,7 +192,7 @@ func (w *watch) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lifetime := 5*time.Minute + rand.N(5*time.Minute)
+	lifetime := w.spread(5*time.Minute, 1)
 	ctx, cancel := context.WithTimeout(ctx, lifetime+readTimeout)
 	defer cancel()
 	w.mu.Lock()

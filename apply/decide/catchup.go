@@ -35,7 +35,7 @@ func (s *pass) moveOutsideRuns() record.Wait {
 // back days later, so windows and holds bind it as they do a new start.
 func (s *pass) readmit() (wait record.Wait) {
 	for _, b := range s.p.Status.Bindings {
-		if !b.Missed || b.Health == record.Unreachable || !s.seen(b) {
+		if !b.Missed || b.Health == record.Unreachable || !s.seen(b) || s.Stopped != "" {
 			continue
 		}
 		if obstacle := s.obstacle(b, false); obstacle.Reason != "" {

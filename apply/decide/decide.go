@@ -39,6 +39,8 @@ type World struct {
 	// Head is the last head that was read, or nil. FetchError is set if it may be out of date.
 	Head       *Commit
 	FetchError string
+	// Stopped is why the operator has stopped all rollouts, or "". After a change, the caller must ask for all placements.
+	Stopped string
 	// Tags gives the tag of each commit that has one.
 	Tags map[string]string
 	// Revisions answers Outcome.Revisions. A nil commit does not exist.

@@ -68,13 +68,13 @@ func (s *pass) pushed(number int64) bool {
 
 // move binds a cluster to a grant as soon as that grant has been pushed, and
 // reports whether it has. While the placement is frozen it makes no new grant,
-// except to go back.
+// except to go back; while it is stopped it does not use those that it has either.
 func (s *pass) move(b *record.Binding, wanted record.Grant) bool {
 	if holds(b, wanted) {
 		return true
 	}
 	known := slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return keyOf(g) == keyOf(wanted) })
-	if s.frozen != "" && (wanted.Snapshot == nil || !known && !s.goesBack(wanted)) {
+	if s.frozen != "" && (wanted.Snapshot == nil || (!known || s.Stopped != "") && !s.goesBack(wanted)) {
 		return false
 	}
 	if wanted.Snapshot == nil && s.p.Status.Deletion.Holding() {

@@ -21,6 +21,8 @@ func (d *decision) readHead(all bool) {
 		d.collectRequests()
 	}
 	switch {
+	case d.Stopped != "":
+		d.unreadable = d.Stopped
 	case d.FetchError != "" || d.Head == nil:
 		d.unreadable = "the source cannot be fetched"
 	case len(api.Errors(d.failures, "")) > 0:

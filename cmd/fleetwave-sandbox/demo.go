@@ -15,6 +15,8 @@ import (
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 
 	"github.com/fleetwave/fleetwave/internal/approval"
+	"github.com/fleetwave/fleetwave/internal/sandbox"
+	"github.com/fleetwave/fleetwave/internal/simkube"
 )
 
 const (
@@ -32,7 +34,12 @@ func newDemoCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Minute)
 			defer cancel()
-			s, err := open(ctx, cmd.OutOrStdout(), "", defaultClusters)
+			var simulation *simkube.Faults
+			if !sandbox.HasControlPlane() {
+				fmt.Fprintln(cmd.OutOrStdout(), "No real control plane is installed, so this demo runs on simulated API servers.")
+				simulation = &simkube.Faults{}
+			}
+			s, err := open(ctx, cmd.OutOrStdout(), "", defaultClusters, simulation)
 			if err != nil {
 				return err
 			}
@@ -45,7 +52,7 @@ func newDemoCommand() *cobra.Command {
 				}
 			}
 			s.heading("That is all, and nothing is left running")
-			fmt.Fprintln(s.out, "To keep this fleet and push to it yourself, run `make sandbox`. It prints where the checkout is.")
+			fmt.Fprintln(s.out, "To keep such a fleet and push to it yourself, run `make sandbox`. It prints where the checkout is.")
 			return nil
 		},
 	}

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -20,6 +20,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fleetwave/fleetwave/internal/sandbox"
+	"github.com/fleetwave/fleetwave/internal/simkube"
+	"github.com/fleetwave/fleetwave/internal/text"
 )
 
 func main() { os.Exit(execute()) }
@@ -50,6 +52,8 @@ func newUpCommand() *cobra.Command {
 	var dir, example string
 	var count int
 	var names []string
+	var simulated bool
+	var faults simkube.Faults
 	cmd := &cobra.Command{
 		Use:     "up",
 		Short:   "Run clusters until interrupted",
@@ -60,6 +64,9 @@ func newUpCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&names, "names", defaultClusters, "run clusters of these names")
 	cmd.Flags().StringVar(&dir, "dir", "", "keep the kubeconfig and the repository in this `folder` (default: a temporary one)")
 	cmd.Flags().StringVar(&example, "example", "", "also put this `folder` into a new repository, and run Fleetwave on it")
+	cmd.Flags().BoolVar(&simulated, "simulated", false, "run simulated API servers, which need no other program; a thousand fit in one process")
+	cmd.Flags().DurationVar(&faults.Latency, "latency", 0, "with --simulated, delay every request by this long")
+	cmd.Flags().IntVar(&faults.Throttle, "throttle", 0, "with --simulated, refuse one request in this many with 429")
 	cmd.MarkFlagsMutuallyExclusive("clusters", "names")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("clusters") {
@@ -68,7 +75,13 @@ func newUpCommand() *cobra.Command {
 				names = append(names, fmt.Sprint("cluster-", i+1))
 			}
 		}
-		s, err := open(cmd.Context(), cmd.OutOrStdout(), dir, names)
+		simulation := &faults
+		if !simulated && faults != (simkube.Faults{}) {
+			return errors.New("--latency and --throttle need --simulated")
+		} else if !simulated {
+			simulation = nil
+		}
+		s, err := open(cmd.Context(), cmd.OutOrStdout(), dir, names, simulation)
 		if err != nil {
 			return err
 		}
@@ -101,7 +114,8 @@ type scene struct {
 	reconciler *sandbox.Process
 }
 
-func open(ctx context.Context, out io.Writer, dir string, names []string) (_ *scene, err error) {
+// open starts real control planes or, if it is given their faults, simulated API servers.
+func open(ctx context.Context, out io.Writer, dir string, names []string, simulation *simkube.Faults) (_ *scene, err error) {
 	if len(names) == 0 {
 		return nil, errors.New("there must be at least one cluster")
 	}
@@ -121,8 +135,20 @@ func open(ctx context.Context, out io.Writer, dir string, names []string) (_ *sc
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(out, "Starting control planes on loopback: %s.\n", strings.Join(names, ", "))
-	if s.fleet, err = sandbox.Start(ctx, s.dir, names...); err != nil {
+	if simulation == nil {
+		fmt.Fprintf(out, "Starting control planes on loopback: %s.\n", text.List(names, 10))
+		s.fleet, err = sandbox.Start(ctx, s.dir, names...)
+	} else {
+		fmt.Fprintf(out, "Starting simulated API servers on loopback, not real ones: %s.\n", text.List(names, 10))
+		clusters := map[string]http.Handler{}
+		for _, name := range names {
+			cluster := simkube.New(name)
+			cluster.SetFaults(*simulation)
+			clusters[name] = cluster
+		}
+		s.fleet, err = sandbox.Simulate(ctx, s.dir, clusters)
+	}
+	if err != nil {
 		s.close()
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/loop"
 	"github.com/fleetwave/fleetwave/internal/monitor"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/webhook"
 )
 
@@ -25,7 +27,7 @@ type runFlags struct {
 	settings
 	interval, statusInterval, timeout, leaseDuration time.Duration
 	once                                             bool
-	listen, webhookSecretFile, notifyFile            string
+	listen, webhookSecretFile, notifyFile, stopFile  string
 	logFormat                                        format
 }
 
@@ -53,6 +55,7 @@ then exit: 1 if anything is invalid or failed, else 3 if anything waits, else 0.
 	flags.StringVar(&f.listen, "listen", "", "an `address` on which to serve /healthz, /readyz and /metrics (default: no port is opened)")
 	flags.StringVar(&f.webhookSecretFile, "webhook-secret-file", "", "also serve /webhook, for a forge's push events that are signed with the secret in this `file`")
 	flags.StringVar(&f.notifyFile, "notify-url-file", "", "a `file` with a Slack-compatible webhook's URL, to tell of approvals, failures, rollbacks and completions")
+	flags.StringVar(&f.stopFile, "stop-file", "", "while this `file` exists, no cluster starts an update and nothing is deleted; it needs no git")
 	flags.DurationVar(&f.leaseDuration, "lease-duration", 15*time.Second, "with --lease, how long a standby waits for a silent leader")
 	flags.BoolVar(&f.once, "once", false, "exit when nothing more can be done now")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "with --once, how long to go on")
@@ -117,17 +120,20 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 	watcher := monitor.New()
 	in.Interval, in.StatusInterval, in.Once = f.interval, f.statusInterval, f.once
 	in.Observers, in.Ready = []loop.Observer{watcher}, func() { watcher.Ready.Store(true) }
+	if f.stopFile != "" {
+		in.Stopped = func() string { return stopReason(f.stopFile) }
+	}
 	if f.notifyFile != "" {
 		sender := webhook.NewSender(tokenFromFile(f.notifyFile), f.transport, in.Log)
 		defer sender.Close()
 		in.Observers = append(in.Observers, sender)
 	}
-	lead, poll := func(ctx context.Context, work func(context.Context) error) error { return work(ctx) }, in.Source.Nudge
+	lead, poll := func(ctx context.Context, work func(context.Context) error) error { return work(ctx) }, in.repository.Nudge
 	if f.leaseName != "" {
 		host, _ := os.Hostname()
 		election, err := lease.New(in.home.config, lease.Options{
 			Namespace: in.home.namespace, Name: f.leaseName, Identity: host + "_" + strings.ToLower(rand.Text()[:8]),
-			Duration: f.leaseDuration, Nudged: in.Source.Nudge, Log: in.Log,
+			Duration: f.leaseDuration, Nudged: in.repository.Nudge, Log: in.Log,
 			// A standby that was not ready would stall its Deployment's rollout.
 			StandingBy: in.Ready,
 		})
@@ -136,7 +142,7 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 		}
 		lead, in.Leading, poll = election.Lead, election.Leading, func() {
 			if election.Leading() {
-				in.Source.Nudge()
+				in.repository.Nudge()
 			} else if err := election.Nudge(ctx); err != nil {
 				in.Log.Warn("the leader cannot be told of a push", "error", err)
 			}
@@ -161,4 +167,13 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 		return err
 	})
 	return fleet, err
+}
+
+// stopReason takes a file that cannot be read for a stop too.
+func stopReason(file string) string {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return strings.TrimSuffix("the operator has stopped all rollouts: "+text.Clip(text.Line(strings.TrimSpace(string(data))), 200), ": ")
 }

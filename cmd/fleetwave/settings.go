@@ -48,7 +48,7 @@ func (f *settings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.trust.AllowedSigners, "allowed-signers", "", "a `file` of SSH or OpenPGP public keys, of which one must have signed a source commit")
 	flags.StringVar(&f.trust.AgeKeys, "age-key-file", "", "a `file` with the age keys that open SOPS files")
 	flags.StringSliceVar((*[]string)(&f.signing.Keys), "signing-key", nil, "a private key `file` that signs status commits; a tip without its signature is refused. Repeat it to recognise an older key")
-	flags.StringVar(&f.signing.Trusted, "trust-status", "", "with --signing-key, accept this status `commit` although it is not signed with it")
+	flags.StringVar(&f.signing.Trusted, "trust-status", "", "accept this status `commit`, although it was made by hand or lacks the signature of --signing-key")
 	flags.StringSliceVar(&f.prometheus, "prometheus", nil, "a server for checks, as `NAME=URL`; repeatable")
 	flags.StringVar(&f.forge.Kind, "forge", "", "open pull requests on this `kind` of forge: github, gitlab, gitea or forgejo")
 	flags.StringVar(&f.forge.URL, "forge-url", "", "the forge's web `URL` (default: from --repo)")
@@ -72,8 +72,8 @@ func (f *settings) validate() error {
 		return usage("--status-branch must not be the source branch")
 	case !filepath.IsLocal(f.path):
 		return usage("--path must be a folder inside the repository, such as clusters/prod")
-	case f.signing.Trusted != "" && (len(f.signing.Keys) == 0 || len(f.signing.Trusted) != 40):
-		return usage("--trust-status needs --signing-key, and a commit's full id")
+	case f.signing.Trusted != "" && len(f.signing.Trusted) != 40:
+		return usage("--trust-status needs a commit's full id")
 	case f.forge.Kind == "" && f.forge.URL+f.forge.Project+f.forgeTokenFile != "":
 		return usage("--forge-url, --forge-repo and --forge-token-file need --forge")
 	case f.appID+f.appKeyFile != "" && (f.appID == "" || f.appKeyFile == "" || f.forge.Kind != "github" || f.forgeTokenFile != ""):
@@ -89,6 +89,8 @@ func (f *settings) validate() error {
 type installation struct {
 	loop.Options
 	remote, statusRemote *git.Remote
+	repository           *source.Repository
+	branch               *status.Branch
 	forge                forge.Forge
 	home                 *home
 	close                func()
@@ -128,10 +130,11 @@ func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, e
 		}
 		in.close = func() { _ = os.RemoveAll(cache) }
 	}
-	in.Source, in.Status = source.Open(in.remote, f.branch, f.path, cache, familyBranch, approval.BranchPrefix), status.Open(in.statusRemote, f.statusBranch)
+	in.repository, in.branch = source.Open(in.remote, f.branch, f.path, cache, familyBranch, approval.BranchPrefix), status.Open(in.statusRemote, f.statusBranch)
 	f.signing.Installation = in.Installation
-	in.Source.Trust, in.Status.Signing = f.trust, f.signing
-	in.Desk = &approval.Desk{Remote: in.remote, Source: in.Source, Branch: f.branch, Dir: f.path, Forge: in.forge, Log: log}
+	in.repository.Trust, in.branch.Signing, in.branch.RefuseEdits = f.trust, f.signing, true
+	in.Source, in.Status = in.repository, in.branch
+	in.Desk = &approval.Desk{Remote: in.remote, Source: in.repository, Branch: f.branch, Dir: f.path, Forge: in.forge, Log: log}
 	in.Location = record.Location{Branch: f.branch, Path: f.path}
 	if web := cmp.Or(f.forge.URL, in.remote.WebURL()); web != "" {
 		in.Location.WebURL = strings.TrimSuffix(web, "/") + "/" + cmp.Or(f.forge.Project, in.remote.Project())

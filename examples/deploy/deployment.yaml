@@ -30,7 +30,7 @@ spec:
         image: fleetwave
         args: [run]
         envFrom:
-        - configMapRef: {name: fleetwave}
+        - configMapRef: {name: fleetwave-settings}
         env:
         # The Go runtime collects harder as it nears this.
         - {name: GOMEMLIMIT, value: 900MiB}
@@ -52,11 +52,14 @@ spec:
         volumeMounts:
         - {name: scratch, mountPath: /tmp}
         - {name: keys, mountPath: /etc/fleetwave, readOnly: true}
+        - {name: stop, mountPath: /etc/fleetwave-stop, readOnly: true}
       volumes:
       - name: scratch
         emptyDir: {sizeLimit: 2Gi}
       - name: keys
         secret: {secretName: fleetwave, optional: true, defaultMode: 0440}
+      - name: stop
+        configMap: {name: fleetwave-stop, optional: true}
 ---
 apiVersion: v1
 kind: Service

@@ -8,9 +8,10 @@ resources:
 - deployment.yaml
 configMapGenerator:
 # Every flag is a variable, so `kubectl exec deploy/fleetwave -- fleetwave doctor` has them too.
-- name: fleetwave
+- name: fleetwave-settings
   literals:
   - FLEETWAVE_LEASE=fleetwave
   - FLEETWAVE_CLUSTER_SECRETS=true
   - FLEETWAVE_LISTEN=:8080
   - FLEETWAVE_LOG_FORMAT=json
+  - FLEETWAVE_STOP_FILE=/etc/fleetwave-stop/reason

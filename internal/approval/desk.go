@@ -24,6 +24,8 @@ type Job struct {
 	Ending string
 	// Approved is when the approval was seen, if it was.
 	Approved time.Time
+	// Refresh reads the source again, and passes the result on before it returns.
+	Refresh func(context.Context) error
 }
 
 // Desk carries out requests. It is not safe for concurrent use.
@@ -34,9 +36,7 @@ type Desk struct {
 	Branch, Dir string
 	// Forge may be nil.
 	Forge forge.Forge
-	// Refresh reads the source again, and passes the result on before it returns.
-	Refresh func(context.Context) error
-	Log     *slog.Logger
+	Log   *slog.Logger
 
 	// settled holds open requests that need no second look.
 	settled map[record.Gate]work.Answer
@@ -86,7 +86,7 @@ func (d *Desk) keepOpen(ctx context.Context, job Job, head *source.Commit, pull 
 		return answer, nil
 	}
 	// Someone may have closed it because the approval arrived another way. That must be seen first.
-	if err := d.Refresh(ctx); err != nil {
+	if err := job.Refresh(ctx); err != nil {
 		return answer, err
 	}
 	if pull.State == forge.Closed {

@@ -83,6 +83,8 @@ func newWorld(t *testing.T, url string, clusters ...string) *world {
 		if log := w.log(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
 			t.Errorf("Fleetwave's log:\n%s", log)
 		}
+		// A killed process may leave git behind, still taking its last push.
+		w.eventually("the folder is removed", func() bool { return os.RemoveAll(w.dir) == nil })
 	})
 	return w
 }

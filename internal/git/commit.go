@@ -21,10 +21,10 @@ import (
 // Commit is one commit's files, as a files.Store. Like the object store under
 // it, it is not safe for concurrent use.
 type Commit struct {
-	ID      string
-	Time    time.Time
-	Author  string
-	Message string
+	ID                string
+	Time              time.Time
+	Author, Committer string
+	Message           string
 	// Parent is the first parent, or "".
 	Parent string
 
@@ -39,7 +39,7 @@ func openCommit(store storer.EncodedObjectStorer, id string) (*Commit, error) {
 		return nil, fmt.Errorf("commit %s: %w", id, err)
 	}
 	commit := &Commit{
-		ID: id, Time: c.Committer.When, Author: c.Author.Name, Message: c.Message, store: store,
+		ID: id, Time: c.Committer.When, Author: c.Author.Name, Committer: c.Committer.Name, Message: c.Message, store: store,
 		entries: map[string]object.TreeEntry{".": {Mode: filemode.Dir, Hash: c.TreeHash}},
 	}
 	if len(c.ParentHashes) > 0 {

@@ -15,12 +15,10 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
-	"github.com/go-git/go-git/v5/storage/memory"
 )
 
 // Base is a commit's id and the names in it, without content: all that is
@@ -64,8 +62,18 @@ type Changes map[string][]byte
 // Draft is a commit that has not been pushed, with the objects that it adds.
 type Draft struct {
 	Base
-	objects *memory.Storage
+	Parent  string
+	objects map[plumbing.Hash]Object
 }
+
+// Object is a blob, a tree or a commit.
+type Object struct {
+	Type    plumbing.ObjectType
+	Content []byte
+}
+
+// Objects yields what the draft adds.
+func (d *Draft) Objects(yield func(Object) bool) { maps.Values(d.objects)(yield) }
 
 // Draft builds a commit on b, rewriting only the folders that change. It returns nil if none does.
 func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, error) {
@@ -86,7 +94,7 @@ func (b Base) SignedDraft(changes Changes, message string, when time.Time, signi
 			return nil, fmt.Errorf("%q is not a safe path", name)
 		}
 	}
-	d := &Draft{objects: memory.NewStorage()}
+	d := &Draft{Parent: b.ID, objects: map[plumbing.Hash]Object{}}
 	root, err := d.edit(b.root, changes)
 	if err != nil || root == b.root && !signing.Always || root == nil {
 		return nil, err
@@ -107,13 +115,10 @@ func (b Base) SignedDraft(changes Changes, message string, when time.Time, signi
 }
 
 func sign(commit *object.Commit, with func([]byte) ([]byte, error)) (string, error) {
-	var encoded plumbing.MemoryObject
-	if err := commit.Encode(&encoded); err != nil {
+	_, payload, err := encoded(commit.Encode)
+	if err != nil {
 		return "", err
 	}
-	// Reading from memory cannot fail.
-	reader, _ := encoded.Reader()
-	payload, _ := io.ReadAll(reader)
 	signature, err := with(payload)
 	return string(signature), err
 }
@@ -123,11 +128,19 @@ func unsafeName(name string) bool {
 }
 
 func (d *Draft) add(encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
-	encoded := d.objects.NewEncodedObject()
-	if err := encode(encoded); err != nil {
-		return plumbing.ZeroHash, err
-	}
-	return d.objects.SetEncodedObject(encoded)
+	kind, content, err := encoded(encode)
+	id := plumbing.ComputeHash(kind, content)
+	d.objects[id] = Object{kind, content}
+	return id, err
+}
+
+func encoded(encode func(plumbing.EncodedObject) error) (plumbing.ObjectType, []byte, error) {
+	var o plumbing.MemoryObject
+	err := encode(&o)
+	// Reading from memory cannot fail.
+	reader, _ := o.Reader()
+	content, _ := io.ReadAll(reader)
+	return o.Type(), content, err
 }
 
 // edit returns old itself if nothing changes, and nil if the folder ends up empty.
@@ -144,8 +157,8 @@ func (d *Draft) edit(old *node, changes Changes) (*node, error) {
 				deeper[first] = Changes{}
 			}
 			deeper[first][rest] = content
-		} else if children[name], err = d.file(children[name], content); err != nil {
-			return nil, err
+		} else {
+			children[name] = d.file(children[name], content)
 		}
 	}
 	for name, inner := range deeper {
@@ -169,20 +182,16 @@ func (d *Draft) edit(old *node, changes Changes) (*node, error) {
 	return &node{mode: filemode.Dir, hash: hash, children: children}, err
 }
 
-func (d *Draft) file(old *node, content []byte) (*node, error) {
+func (d *Draft) file(old *node, content []byte) *node {
 	if content == nil {
-		return nil, nil
+		return nil
 	}
-	if old != nil && old.hash == plumbing.ComputeHash(plumbing.BlobObject, content) {
-		return old, nil
+	id := plumbing.ComputeHash(plumbing.BlobObject, content)
+	if old != nil && old.hash == id {
+		return old
 	}
-	blob := &plumbing.MemoryObject{}
-	blob.SetType(plumbing.BlobObject)
-	if _, err := blob.Write(content); err != nil {
-		return nil, err
-	}
-	hash, err := d.objects.SetEncodedObject(blob)
-	return &node{mode: filemode.Regular, hash: hash}, err
+	d.objects[id] = Object{plumbing.BlobObject, content}
+	return &node{mode: filemode.Regular, hash: id}
 }
 
 // ErrMoved means that a branch was not where the caller expected it.
@@ -236,15 +245,27 @@ func (r *Remote) send(ctx context.Context, auth transport.AuthMethod, command *p
 	request := packp.NewReferenceUpdateRequestFromCapabilities(advertised.Capabilities)
 	request.Commands = []*packp.Command{command}
 	if draft != nil {
-		var pack bytes.Buffer
-		if _, err := packfile.NewEncoder(&pack, draft.objects, false).Encode(slices.Collect(maps.Keys(draft.objects.Objects)), 0); err != nil {
-			return err
-		}
-		request.Packfile = io.NopCloser(&pack)
+		request.Packfile = io.NopCloser(bytes.NewReader(draft.pack()))
 	}
 	report, err := session.ReceivePack(ctx, request)
 	if err != nil || report == nil {
 		return err
 	}
 	return report.Error()
+}
+
+// Paths yields each file of the commit, with its blob's id.
+func (b Base) Paths(yield func(name, id string) bool) {
+	var walk func(dir string, n *node) bool
+	walk = func(dir string, n *node) bool {
+		for name, child := range n.children {
+			if name = path.Join(dir, name); child.children == nil && !yield(name, child.hash.String()) || !walk(name, child) {
+				return false
+			}
+		}
+		return true
+	}
+	if b.root != nil {
+		walk("", b.root)
+	}
 }

@@ -49,6 +49,15 @@ func UseTransport(through http.RoundTripper) {
 	client.InstallProtocol("https", protocol)
 }
 
+// Host is what a status branch needs of a repository.
+type Host interface {
+	fmt.Stringer
+	List(ctx context.Context) (Refs, error)
+	Tip(ctx context.Context, branch string) (*Commit, error)
+	History(ctx context.Context, branch string) (*Commit, error)
+	Push(ctx context.Context, branch, expected string, draft *Draft) error
+}
+
 // Remote is a repository reached over HTTP(S), SSH or a local path. It is safe for concurrent use.
 type Remote struct {
 	url         string

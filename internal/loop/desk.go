@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"time"
 
@@ -42,10 +43,10 @@ func (l *loop) maybeVisitDesk() (next time.Time) {
 	l.tasks.Go(func() {
 		for _, job := range jobs {
 			answer := l.Desk.Handle(l.ctx, job, head)
-			l.post(func() { l.takeAnswer(owners[job.Gate], job, answer) })
+			l.post(func() { l.takeAnswer(owners[job.Gate], job, answer) }, "answer")
 		}
 		l.Desk.Publish(l.ctx, approval.Statuses(durable, time.Now().Add(-statusMemory)))
-		l.post(func() { d.running = false })
+		l.post(func() { d.running = false }, "desk")
 	})
 	return time.Time{}
 }
@@ -53,9 +54,9 @@ func (l *loop) maybeVisitDesk() (next time.Time) {
 func (l *loop) dueJobs() (jobs []approval.Job, owners map[record.Gate]string, next time.Time) {
 	d, durable := &l.desk, l.world.Durable
 	due, texts, owners := map[deskKey]time.Time{}, map[record.Gate]approval.Text{}, map[record.Gate]string{}
-	for _, p := range durable.Placements {
+	for _, p := range durable.SortedPlacements() {
 		for _, request := range p.Status.Requests {
-			key, job := deskKey{request.Gate, request.Finished}, approval.Job{Request: request}
+			key, job := deskKey{request.Gate, request.Finished}, approval.Job{Request: request, Refresh: l.refresh}
 			owners[request.Gate] = p.ID
 			if text, known := d.texts[request.Gate]; known {
 				texts[request.Gate] = text
@@ -81,6 +82,8 @@ func (l *loop) dueJobs() (jobs []approval.Job, owners map[record.Gate]string, ne
 	maps.DeleteFunc(l.world.Answers, func(gate record.Gate, _ work.Answer) bool { return owners[gate] == "" })
 	return jobs, owners, next
 }
+
+func (l *loop) refresh(ctx context.Context) error { return l.Source.Poll(ctx, l.postPoll) }
 
 func (l *loop) takeAnswer(placement string, job approval.Job, answer work.Answer) {
 	// Each look at a pull request spends some of the forge's quota.

@@ -58,7 +58,7 @@ func (l *loop) readRevision(revision string) {
 					l.world.Revisions[revision] = resolve(commit)
 				}
 				l.markIf(func(o decide.Outcome) bool { return slices.Contains(o.Revisions, revision) })
-			})
+			}, "revision", revision)
 			return
 		}
 		select {
@@ -82,7 +82,7 @@ func (l *loop) measure(placement string, query work.Query) {
 	l.post(func() {
 		delete(l.errands.queries, query)
 		l.world.Measurements[query], l.dirty[placement] = measurement, true
-	})
+	}, "measurement", query.Run, query.PromQL)
 }
 
 // maybeProbe reads the nodes that are due, and returns when the next will be.
@@ -121,5 +121,5 @@ func (l *loop) probe(name string) {
 		}
 		l.errands.probed[name], l.world.Properties[name] = time.Now(), properties
 		l.markIf(func(o decide.Outcome) bool { return len(o.Probe) > 0 })
-	})
+	}, "properties", name)
 }

@@ -6,6 +6,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,52 +15,13 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/fleetwave/fleetwave/apply/cluster"
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/approval"
-	"github.com/fleetwave/fleetwave/internal/prometheus"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/source"
-	"github.com/fleetwave/fleetwave/status"
 )
-
-// Options are the parts and their pace.
-type Options struct {
-	Source     *source.Repository
-	Status     *status.Branch
-	Desk       *approval.Desk
-	Connect    func(cluster string) (*rest.Config, error)
-	Prometheus prometheus.Sources
-	Log        *slog.Logger
-
-	// Installation names a new status branch's objects. An existing branch has its own.
-	Installation string
-	Shard        string
-	Location     record.Location
-
-	Interval, StatusInterval time.Duration
-	// Once ends the loop when nothing more can be done without a person or a long wait.
-	Once bool
-	// Ready, if set, is called once the record and the source have both been read.
-	Ready func()
-	// Leading, if set, is asked before every write to a cluster or the status branch.
-	Leading func() bool
-	// Observers are called on the loop's goroutine, and must not block.
-	Observers []Observer
-}
-
-// Observer follows the loop.
-type Observer interface {
-	// Turned gives the working record, at least every half minute.
-	Turned(*record.Fleet)
-	Polled(error)
-	// Pushed gives the record on the branch, and the one that was to replace it.
-	Pushed(old, next *record.Fleet, err error)
-}
 
 func (l *loop) leading() bool { return l.Leading == nil || l.Leading() }
 
@@ -103,7 +65,12 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 			Measurements: map[work.Query]work.Measurement{}, Answers: map[record.Gate]work.Answer{},
 		},
 	}
-	l.Desk.Refresh = func(ctx context.Context) error { return l.Source.Poll(ctx, l.postPoll) }
+	if l.Now == nil {
+		l.Now = time.Now
+	}
+	if l.Pause == nil {
+		l.Pause = func(...string) {}
+	}
 	err := l.start()
 	if err == nil {
 		err = l.run()
@@ -122,8 +89,9 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 	return l.fleet, err
 }
 
-// post hands work to the loop's goroutine. It never blocks.
-func (l *loop) post(do func()) {
+// post hands work to the loop's goroutine. It never waits for that.
+func (l *loop) post(do func(), occasion ...string) {
+	l.Pause(occasion...)
 	l.mu.Lock()
 	l.inbox = append(l.inbox, do)
 	l.mu.Unlock()
@@ -149,7 +117,7 @@ func (l *loop) run() error {
 		if l.fatal != nil {
 			return l.fatal
 		}
-		wake := l.markDue()
+		wake := earliest(l.markDue(), l.checkStop())
 		if l.allDirty || len(l.dirty) > 0 {
 			l.decide()
 			wake = time.Now()
@@ -189,14 +157,30 @@ func (l *loop) sleep(until time.Time) {
 
 // markDue marks the placements whose time has come, and returns the next such time.
 func (l *loop) markDue() (next time.Time) {
-	now := time.Now().Round(0)
+	now := l.Now().Round(0)
 	for id, outcome := range l.outcomes {
 		if !outcome.Wake.IsZero() && !now.Before(outcome.Wake) {
 			l.dirty[id] = true
 		}
 		next = earliest(next, outcome.Wake)
 	}
-	return next
+	if next.IsZero() {
+		return next
+	}
+	return time.Now().Add(next.Sub(now))
+}
+
+// checkStop returns when to look again.
+func (l *loop) checkStop() (next time.Time) {
+	if l.Stopped == nil {
+		return next
+	}
+	if why := l.Stopped(); why != l.world.Stopped {
+		event := record.Event{Weight: record.Trouble, Message: cmp.Or(why, "the operator has lifted the stop")}
+		l.tell(event)
+		l.world.Stopped, l.allDirty, l.store.events = why, true, append(l.store.events, event)
+	}
+	return time.Now().Add(time.Second)
 }
 
 func (l *loop) decide() {
@@ -206,7 +190,7 @@ func (l *loop) decide() {
 		only = slices.Collect(maps.Keys(l.dirty))
 	}
 	l.dirty, l.allDirty = map[string]bool{}, false
-	l.world.Now = time.Now().Round(0)
+	l.world.Now = l.Now().Round(0)
 	before := l.fleet
 	decision := decide.Next(before, &l.world, only...)
 	l.fleet = decision.Fleet

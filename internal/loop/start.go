@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -48,7 +49,7 @@ func (l *loop) start() error {
 	}
 	first := recorded == nil
 	if first {
-		recorded = record.New(l.Installation, strings.ToLower(rand.Text()[:8]))
+		recorded = record.New(l.Installation, cmp.Or(l.Epoch, strings.ToLower(rand.Text()[:8])))
 		recorded.Format.Shard = l.Shard
 	}
 	if recorded.Format.Shard != l.Shard {
@@ -57,10 +58,10 @@ func (l *loop) start() error {
 	l.clusters = cluster.NewFleet(cluster.Options{
 		Installation: recorded.Format.Installation, Epoch: recorded.Format.Epoch, Connect: l.Connect, Log: l.Log,
 		Report: func(placement, name string, report work.Report) {
-			l.post(func() { l.takeReport(placement, name, report) })
+			l.post(func() { l.takeReport(placement, name, report) }, "report", placement, name)
 		},
-		Identified: func(name, identity string) { l.post(func() { l.takeIdentity(name, identity) }) },
-		MayWrite:   l.Leading,
+		Identified: func(name, identity string) { l.post(func() { l.takeIdentity(name, identity) }, "identity", name) },
+		MayWrite:   l.Leading, Pause: l.Pause,
 	})
 	if first {
 		if err := l.checkFirstRun(); err != nil {
@@ -108,7 +109,7 @@ func backoff(attempt int) time.Duration {
 	return min(500*time.Millisecond<<min(attempt, 8), time.Minute)
 }
 
-func (l *loop) postPoll(poll source.Poll) { l.post(func() { l.takePoll(poll) }) }
+func (l *loop) postPoll(poll source.Poll) { l.post(func() { l.takePoll(poll) }, "poll") }
 
 func resolve(commit *source.Commit) *decide.Commit {
 	return &decide.Commit{ID: commit.ID, Resolved: render.Resolve(commit.Set), Verified: commit.Verified, Refusal: commit.Refusal}
@@ -169,7 +170,7 @@ func kindsOf(set *api.Set) []schema.GroupVersionKind {
 			kinds[o.GroupVersionKind()] = true
 		}
 	}
-	return slices.Collect(maps.Keys(kinds))
+	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
 }
 
 func (l *loop) halt(why string) error {
@@ -178,5 +179,5 @@ func (l *loop) halt(why string) error {
 		installation = l.fleet.Format.Installation
 	}
 	return fmt.Errorf("halted, and nothing was deleted: status branch %s: %s. Push the branch back from a clone that has it; "+
-		"or start afresh with another --status-branch, and annotate each placement %s: %q", l.Status, why, api.TakeOverAnnotation, installation)
+		"or recover the record from the clusters with `fleetwave rebuild`; or start afresh with another --status-branch, and annotate each placement %s: %q", l.Status, why, api.TakeOverAnnotation, installation)
 }

@@ -63,7 +63,7 @@ func (l *loop) maybeStore() (due time.Time) {
 		tip := l.Status.Tip()
 		err := l.push(ctx, fleet, events)
 		committed := l.Status.Tip() != tip
-		l.post(func() { l.stored(fleet, events, committed, err) })
+		l.post(func() { l.stored(fleet, events, committed, err) }, "stored")
 	})
 	return time.Time{}
 }
@@ -74,7 +74,7 @@ func (l *loop) push(ctx context.Context, fleet *record.Fleet, events []record.Ev
 	if !l.leading() {
 		return errors.New("this process does not hold the Lease")
 	}
-	return l.Status.Store(ctx, fleet, events, time.Now())
+	return l.Status.Store(ctx, fleet, events, l.Now())
 }
 
 func (l *loop) tellPushed(fleet *record.Fleet, err error) {
@@ -143,7 +143,7 @@ func (l *loop) reload() {
 			s.stale, s.suspicion, s.retry = false, "", time.Time{}
 			l.adopt(recorded)
 		}
-	})
+	}, "reloaded")
 }
 
 // flush pushes what is left at shutdown.

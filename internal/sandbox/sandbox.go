@@ -1,5 +1,6 @@
 // Package sandbox runs real control planes, a real forge and a real Prometheus
 // on loopback, to try and to test Fleetwave on. Only the kubelet is a stand-in.
+// For scale, faults and machines without those programs, it also serves simulated API servers.
 package sandbox
 
 import (
@@ -28,9 +29,9 @@ type Fleet struct {
 	// Clusters holds an administrator's access to each.
 	Clusters map[string]*rest.Config
 
-	dir      string
-	stop     context.CancelFunc
-	kubelets sync.WaitGroup
+	dir     string
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu        sync.Mutex // guards processes
 	processes []*Process
@@ -50,7 +51,7 @@ func Start(ctx context.Context, dir string, names ...string) (*Fleet, error) {
 // Close ends every process, and removes their files.
 func (f *Fleet) Close() {
 	f.stop()
-	f.kubelets.Wait()
+	f.running.Wait()
 	for _, p := range slices.Backward(f.processes) {
 		p.Stop(os.Kill)
 	}
@@ -148,7 +149,7 @@ func (f *Fleet) startControlPlane(ctx, running context.Context, name string, por
 	}
 	standIn, err := newKubelet(ctx, config)
 	if err == nil {
-		f.kubelets.Go(func() { standIn.run(running) })
+		f.running.Go(func() { standIn.run(running) })
 	}
 	return err
 }

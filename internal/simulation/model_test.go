@@ -1,0 +1,260 @@
+package simulation
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/simkube"
+)
+
+// This file is the model. It judges by what people committed and what clusters
+// hold, and reads the record only to know what had been pushed.
+
+// holding is what has become of one placement on one cluster.
+type holding struct {
+	// versions gives the release that each object was last written from, and current the last to arrive.
+	versions map[string]*release
+	current  *release
+	// arrived holds the releases that have been here, and healthy when each first was so.
+	arrived map[*release]bool
+	healthy map[*release]time.Time
+	// ready is set while the Deployment's pods are. disturbed is set from an update of a healthy cluster until it is so again.
+	ready, sick, disturbed bool
+	// raced is set if an object may have been created while two processes ran.
+	raced bool
+	// dropped is set once the placement has stopped picking the cluster.
+	dropped bool
+	// granted, bound and withdrawn are what the status branch has ever said.
+	granted, bound map[*release]bool
+	withdrawn      bool
+}
+
+func (p *placement) holding(c *cluster) *holding {
+	if p.on[c] == nil {
+		p.on[c] = &holding{
+			versions: map[string]*release{}, arrived: map[*release]bool{}, healthy: map[*release]time.Time{},
+			granted: map[*release]bool{}, bound: map[*release]bool{},
+		}
+	}
+	return p.on[c]
+}
+
+func field(doc map[string]any, pointer string) string {
+	value, _ := object.ParsePath(pointer).Get(doc)
+	text, _ := value.(string)
+	return text
+}
+
+// releaseIn returns the release that an object names, or nil.
+func (p *placement) releaseIn(doc map[string]any) *release {
+	password, _ := base64.StdEncoding.DecodeString(field(doc, "/data/password"))
+	_, number, _ := strings.Cut(field(doc, "/data/v")+field(doc, "/spec/template/spec/containers/0/image")+string(password), ":")
+	if i, err := strconv.Atoi(number); err == nil {
+		return p.releases[i]
+	}
+	return nil
+}
+
+func (w *world) written(c *cluster, write simkube.Write) {
+	p, name := w.placement(write.Key.Namespace), write.Key.Name
+	switch {
+	case p == nil && write.Type == watch.Deleted:
+		w.fail("promise 5: %s was deleted from %s", write.Key, c.Name)
+	case p == nil:
+	case write.Manager != "fleetwave":
+		w.note("%s: someone has %s %s", c.Name, strings.ToLower(string(write.Type)), write.Key)
+		if h := p.holding(c); write.Type == watch.Deleted {
+			delete(h.versions, name)
+			h.ready, h.sick = h.ready && name != "web", h.sick && name != "web"
+		}
+	case write.Type == watch.Deleted:
+		w.note("%s: Fleetwave deletes %s", c.Name, write.Key)
+		w.checkDeletion(c, p, write)
+		delete(p.on[c].versions, name)
+		p.on[c].ready, p.on[c].sick = p.on[c].ready && name != "web", p.on[c].sick && name != "web"
+	default:
+		if r := p.releaseIn(write.After); r != nil && (r != p.releaseIn(write.Before) || r != p.holding(c).versions[name]) {
+			w.note("%s: Fleetwave writes %s of release %d", c.Name, write.Key, r.number)
+			w.checkWrite(c, p, name, r, write.Type == watch.Added)
+		}
+	}
+}
+
+func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, created bool) {
+	h := p.holding(c)
+	if !h.granted[r] {
+		w.fail("promise 2: %s got release %d of %s before that was pushed", c.Name, r.number, p.name)
+	}
+	// A creation cannot be made conditional, so of two writers the slower may have the last word for a moment.
+	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !p.goesBack && !h.raced {
+		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
+	}
+	if h.raced = h.raced || created && len(w.processes) > 1; !h.arrived[r] {
+		w.checkArrival(c, p, r)
+		h.disturbed = h.disturbed || h.ready && h.current != nil && h.versions["web"] == h.current && !c.troubled
+		if h.current != nil && (r.number+len(w.order))%4 == 0 {
+			gone := slices.DeleteFunc(slices.Clone(h.current.extras), func(extra string) bool { return slices.Contains(r.extras, extra) })
+			w.opportunity = func() {
+				for _, extra := range gone {
+					w.usurp(c, p, extra)
+				}
+			}
+		}
+	}
+	h.arrived[r], h.current, h.versions[name] = true, r, r
+	if name == "web" {
+		h.ready, h.sick = false, false
+	}
+}
+
+// started is called when a Deployment's controller has acted.
+func (w *world) started(c *cluster, name string) {
+	h := w.placement(strings.TrimSuffix(name, "/web")).holding(c)
+	if r := h.versions["web"]; r != nil && !r.broken {
+		if h.ready, h.sick, h.disturbed = true, false, h.disturbed && r != h.current; h.healthy[r].IsZero() {
+			h.healthy[r] = time.Now()
+		}
+	}
+}
+
+// steady reports whether a cluster has been picked ever since a release was committed.
+func (p *placement) steady(c *cluster, r *release) bool {
+	return p.picks[c] != 0 && p.picks[c] <= r.commit
+}
+
+// checkArrival judges the first write of a release to a cluster.
+func (w *world) checkArrival(c *cluster, p *placement, r *release) {
+	what := fmt.Sprintf("%s got release %d of %s", c.Name, r.number, p.name)
+	if r.frozenAt != 0 && r.frozenAt == w.frozenAt {
+		w.fail("promise 1: %s, which was committed in a freeze that has not ended", what)
+	}
+	if !p.staged {
+		w.checkAvailability(c, p, r, what)
+		return
+	}
+	for i, s := range w.stages[:c.stage+1] {
+		if gate := fmt.Sprint("before-s", i); s.approveBefore && !r.approvals[gate] {
+			w.fail("promise 1: %s without approval %s", what, gate)
+		}
+	}
+	for i, s := range w.stages[:c.stage] {
+		if gate := fmt.Sprint("after-s", i); s.approveAfter && !r.approvals[gate] {
+			w.fail("promise 1: %s without approval %s", what, gate)
+		}
+		unproven := 0
+		for other := range p.picks {
+			if since := p.holding(other).healthy[r]; other.stage == i && p.steady(other, r) && (since.IsZero() || time.Since(since)+w.leaps < s.wait) {
+				unproven++
+			}
+		}
+		if unproven > s.maxFailures {
+			w.fail("promise 1: %s before stage %d had been healthy on it for %s", what, i, s.wait)
+		}
+	}
+	inFlight := 1
+	for other := range p.picks {
+		if h := p.holding(other); other.stage == c.stage && p.steady(other, r) && h.current == r && h.healthy[r].IsZero() {
+			inFlight++
+		}
+	}
+	if s := w.stages[c.stage]; p.steady(c, r) && !r.recalled && inFlight > s.concurrency+s.maxFailures {
+		w.fail("maxConcurrency: %s as one of %d in flight", what, inFlight)
+	}
+}
+
+func (w *world) checkAvailability(c *cluster, p *placement, r *release, what string) {
+	disturbed := 1
+	for other := range p.picks {
+		if other != c && p.holding(other).disturbed && !other.troubled {
+			disturbed++
+		}
+	}
+	if h := p.on[c]; h.ready && !h.disturbed && !c.troubled && p.repicked == 1 && !r.recalled && !p.goesBack && disturbed > p.maxUnavailable {
+		w.fail("maxUnavailable: %s as one of %d that are not ready", what, disturbed)
+	}
+}
+
+func (w *world) checkDeletion(c *cluster, p *placement, write simkube.Write) {
+	h, what := p.holding(c), fmt.Sprintf("%s was deleted from %s", write.Key, c.Name)
+	if managers, _ := (object.Path{"metadata", "managedFields"}).Get(write.Before); !strings.Contains(fmt.Sprint(managers), "manager:fleetwave") {
+		w.fail("promise 5: %s, and was someone else's", what)
+	}
+	unwanted, authorised := h.dropped, h.withdrawn
+	for r := range h.arrived {
+		if !slices.Contains(r.objects(), write.Key.Name) {
+			unwanted, authorised = unwanted || r == h.current || w.rivalry, authorised || h.bound[r]
+		}
+	}
+	if !unwanted {
+		w.fail("promise 4: %s, whose release has it", what)
+	} else if !authorised {
+		w.fail("promise 2: %s before that was pushed", what)
+	}
+}
+
+// pushed judges a commit that has landed on the status branch.
+func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
+	if draft.Parent != w.tip {
+		w.fail("compare-and-swap: %s pushed over a commit that it had not read", by)
+	}
+	for o := range draft.Objects {
+		if leaks(o.Content) {
+			w.fail("promise 9: a secret is on the status branch")
+		}
+		if _, message, isCommit := bytes.Cut(o.Content, []byte("\n\n")); isCommit && bytes.HasPrefix(o.Content, []byte("tree ")) {
+			subject, _, _ := bytes.Cut(message, []byte("\n"))
+			w.note("%s pushes: %s", by, subject)
+		}
+	}
+	for id, recorded := range fleet.Placements {
+		p := w.placement(id)
+		releaseOf := func(g record.Grant) *release {
+			if g.Snapshot == nil {
+				return nil
+			}
+			return w.commit(recorded.Snapshot(*g.Snapshot).Revision).releases[id]
+		}
+		for _, b := range recorded.Status.Bindings {
+			h := p.holding(w.cluster(b.Cluster))
+			for _, g := range append(slices.Clone(b.Grants), b.Current) {
+				h.granted[releaseOf(g)], h.withdrawn = true, h.withdrawn || g.Withdraws()
+			}
+			h.bound[releaseOf(b.Current)] = true
+			w.checkHistory(id+" on "+b.Cluster, nil, b.Versions.History)
+		}
+		if before := w.recorded.Placements[id]; before != nil {
+			w.checkHistory(id, before.Versions.History, recorded.Versions.History)
+		}
+	}
+	w.tip, w.recorded, w.effects = draft.ID, fleet, w.effects+1
+}
+
+func leaks(text []byte) bool {
+	return bytes.Contains(text, []byte(secretMarker)) || bytes.Contains(text, []byte(base64.StdEncoding.EncodeToString([]byte(secretMarker))[:8]))
+}
+
+// checkHistory holds a history to its rules: it grows at the front, only its newest entry is open, and what is complete stays so.
+func (w *world) checkHistory(whose string, before, now []record.Entry) {
+	if len(now) < len(before) {
+		w.fail("history: %s has lost an entry", whose)
+		return
+	}
+	for i, entry := range now {
+		if entry.CompletionTime == nil && (i > 0 || entry.State == record.Completed) {
+			w.fail("history: entry %d of %s has no completion time", i, whose)
+		}
+		if j := i - len(now) + len(before); j >= 0 && (before[j].Revision != entry.Revision || before[j].State == record.Completed && entry.State != record.Completed) {
+			w.fail("history: entry %d of %s was rewritten", i, whose)
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+func ours(commit *git.Commit) bool {
+	return commit.Author == git.Author && commit.Committer == git.Author
+}
+
+// checkEdits refuses a record that someone has changed by hand. An edit of a page
+// does no harm, and nor does one that has been reverted. This guards against
+// mistakes; against forgery there is Signing.
+func (b *Branch) checkEdits(ctx context.Context, tip *git.Commit) error {
+	if !b.RefuseEdits || ours(tip) || tip.ID == b.Signing.Trusted {
+		return nil
+	}
+	last, err := b.remote.History(ctx, b.name)
+	for err == nil && last != nil && !ours(last) {
+		last, err = last.Previous()
+	}
+	// With no commit of ours the branch is a copy, and there is nothing to compare it with.
+	if err != nil || last == nil {
+		return err
+	}
+	differing := map[string]string{}
+	for _, commit := range []*git.Commit{last, tip} {
+		base, err := commit.Base()
+		if err != nil {
+			return err
+		}
+		for name, id := range base.Paths {
+			if differing[name] == id {
+				delete(differing, name)
+			} else if strings.HasSuffix(name, ".yaml") {
+				differing[name] = id
+			}
+		}
+	}
+	if len(differing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: it was edited by hand after commit %s: %s. Revert that; or, if you vouch for it, start once with --trust-status %s",
+		ErrUnusable, text.ShortCommit(last.ID), text.List(slices.Sorted(maps.Keys(differing)), 3), tip.ID)
+}
