@@ -145,6 +145,17 @@ func (r *Repository) Introduction(ctx context.Context, head, file string) (id, a
 	return id, author, err
 }
 
+// Lineage lists a commit of the branch and those before it, by first parents, newest first.
+func (r *Repository) Lineage(ctx context.Context, head string) (ids []string, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	commit, err := r.mirror.Commit(ctx, r.branch, head)
+	for ; err == nil && commit != nil; commit, err = commit.Previous() {
+		ids = append(ids, commit.ID)
+	}
+	return ids, err
+}
+
 // read never returns what a damaged cache gave: that would look like deleted manifests.
 func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 	for retried := false; ; retried = true {

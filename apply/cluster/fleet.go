@@ -20,8 +20,6 @@ type Options struct {
 	Connect             func(cluster string) (*rest.Config, error)
 	// Report is called, from any goroutine, whenever a report changes.
 	Report func(placement, cluster string, report work.Report)
-	// Identified, if set, is called when a cluster with no expected identity shows its own.
-	Identified func(cluster, identity string)
 	// MayWrite, if set, is asked before every write.
 	MayWrite func() bool
 	// Pause, if set, is called wherever the order of goroutines could matter, so that a simulation can decide it.

@@ -39,12 +39,12 @@ func (f *Fleet) Expect(cluster, identity string) (replaced bool) {
 	return true
 }
 
-// checkTwin refuses a placement that would reach one cluster under two names, at two versions.
-// The name that was there first keeps it, and only that one goes on record.
-func (p *pass) checkTwin() error {
+// claimIdentity refuses a placement that would reach one cluster under two names, at two
+// versions. The name that was there first keeps it, and only that one has the identity.
+func (p *pass) claimIdentity() string {
 	f, identity := p.fleet, p.client.identified()
 	if identity == "" {
-		return nil
+		return ""
 	}
 	f.mu.Lock()
 	first := f.members[f.names[identity]]
@@ -52,16 +52,14 @@ func (p *pass) checkTwin() error {
 		f.names[identity] = p.name
 	}
 	f.mu.Unlock()
-	if first == nil && f.options.Identified != nil {
-		f.options.Identified(p.name, identity)
-	}
 	if first == nil || first.name == p.name {
-		return nil
+		return identity
 	}
 	first.mu.Lock()
-	defer first.mu.Unlock()
-	if first.slots[p.slot.placement] == nil {
-		return nil
+	twin := first.slots[p.slot.placement] != nil
+	first.mu.Unlock()
+	if twin {
+		p.noteOutage(unreachableError{fmt.Errorf("its credentials lead to cluster %s, which has this placement too; correct them, or remove one MemberCluster", first.name)})
 	}
-	return unreachableError{fmt.Errorf("its credentials lead to cluster %s, which has this placement too; correct them, or remove one MemberCluster", first.name)}
+	return ""
 }

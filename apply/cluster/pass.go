@@ -85,7 +85,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 	report := work.Report{Terms: p.Terms}
 	p.gather()
 	p.openKinds(ctx)
-	if p.noteOutage(p.checkTwin()); p.outage == nil {
+	if report.Identity = p.claimIdentity(); p.outage == nil {
 		if report.Ahead, report.Foreign = p.lookAhead(); report.Ahead != 0 || report.Foreign {
 			return report
 		}

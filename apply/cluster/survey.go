@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/work"
 )
 
 type quantities map[string]apiresource.Quantity
@@ -66,23 +67,46 @@ func (f *Fleet) Properties(ctx context.Context, cluster string) (api.Properties,
 // FindMarked returns an object of one of the kinds that carries this
 // installation's label. A kind that cannot be listed counts as having none.
 func (f *Fleet) FindMarked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found object.Key, ok bool) {
-	c, errFound := f.member(cluster).client, errors.New("found")
-	marked := listOptions{labels: object.InstallationLabel + "=" + f.options.Installation, metadataOnly: true}
+	errFound := errors.New("found")
 	for _, gvk := range kinds {
-		r, err := c.resolve(ctx, gvk)
-		if err == nil {
-			_, err = c.list(ctx, r.address("", ""), marked, func(raw json.RawMessage) error {
-				l, err := parseLive(raw)
-				if err != nil || l.deleting || l.written.IsZero() {
-					return err
-				}
-				found = object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}
-				return errFound
-			})
-		}
+		err := f.listMarked(ctx, cluster, gvk, true, func(key object.Key, _ *live) error {
+			found = key
+			return errFound
+		})
 		if errors.Is(err, errFound) || unreachable(err) {
 			return found, !unreachable(err)
 		}
 	}
 	return found, false
+}
+
+// Marked returns every object of the kinds that this installation has placed, and the cluster's identity.
+func (f *Fleet) Marked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found []work.Placed, identity string, err error) {
+	for _, gvk := range kinds {
+		err := f.listMarked(ctx, cluster, gvk, false, func(key object.Key, l *live) error {
+			found = append(found, work.Placed{Key: key, Placement: l.placement, Hash: l.hash, Epoch: l.epoch, Grant: l.grant, JSON: l.raw})
+			return nil
+		})
+		if err != nil && !notServed(err) {
+			return nil, "", err
+		}
+	}
+	return found, f.member(cluster).client.identified(), nil
+}
+
+func (f *Fleet) listMarked(ctx context.Context, cluster string, gvk schema.GroupVersionKind, metadataOnly bool, visit func(object.Key, *live) error) error {
+	c := f.member(cluster).client
+	r, err := c.resolve(ctx, gvk)
+	if err != nil {
+		return err
+	}
+	marked := listOptions{labels: object.InstallationLabel + "=" + f.options.Installation, metadataOnly: metadataOnly}
+	_, err = c.list(ctx, r.address("", ""), marked, func(raw json.RawMessage) error {
+		l, err := parseLive(raw)
+		if err != nil || l.deleting || l.written.IsZero() {
+			return err
+		}
+		return visit(object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}, l)
+	})
+	return err
 }

@@ -48,8 +48,6 @@ type World struct {
 
 	// Reports are by placement, then cluster.
 	Reports map[string]map[string]work.Report
-	// Identities are those that clusters have shown, and that may not be on record yet.
-	Identities map[string]string
 	// Properties are those read from nodes. A cluster that could not be read has an empty entry.
 	Properties   map[string]api.Properties
 	Measurements map[work.Query]work.Measurement
@@ -100,6 +98,8 @@ type decision struct {
 	owners   map[string]string
 	// rebuilt holds the clusters whose identity was replaced in this decision.
 	rebuilt map[string]bool
+	// ownClusters is set once Fleet.Clusters is this decision's to change.
+	ownClusters bool
 	// elsewhere holds what other shards select, once it has been asked for.
 	elsewhere map[object.Key]bool
 }

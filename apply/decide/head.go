@@ -36,7 +36,6 @@ func (d *decision) readHead(all bool) {
 		d.noteClusters()
 		d.noteArrivals()
 	}
-	d.noteIdentities()
 	for _, name := range slices.Sorted(maps.Keys(d.Fleet.Ledger.Windows)) {
 		if w, _, err := window.Parse(name, d.Fleet.Ledger.Windows[name]); err == nil {
 			d.windows = append(d.windows, w)
@@ -116,17 +115,14 @@ func (d *decision) noteClusters() {
 	d.Fleet.Clusters, d.relabelled = clusters, !maps.Equal(clusters, d.Fleet.Clusters)
 }
 
-// noteIdentities records the identity that a cluster shows first.
-func (d *decision) noteIdentities() {
-	shared := true
-	for name, identity := range d.Identities {
-		if c := d.Fleet.Clusters[name]; c != nil && c.Identity == "" {
-			if shared {
-				d.Fleet.Clusters, shared = maps.Clone(d.Fleet.Clusters), false
-			}
-			d.Fleet.Clusters[name] = new(*c)
-			d.Fleet.Clusters[name].Identity = identity
+// noteIdentity records the identity that a cluster shows first.
+func (d *decision) noteIdentity(name, identity string) {
+	if c := d.Fleet.Clusters[name]; identity != "" && c != nil && c.Identity == "" {
+		if !d.ownClusters {
+			d.Fleet.Clusters, d.ownClusters = maps.Clone(d.Fleet.Clusters), true
 		}
+		d.Fleet.Clusters[name] = new(*c)
+		d.Fleet.Clusters[name].Identity = identity
 	}
 }
 

@@ -80,7 +80,7 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 		}
 		return
 	}
-	if !b.UnreachableTime.IsZero() {
+	if s.noteIdentity(b.Cluster, report.Identity); !b.UnreachableTime.IsZero() {
 		b.UnreachableTime = time.Time{}
 		s.tell(record.Milestone, b.Current.Run, "%s is reachable again", b.Cluster)
 	}

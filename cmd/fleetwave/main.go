@@ -104,7 +104,7 @@ Exit status: 0 fine, 1 failed or invalid, 2 wrong usage, 3 waiting.`,
 	}
 	root.AddCommand(
 		newRunCommand(), newValidateCommand(), newRenderCommand(), newPlanCommand(), newStatusCommand(), newHistoryCommand(),
-		newApproveCommand(), newRollbackCommand(), newInitCommand(), newDoctorCommand(), newSchemaCommand(), newVersionCommand(),
+		newApproveCommand(), newRollbackCommand(), newInitCommand(), newDoctorCommand(), newRebuildCommand(), newSchemaCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -95,4 +97,18 @@ func (s *Set) Dependency(policy *RolloutPolicy, name string) string {
 		return policy.Ref(name)
 	}
 	return name
+}
+
+// Kinds lists the types that the commit could place.
+func (s *Set) Kinds() []schema.GroupVersionKind {
+	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
+	for _, o := range s.Pool {
+		kinds[o.GroupVersionKind()] = true
+	}
+	for _, w := range s.Envelopes {
+		for _, o := range w.Entries {
+			kinds[o.GroupVersionKind()] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
 }

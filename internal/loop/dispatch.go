@@ -78,19 +78,8 @@ func (l *loop) takeReport(placement, cluster string, report work.Report) {
 	}
 }
 
-// takeIdentity has some placement decided, which is what puts the identity on record.
-func (l *loop) takeIdentity(cluster, identity string) {
-	if l.world.Identities[cluster] = identity; len(l.dirty) == 0 && len(l.assigned) > 0 {
-		l.dirty[slices.Min(slices.Collect(maps.Keys(l.assigned)))] = true
-	}
-}
-
 // expectIdentities passes on those that are on record. A cluster that has been replaced gets all its assignments afresh.
 func (l *loop) expectIdentities() {
-	maps.DeleteFunc(l.world.Identities, func(name, _ string) bool {
-		pushed := l.world.Durable.Clusters[name]
-		return l.fleet.Clusters[name] == nil || pushed != nil && pushed.Identity != ""
-	})
 	if maps.Equal(l.expected, l.fleet.Clusters) {
 		return
 	}

@@ -55,7 +55,7 @@ func (l *loop) readRevision(revision string) {
 			l.post(func() {
 				delete(l.errands.revisions, revision)
 				if l.world.Revisions[revision] = nil; commit != nil {
-					l.world.Revisions[revision] = resolve(commit)
+					l.world.Revisions[revision] = Resolve(commit)
 				}
 				l.markIf(func(o decide.Outcome) bool { return slices.Contains(o.Revisions, revision) })
 			}, "revision", revision)

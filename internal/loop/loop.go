@@ -61,7 +61,7 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 		outcomes: map[string]decide.Outcome{}, assigned: map[string]map[string]*work.Assignment{}, dirty: map[string]bool{},
 		errands: newErrands(),
 		world: decide.World{
-			Identities: map[string]string{}, Reports: map[string]map[string]work.Report{}, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
+			Reports: map[string]map[string]work.Report{}, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
 			Measurements: map[work.Query]work.Measurement{}, Answers: map[record.Gate]work.Answer{},
 		},
 	}

@@ -7,17 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/fleetwave/fleetwave/apply/cluster"
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/render"
@@ -28,13 +24,11 @@ import (
 // errStopped means that the context ended before there was anything to store.
 var errStopped = errors.New("stopped")
 
+var errRace = errors.New("another process created the status branch at the same moment; start again to follow it")
+
 // start reads the record and the source. With a record, it goes on even if the source is down.
 func (l *loop) start() error {
-	var recorded *record.Fleet
-	err := l.insist("the status branch cannot be read", func() (err error) {
-		recorded, err = l.Status.Load(l.ctx)
-		return err
-	})
+	recorded, err := l.load()
 	if err != nil {
 		return err
 	}
@@ -60,11 +54,16 @@ func (l *loop) start() error {
 		Report: func(placement, name string, report work.Report) {
 			l.post(func() { l.takeReport(placement, name, report) }, "report", placement, name)
 		},
-		Identified: func(name, identity string) { l.post(func() { l.takeIdentity(name, identity) }, "identity", name) },
-		MayWrite:   l.Leading, Pause: l.Pause,
+		MayWrite: l.Leading, Pause: l.Pause,
 	})
 	if first {
 		if err := l.checkFirstRun(); err != nil {
+			// Another process may have made the branch, and the objects, since it was looked for.
+			if recorded, loadErr := l.load(); loadErr != nil {
+				return loadErr
+			} else if recorded != nil {
+				return errRace
+			}
 			return err
 		}
 	}
@@ -77,6 +76,14 @@ func (l *loop) start() error {
 		l.Ready()
 	}
 	return nil
+}
+
+func (l *loop) load() (recorded *record.Fleet, err error) {
+	err = l.insist("the status branch cannot be read", func() (err error) {
+		recorded, err = l.Status.Load(l.ctx)
+		return err
+	})
+	return recorded, err
 }
 
 // adopt makes a record that was read from the branch the working one.
@@ -111,7 +118,8 @@ func backoff(attempt int) time.Duration {
 
 func (l *loop) postPoll(poll source.Poll) { l.post(func() { l.takePoll(poll) }, "poll") }
 
-func resolve(commit *source.Commit) *decide.Commit {
+// Resolve makes a commit ready for decisions.
+func Resolve(commit *source.Commit) *decide.Commit {
 	return &decide.Commit{ID: commit.ID, Resolved: render.Resolve(commit.Set), Verified: commit.Verified, Refusal: commit.Refusal}
 }
 
@@ -134,7 +142,7 @@ func (l *loop) takePoll(poll source.Poll) {
 		clear(l.world.Revisions)
 	}
 	if poll.Head != l.head {
-		l.head, l.world.Head = poll.Head, resolve(poll.Head)
+		l.head, l.world.Head = poll.Head, Resolve(poll.Head)
 	}
 	l.world.FetchError, l.world.Tags = "", tags
 }
@@ -144,7 +152,7 @@ func (l *loop) takePoll(poll source.Poll) {
 func (l *loop) checkFirstRun() (err error) {
 	ctx, cancel := context.WithTimeout(l.ctx, 5*time.Second)
 	defer cancel()
-	kinds := kindsOf(l.head.Set)
+	kinds := l.head.Set.Kinds()
 	var all sync.WaitGroup
 	var once sync.Once
 	for name := range l.head.Set.Clusters {
@@ -158,19 +166,6 @@ func (l *loop) checkFirstRun() (err error) {
 	}
 	all.Wait()
 	return err
-}
-
-func kindsOf(set *api.Set) []schema.GroupVersionKind {
-	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
-	for _, o := range set.Pool {
-		kinds[o.GroupVersionKind()] = true
-	}
-	for _, w := range set.Envelopes {
-		for _, o := range w.Entries {
-			kinds[o.GroupVersionKind()] = true
-		}
-	}
-	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
 }
 
 func (l *loop) halt(why string) error {

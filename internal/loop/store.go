@@ -123,6 +123,10 @@ func (l *loop) reload() {
 	tip := l.Status.Tip()
 	recorded, err := l.Status.Load(l.ctx)
 	moved := l.Status.Tip() != tip
+	if err == nil && moved {
+		// The other writer may have read a later head. Ours would look like a revert, and be rolled out.
+		_ = l.refresh(l.ctx)
+	}
 	l.post(func() {
 		s, durable := &l.store, l.world.Durable
 		switch s.running = false; {
@@ -135,7 +139,7 @@ func (l *loop) reload() {
 		case recorded == nil:
 			s.stale, s.suspicion, l.allDirty = false, "", true
 		case recorded.Format != durable.Format && tip == "":
-			l.fatal = errors.New("another process created the status branch at the same moment; start again to follow it")
+			l.fatal = errRace
 		case recorded.Format != durable.Format || recorded.Ledger.Grants < durable.Ledger.Grants:
 			l.fatal = l.halt("it has been rewound or replaced")
 		default:

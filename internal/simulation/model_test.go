@@ -232,7 +232,7 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			h.bound[releaseOf(b.Current)] = true
 			w.checkHistory(id+" on "+b.Cluster, nil, b.Versions.History)
 		}
-		if before := w.recorded.Placements[id]; before != nil {
+		if before := w.recorded.Placements[id]; before != nil && !before.Status.Terminating {
 			w.checkHistory(id, before.Versions.History, recorded.Versions.History)
 		}
 	}

@@ -29,9 +29,9 @@ type process struct {
 	*world
 	name string
 	// alive ends with a crash, after which nothing that the process does has any effect.
-	alive  context.Context
-	crash  context.CancelFunc
-	nudged chan struct{}
+	alive           context.Context
+	crash           context.CancelFunc
+	nudged, polling chan struct{}
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
@@ -39,7 +39,7 @@ type process struct {
 
 func (w *world) launch() *process {
 	w.launched++
-	p := &process{world: w, name: fmt.Sprint("p", w.launched), nudged: make(chan struct{}, 1), ended: make(chan error, 1)}
+	p := &process{world: w, name: fmt.Sprint("p", w.launched), nudged: make(chan struct{}, 1), polling: make(chan struct{}, 1), ended: make(chan error, 1)}
 	p.alive, p.crash = context.WithCancel(context.Background())
 	options := loop.Options{
 		Source: p, Desk: p, Status: branch{status.Open(host{w.status, p}, statusBranch), p}, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
@@ -80,6 +80,9 @@ func (p *process) attempt(ctx context.Context, name string, l *link, effect func
 }
 
 func (p *process) Poll(ctx context.Context, report func(source.Poll)) error {
+	// As with a real repository, polls are reported in order.
+	p.polling <- struct{}{}
+	defer func() { <-p.polling }()
 	var poll source.Poll
 	if poll.Err = p.attempt(ctx, "fetch", &p.sourceLink, func() error { poll.Head = p.head().read(); return nil }); poll.Err != nil {
 		poll.Head = nil

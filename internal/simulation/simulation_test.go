@@ -151,10 +151,11 @@ func (w *world) lacks(p *placement) string {
 		objects := c.Objects(p.name)
 		for key := range maps.Keys(objects) {
 			r := p.releaseIn(objects[key])
-			if strings.Contains(fmt.Sprint(objects[key]["metadata"]), "manager:fleetwave") {
+			// Of two writers, one may put back what the other has pruned. That is what the Lease is for.
+			if strings.Contains(fmt.Sprint(objects[key]["metadata"]), "manager:fleetwave") && (!p.holding(c).raced || slices.Contains(wanted, key.Name)) {
 				found = append(found, key.Name)
 			}
-			if wanted != nil && !slices.Contains([]string{"one", "two", "three"}, key.Name) && r != p.newest() {
+			if slices.Contains(wanted, key.Name) && !slices.Contains([]string{"one", "two", "three"}, key.Name) && r != p.newest() {
 				return fmt.Sprintf("%s on %s is not of the newest release, and %s. ", key, c.Name, state)
 			}
 		}

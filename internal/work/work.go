@@ -59,6 +59,8 @@ type Assignment struct {
 // Report is what became of an assignment.
 type Report struct {
 	Terms
+	// Identity is the cluster's, if that is known and no other name has it.
+	Identity string
 	// Inventory lists the snapshots whose objects were looked for.
 	Inventory []int
 
@@ -108,4 +110,12 @@ type Answer struct {
 	// Gone is set once a finished request has been cleaned up. Approval then has whatever is known of the approver.
 	Gone     bool
 	Approval record.Approval
+}
+
+// Placed is an object on a cluster, with the marks that it was written with.
+type Placed struct {
+	object.Key
+	Placement, Hash, Epoch string
+	Grant                  int64
+	JSON                   []byte
 }
