@@ -96,6 +96,11 @@ func (c *Content) Pin(clusterLabels map[string]string) map[string]string {
 // values, which count only where some cluster gets them.
 func (c *Content) SameSource(other *Content) bool { return c.common == other.common }
 
+// Same reports whether two contents are known to be equal, secret values included.
+func (c *Content) Same(other *Content) bool {
+	return c.SameSource(other) && maps.Equal(c.variants, other.variants) && (!c.HoldsSecrets() || c.SameSecrets(other))
+}
+
 // Resembles reports whether two contents differ at most in which chart variants they hold.
 func (c *Content) Resembles(other *Content) bool {
 	shared := 0

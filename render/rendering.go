@@ -47,6 +47,9 @@ func (r *Rendering) Same(other *Rendering) bool {
 
 // For renders the content for a cluster with the given labels.
 func (c *Content) For(cluster string, clusterLabels map[string]string) *Rendering {
+	if len(c.labelKeys) == 0 && c.byLabels[""] != nil {
+		return c.byLabels[""]
+	}
 	read := map[string]string{}
 	var signature []byte
 	for _, key := range c.labelKeys {

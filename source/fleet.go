@@ -51,6 +51,15 @@ func (r *reader) addFleetKind(doc document) {
 	if approval, ok := manifest.(*api.Approval); ok {
 		approval.Alone = doc.alone
 	}
+	if len(problems) == 0 {
+		doc.memo.addManifest(manifest)
+	}
+	r.register(manifest, doc, problems)
+}
+
+// register checks a manifest against the others, and files it.
+func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.Problem) {
+	meta := manifest.Header()
 	envelope, isEnvelope := manifest.(*api.Envelope)
 	chart, isChart := manifest.(*api.HelmChart)
 	if isChart && doc.audience.Selector != "" && chart.Annotations[api.ClusterSelectorAnnotation] == "" {
@@ -64,9 +73,9 @@ func (r *reader) addFleetKind(doc document) {
 		problems = append(problems, problem(doc.at(),
 			"%s %s: fleet kinds hold for the whole fleet; move it out of the kustomization with %s", meta.Kind, meta.Name, api.ClusterSelectorAnnotation))
 	case repeated && meta.Name != "":
-		problems = append(problems, problem(doc.at(), "%s is already defined at %s; remove or rename one", identity(manifest), first))
+		problems = append(problems, problem(meta.Origin, "%s is already defined at %s; remove or rename one", identity(manifest), first))
 	default:
-		r.declared[identity(manifest)] = doc.at()
+		r.declared[identity(manifest)] = meta.Origin
 	}
 	switch {
 	case len(problems) > 0:

@@ -56,6 +56,7 @@ type Repository struct {
 	builds  build.Cache
 	head    *Commit
 	trusted trusted
+	memos   memos
 }
 
 // Open prepares to read a branch through a disposable cache. Branches that
@@ -163,9 +164,11 @@ func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
 		if err != nil {
 			return nil, err
 		}
-		set, refusal := ReadWithKeys(files.New(commit), r.dir, &r.builds, r.trusted.keys), r.trusted.refusal(commit)
+		set, memos := readAgain(files.New(commit), r.dir, &r.builds, r.trusted.keys, r.memos)
+		refusal := r.trusted.refusal(commit)
 		base, err := commit.Base()
 		if err == nil && commit.Damage() == nil {
+			r.memos = memos
 			return &Commit{ID: commit.ID, Set: set, Base: base, Verified: r.trusted.signers != nil && refusal == "", Refusal: refusal}, nil
 		}
 		if err := r.mirror.Discard(); err != nil || retried {

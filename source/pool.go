@@ -23,8 +23,8 @@ const maxObjects = 200_000
 // fillPool turns plain documents into objects. It runs last, since a kind's
 // scope may be set by a CRD anywhere in the repository.
 func (r *reader) fillPool() {
-	if len(r.plain) > maxObjects {
-		r.fail(r.plain[maxObjects].at(), "the repository holds more than %d objects; split it with --path", maxObjects)
+	if len(r.plain)+r.replayed > maxObjects {
+		r.fail(object.Origin{}, "the repository holds more than %d objects; split it with --path", maxObjects)
 		return
 	}
 	for _, doc := range r.plain {
@@ -34,15 +34,19 @@ func (r *reader) fillPool() {
 		}
 	}
 	for _, doc := range r.plain {
-		if madeByCluster(doc) {
+		if problems := len(r.set.Problems); madeByCluster(doc) {
 			r.warn(doc.at(), "%s: skipped, as clusters make these themselves or it is being deleted; to place it anyway, wrap it in an envelope", doc.gvk.Kind)
 		} else if o := r.toObject(doc, object.Key{}); o != nil {
-			r.set.Pool = append(r.set.Pool, o)
+			if r.set.Pool = append(r.set.Pool, o); len(r.set.Problems) == problems {
+				doc.memo.addObject(o)
+			}
 		}
 	}
 	for _, w := range r.envelopes {
 		r.set.Envelopes = append(r.set.Envelopes, r.unwrap(w))
 	}
+	// Of two definitions of an object, the same one must come first however they were read.
+	slices.SortStableFunc(r.set.Pool, func(a, b *object.Object) int { return cmp.Compare(a.Origin.File, b.Origin.File) })
 	object.Sort(r.set.Pool)
 }
 

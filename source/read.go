@@ -35,6 +35,10 @@ type reader struct {
 	// declared finds a second fleet manifest of one type and name.
 	declared map[string]object.Origin
 	rejected []rejection
+
+	// earlier are the last commit's memos. replayed counts the objects that came from them.
+	earlier, memos memos
+	replayed       int
 }
 
 // document is a manifest on its way to the set.
@@ -51,6 +55,7 @@ type document struct {
 	// namespace is the default for namespaced kinds, if a chart gives one.
 	namespace string
 	generated []object.Path
+	memo      *memo
 	// secret lists what a chart has made of decrypted values.
 	secret []object.Path
 }
@@ -91,16 +96,36 @@ func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
 
 // ReadWithKeys is like Read, but decrypts.
 func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys) *api.Set {
+	set, _ := readAgain(tree, dir, builds, keys, nil)
+	return set
+}
+
+// readAgain takes from earlier what has not changed.
+func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, earlier memos) (*api.Set, memos) {
 	r := newReader(tree, cmp.Or(builds, &build.Cache{}), sops.NewVault(keys))
+	r.earlier, r.memos = earlier, memos{}
 	l := r.survey(path.Clean(dir))
 
 	// A values file is known only once its HelmChart has been read, so its problems are set aside.
-	parsed, problems := map[string][]document{}, map[string][]api.Problem{}
+	problems := map[string][]api.Problem{}
 	for _, name := range l.plain {
-		parsed[name], problems[name] = r.parseFile(name)
-	}
-	for _, name := range l.plain {
-		r.addAll(parsed[name])
+		data, err := r.tree.Read(name)
+		switch {
+		case err != nil:
+			r.fail(object.Origin{File: name}, "%v", err)
+		case r.recall(name, data):
+			r.replay(r.memos[name])
+		default:
+			var docs []document
+			docs, problems[name] = r.parseUnlocked(name, data)
+			if m := r.memos[name]; m != nil && problems[name] == nil {
+				m.pending = len(docs)
+				for i := range docs {
+					docs[i].memo = m
+				}
+			}
+			r.addAll(docs)
+		}
 	}
 	used := r.buildKustomizations(l.kustomizations)
 	for _, chart := range r.charts {
@@ -126,7 +151,7 @@ func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.K
 	r.fillPool()
 	r.attribute()
 	r.crossCheck()
-	return r.set
+	return r.set, r.memos
 }
 
 func (r *reader) parseFile(name string) ([]document, []api.Problem) {

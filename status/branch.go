@@ -2,6 +2,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -51,21 +52,27 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 	if b.resign, err = b.Signing.check(commit); err != nil {
 		return nil, err
 	}
-	files, err := commit.Files()
+	base, err := commit.Base()
 	if err != nil {
 		return nil, err
 	}
-	fleet, err := decode(files)
-	if err != nil {
+	var names []string
+	for name := range base.Paths {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	fleet, err := decodeFrom(names, func(name string) []byte {
+		// A failure is reported as damage.
+		data, _ := commit.Blob(name)
+		return data
+	})
+	if err = cmp.Or(commit.Damage(), err); err != nil {
 		return nil, err
 	}
 	if err := b.checkEdits(ctx, commit); err != nil {
 		return nil, err
 	}
-	if b.tip, err = commit.Base(); err != nil {
-		return nil, err
-	}
-	b.resign = b.resign || commit.ID == b.Signing.Trusted
+	b.tip, b.resign = base, b.resign || commit.ID == b.Signing.Trusted
 	b.stored = fleet
 	return fleet, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -34,8 +33,15 @@ var (
 
 // decoder keeps the first error, so that reading can go on without a test at each step.
 type decoder struct {
-	files map[string][]byte
+	// names are sorted. Files are loaded one at a time, since together they can be large.
+	names []string
+	load  func(name string) []byte
 	err   error
+}
+
+func (d *decoder) has(name string) bool {
+	_, found := slices.BinarySearch(d.names, name)
+	return found
 }
 
 func (d *decoder) fail(name, format string, args ...any) {
@@ -45,15 +51,17 @@ func (d *decoder) fail(name, format string, args ...any) {
 }
 
 func (d *decoder) read(name string, into any) {
-	data, ok := d.files[name]
-	if !ok {
+	if !d.has(name) {
 		d.fail(name, "the file is missing")
-	} else if err := unmarshal(data, into); err != nil {
+	} else if err := unmarshal(d.load(name), into); err != nil {
 		d.fail(name, "%v", err)
 	}
 }
 
 func unmarshal(data []byte, into any) error {
+	if converted, ok := yamldoc.ToJSON(data); ok {
+		return json.Unmarshal(converted, into)
+	}
 	docs, errs := yamldoc.Parse(data)
 	switch {
 	case len(errs) > 0:
@@ -64,11 +72,11 @@ func unmarshal(data []byte, into any) error {
 	return json.Unmarshal(object.Encode(docs[0].Value), into)
 }
 
-func decode(files map[string][]byte) (*record.Fleet, error) {
-	if files[formatFile] == nil {
+func decodeFrom(names []string, load func(string) []byte) (*record.Fleet, error) {
+	d, fleet := &decoder{names: names, load: load}, record.New("", "")
+	if !d.has(formatFile) {
 		return nil, ErrForeign
 	}
-	d, fleet := &decoder{files: files}, record.New("", "")
 	fleet.Format.Version = 0
 	switch d.read(formatFile, &fleet.Format); {
 	case fleet.Format.Version > record.FormatVersion:
@@ -77,7 +85,6 @@ func decode(files map[string][]byte) (*record.Fleet, error) {
 		d.fail(formatFile, "version, installation and epoch are required")
 	}
 	d.read(ledgerFile, &fleet.Ledger)
-	names := slices.Sorted(maps.Keys(files))
 	for _, name := range names {
 		switch {
 		case clusterPath.MatchString(name):
@@ -121,7 +128,7 @@ func (d *decoder) placement(name string) *record.Placement {
 		snapshot := &p.Snapshots[i]
 		file := snapshotFile(p.ID, snapshot.Index)
 		var err error
-		if snapshot.Content, err = render.Unmarshal(d.files[file]); err != nil {
+		if snapshot.Content, err = render.Unmarshal(d.load(file)); err != nil {
 			d.fail(file, "%v", err)
 		} else if snapshot.Content.Digest() != snapshot.ContentDigest {
 			d.fail(file, "its content does not match its digest")
@@ -129,9 +136,12 @@ func (d *decoder) placement(name string) *record.Placement {
 	}
 	for _, b := range p.Status.Bindings {
 		var stored bindingRecord
-		d.read(record.BindingFile(b.Cluster, p.ID), &stored)
+		if file := record.BindingFile(b.Cluster, p.ID); !b.Untouched() || d.has(file) {
+			d.read(file, &stored)
+		}
 		b.Versions = stored.Versions
 	}
+	p.Compact()
 	return p
 }
 

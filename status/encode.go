@@ -101,7 +101,7 @@ func removeParts(changes git.Changes, before, p *record.Placement) {
 		}
 	}
 	for _, b := range before.Status.Bindings {
-		if p.Binding(b.Cluster) == nil {
+		if now := p.Binding(b.Cluster); now == nil || now.Untouched() && !b.Untouched() {
 			remove(record.BindingFile(b.Cluster, before.ID))
 		}
 	}
@@ -129,7 +129,7 @@ func encodePlacement(changes git.Changes, fleet *record.Fleet, before, p *record
 		}
 	}
 	for _, b := range p.Status.Bindings {
-		if was := before.Binding(b.Cluster); was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions) {
+		if was := before.Binding(b.Cluster); !b.Untouched() && (was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions)) {
 			changes[record.BindingFile(b.Cluster, p.ID)] = marshal(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)})
 		}
 	}

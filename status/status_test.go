@@ -120,7 +120,10 @@ func TestCommitsOfChangesAddUpToTheWholeRecord(t *testing.T) {
 		release(s, fmt.Sprint("v2.0.", i))
 	}
 	repository, open := publish(t, s)
-	stored := must(must(must(git.NewRemote(repository.URL, git.Credentials{})).Tip(t.Context(), "status")).Files())
+	tip, stored := must(must(git.NewRemote(repository.URL, git.Credentials{})).Tip(t.Context(), "status")), map[string][]byte{}
+	for name := range must(tip.Base()).Paths {
+		stored[name] = must(tip.Blob(name))
+	}
 	want := string(archiveOf(filesOf(s.Fleet), ".yaml"))
 	if diff := cmp.Diff(want, string(archiveOf(stored, ".yaml"))); diff != "" {
 		t.Errorf("the branch differs from the record:\n%s", diff)
@@ -230,4 +233,8 @@ func FuzzDecode(fuzz *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func decode(files map[string][]byte) (*record.Fleet, error) {
+	return decodeFrom(slices.Sorted(maps.Keys(files)), func(name string) []byte { return files[name] })
 }

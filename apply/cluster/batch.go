@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -35,11 +34,9 @@ type workload struct {
 	}
 }
 
-func workloadOf(l *live) (w workload) {
-	if l != nil {
-		// parseLive has decoded the same bytes.
-		_ = json.Unmarshal(l.raw, &w)
-	}
+func workloadOf(raw []byte) (w workload) {
+	// What does not fit stays empty.
+	_ = json.Unmarshal(raw, &w)
 	return w
 }
 
@@ -74,8 +71,7 @@ func (p *pass) overlay() (releases []*release) {
 func (p *pass) place(o *object.Object) *item {
 	i := slices.IndexFunc(p.items, func(it *item) bool { return it.key == o.Key })
 	if i < 0 {
-		memory := cmp.Or(p.slot.memory.objects[o.Key], p.forgotten[o.Key], &objectMemory{})
-		i, p.items, p.slot.memory.objects[o.Key] = len(p.items), append(p.items, &item{key: o.Key, memory: memory}), memory
+		i, p.items = len(p.items), append(p.items, &item{key: o.Key, memory: p.recall(o)})
 	}
 	p.items[i].Object, p.items[i].kind = o, p.kinds[o.GroupVersionKind()]
 	return p.items[i]
@@ -91,7 +87,7 @@ func (p *pass) liveOf(b work.Batch) batch.Live {
 	if l == nil || l.deleting {
 		return batch.Live{}
 	}
-	w := workloadOf(l)
+	w := workloadOf(l.raw())
 	n, written := batch.Replicas(manifest)
 	autoscaled := !written || p.autoscaled(it, l.open(it.resource)) || slices.ContainsFunc(p.ignored(it), replicasPath.Within)
 	if b.Workload.Kind == kruise.DaemonSet {
@@ -115,6 +111,9 @@ func excuseStable(releases []*release) {
 }
 
 func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.Key]work.Workload {
+	if releases == nil {
+		return nil
+	}
 	seen := map[object.Key]work.Workload{}
 	for _, r := range releases {
 		seen[r.Workload] = p.observe(ctx, r)
@@ -138,7 +137,7 @@ func (p *pass) observe(ctx context.Context, r *release) work.Workload {
 			l = it.get(it.key)
 		}
 		applied := it.result.applied && l != nil && l.hash == it.Hash
-		status := workloadOf(l).Status
+		status := workloadOf(l.raw()).Status
 		seen.Observed = seen.Observed && applied && (it.Key.Group != "apps" || status.ObservedGeneration == l.generation)
 		seen.Rerouted = seen.Rerouted && (applied || it.temporary || it.Object.Kind != "Service" && it.Object.Kind != "HTTPRoute")
 		if it.key == r.Canary {

@@ -62,10 +62,11 @@ type connection struct {
 
 func (c *connection) open(ctx context.Context) (*rest.RESTClient, error) {
 	c.mu.Lock()
-	current, attempts, fresh := c.rest, c.attempts, time.Since(c.checked) < credentialsAge
+	current, failure, attempts, age := c.rest, c.failure, c.attempts, time.Since(c.checked)
 	c.mu.Unlock()
-	if current != nil && fresh {
-		return current, nil
+	// Passes that were queued behind a set-up that failed need not each wait for another.
+	if current != nil && age < credentialsAge || failure != nil && age < 100*time.Millisecond {
+		return current, failure
 	}
 	if err := c.settingUp.take(ctx); err != nil {
 		return nil, err

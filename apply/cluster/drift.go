@@ -36,7 +36,7 @@ func (p *pass) extras(v view, body map[string]any) []diff.Difference {
 
 // differences compares an object, whoever manages it, with its manifest.
 func (p *pass) differences(it *item, v view) ([]record.Difference, error) {
-	body, _, err := p.body(it, &v)
+	body, err := p.body(it, &v)
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,8 @@ type Fleet struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	rules   ruleCache
+	bodies  bodyCache
+	queue   queue
 
 	mu      sync.Mutex // guards the rest
 	members map[string]*member
@@ -48,7 +50,9 @@ func NewFleet(options Options) *Fleet {
 	if options.Pause == nil {
 		options.Pause = func(...string) {}
 	}
-	return &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
+	f := &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
+	f.queue.spawn = f.spawn
+	return f
 }
 
 // Close stops all work, and returns when none is left.

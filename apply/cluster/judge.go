@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,7 +46,7 @@ type judgement struct {
 	verdict health.Verdict
 	// healthyAt is the last generation that was healthy under the present manifest, with its replica count.
 	healthyAt int64
-	replicas  any
+	replicas  int64
 	since     time.Time
 }
 
@@ -55,9 +56,13 @@ type diagnosis struct {
 	next    time.Time
 }
 
+func (p *pass) ruleFor(it *item) (index int) {
+	return slices.IndexFunc(p.HealthRules, func(r api.HealthRule) bool { return r.Kind == it.Object.Kind && r.Group == it.Key.Group })
+}
+
 func (p *pass) verdict(it *item, l *live) health.Verdict {
 	var rule *health.Rule
-	if i := slices.IndexFunc(p.HealthRules, func(r api.HealthRule) bool { return r.Kind == it.Object.Kind && r.Group == it.Key.Group }); i >= 0 {
+	if i := p.ruleFor(it); i >= 0 {
 		var err error
 		if rule, err = p.fleet.rules.get(p.HealthRules[i]); err != nil {
 			return health.Verdict{Health: record.Starting, Message: "its health rule is not valid: " + err.Error()}
@@ -65,7 +70,7 @@ func (p *pass) verdict(it *item, l *live) health.Verdict {
 	}
 	if j := &it.memory.judged; j.version != l.version || j.rule != rule {
 		j.version, j.rule = l.version, rule
-		j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw, HasStatus: it.hasStatus, Written: l.written}, rule)
+		j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw(), HasStatus: it.hasStatus, Written: l.written}, rule)
 	}
 	return it.memory.judged.verdict
 }
@@ -99,10 +104,7 @@ func (p *pass) judge(ctx context.Context, it *item, l *live) result {
 	return r
 }
 
-func replicasOf(l *live) any {
-	count, _ := replicasPath.Get(object.Decode(l.raw))
-	return count
-}
+func replicasOf(l *live) int64 { return gjson.GetBytes(l.raw(), "spec.replicas").Int() }
 
 // diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
 func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
@@ -114,7 +116,7 @@ func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
 				Template corev1.PodTemplateSpec
 			}
 		}
-		_ = json.Unmarshal(l.raw, &workload)
+		_ = json.Unmarshal(l.raw(), &workload)
 		pods, err := listSelected[corev1.Pod](ctx, p.client, podsIn(l.namespace), workload.Spec.Selector)
 		// Without the right to list pods there is only no diagnosis. A crashing pod is running
 		// for part of each round, so trouble stays until the workload is ready or changes.
@@ -139,7 +141,7 @@ func (p *pass) rememberedJob(it *item, l *live) (r result, known bool) {
 		job = p.Jobs[jobName(it.Key)]
 	}
 	if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
-		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.raw}, nil).Health}
+		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.raw()}, nil).Health}
 	}
 	_, expires := object.Path{"spec", "ttlSecondsAfterFinished"}.Get(object.Decode(it.Public))
 	r = result{applied: true, job: &job}
@@ -161,7 +163,7 @@ var worst = []record.Health{record.Broken, record.Rejected, record.Ailing, recor
 
 func (p *pass) summarise(report *work.Report) {
 	const mostFindings = 100
-	report.Health, report.Resizing, report.Jobs = record.Healthy, true, map[string]record.Job{}
+	report.Health, report.Resizing, report.Jobs = record.Healthy, true, noJobs
 	add := func(list *[]record.Finding, it *item, fill func(*record.Finding)) {
 		if len(*list) < mostFindings {
 			finding := record.Finding{Resource: record.Resource{Key: it.Key, Version: it.Object.Version, Envelope: it.Envelope}}
@@ -186,12 +188,26 @@ func (p *pass) summarise(report *work.Report) {
 		if len(r.diffs) > 0 {
 			add(&report.Diffs, it, func(f *record.Finding) { f.ObservedDiffs = r.diffs })
 		}
-		if name := jobName(it.Key); r.job != nil {
-			report.Jobs[name] = *r.job
-		} else if job, ok := p.Jobs[name]; ok && it.GroupKind() == object.JobKind {
-			report.Jobs[name] = job
+		if it.GroupKind() == object.JobKind {
+			p.noteJob(report, it)
 		}
 		report.Untrackable = report.Untrackable || r.Untrackable
 	}
 	report.Resizing, p.slot.memory.jobs = report.Resizing && report.Health != record.Healthy, report.Jobs
+}
+
+// noJobs is never written. Unlike nil, it says that they were looked for.
+var noJobs = map[string]record.Job{}
+
+func (p *pass) noteJob(report *work.Report, it *item) {
+	job, known := p.Jobs[jobName(it.Key)]
+	if it.result.job != nil {
+		job, known = *it.result.job, true
+	}
+	if len(report.Jobs) == 0 {
+		report.Jobs = map[string]record.Job{}
+	}
+	if known {
+		report.Jobs[jobName(it.Key)] = job
+	}
 }

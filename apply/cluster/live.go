@@ -1,10 +1,17 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"hash/maphash"
 	"strconv"
 	"strings"
 	"time"
+	"unique"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/tidwall/gjson"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,12 +23,15 @@ import (
 
 // live is an object as a cluster last showed it. It is immutable.
 type live struct {
-	raw             []byte
+	// packed is its JSON, compressed. It is nil once that has been shed.
+	packed          []byte
 	namespace, name string
 	uid             types.UID
 	version         string
 	generation      int64
 	deleting        bool
+	// content is a hash of all of the object that a manifest could set, and of whether we manage it.
+	content uint64
 
 	// The marks, any of which may be missing.
 	installation, placement, hash, epoch string
@@ -32,31 +42,102 @@ type live struct {
 	written time.Time
 }
 
+var contentSeed = maphash.MakeSeed()
+
+// parseLive runs for every reply and every event, so it picks out what it needs and decodes nothing else.
 func parseLive(raw []byte) (*live, error) {
-	var header struct{ Metadata metav1.ObjectMeta }
-	if err := json.Unmarshal(raw, &header); err != nil {
-		return nil, err
+	doc := gjson.ParseBytes(raw)
+	if !doc.IsObject() || !gjson.Valid(doc.Raw) {
+		return nil, errors.New("the answer is not a Kubernetes object")
 	}
-	meta := header.Metadata
-	l := &live{
-		raw: raw, namespace: meta.Namespace, name: meta.Name, uid: meta.UID, version: meta.ResourceVersion,
-		generation: meta.Generation, deleting: meta.DeletionTimestamp != nil,
-		installation: meta.Labels[object.InstallationLabel], batch: meta.Labels[batch.OwnerLabel],
-		placement: meta.Annotations[object.PlacementAnnotation], hash: meta.Annotations[object.HashAnnotation],
+	l := &live{packed: bytes.Clone(s2.Encode(nil, raw))}
+	var content maphash.Hash
+	content.SetSeed(contentSeed)
+	for key, value := range doc.ForEach {
+		switch key.Str {
+		case "apiVersion", "kind", "status":
+		case "metadata":
+			l.readMetadata(value, &content)
+		default:
+			content.WriteString(key.Raw)
+			content.WriteString(value.Raw)
+		}
 	}
-	epoch, number, _ := strings.Cut(meta.Annotations[object.GrantAnnotation], "/")
-	if grant, err := strconv.ParseInt(number, 10, 64); err == nil {
-		l.epoch, l.grant = epoch, grant
+	maphash.WriteComparable(&content, l.written.IsZero())
+	l.content = content.Sum64()
+	return l, nil
+}
+
+// shared returns a string that does not keep the document alive, and that the same object on other clusters can use too.
+func shared(s string) string { return unique.Make(s).Value() }
+
+func (l *live) readMetadata(metadata gjson.Result, content *maphash.Hash) {
+	for key, value := range metadata.ForEach {
+		switch key.Str {
+		case "resourceVersion":
+			l.version = strings.Clone(value.Str)
+			continue
+		case "generation":
+			l.generation = value.Int()
+			continue
+		case "managedFields":
+			l.readManagers(value)
+			continue
+		case "namespace":
+			l.namespace = shared(value.Str)
+		case "name":
+			l.name = shared(value.Str)
+		case "uid":
+			l.uid = types.UID(strings.Clone(value.Str))
+		case "deletionTimestamp":
+			l.deleting = value.Str != ""
+		case "labels", "annotations":
+			l.readMarks(key.Str == "labels", value)
+		}
+		content.WriteString(key.Raw)
+		content.WriteString(value.Raw)
 	}
-	for _, entry := range meta.ManagedFields {
-		if isOurs(entry) {
-			l.written = time.Unix(1, 0)
-			if entry.Time != nil {
-				l.written = entry.Time.Time
+}
+
+func (l *live) readMarks(labels bool, entries gjson.Result) {
+	for key, value := range entries.ForEach {
+		switch {
+		case labels && key.Str == object.InstallationLabel:
+			l.installation = shared(value.Str)
+		case labels && key.Str == batch.OwnerLabel:
+			l.batch = shared(value.Str)
+		case labels:
+		case key.Str == object.PlacementAnnotation:
+			l.placement = shared(value.Str)
+		case key.Str == object.HashAnnotation:
+			l.hash = shared(value.Str)
+		case key.Str == object.GrantAnnotation:
+			epoch, number, _ := strings.Cut(value.Str, "/")
+			if grant, err := strconv.ParseInt(number, 10, 64); err == nil {
+				l.epoch, l.grant = shared(epoch), grant
 			}
 		}
 	}
-	return l, nil
+}
+
+func (l *live) readManagers(entries gjson.Result) {
+	for _, entry := range entries.ForEach {
+		if entry.Get("manager").Str == manager && entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) {
+			if l.written = entry.Get("time").Time(); l.written.IsZero() {
+				l.written = time.Unix(1, 0)
+			}
+		}
+	}
+}
+
+// raw returns the object's JSON, or nil if that has been shed.
+func (l *live) raw() []byte {
+	if l == nil || l.packed == nil {
+		return nil
+	}
+	// We compressed it ourselves.
+	raw, _ := s2.Decode(nil, l.packed)
+	return raw
 }
 
 func isOurs(entry metav1.ManagedFieldsEntry) bool {
@@ -83,9 +164,13 @@ type view struct {
 
 func (l *live) open(r resource) view {
 	var header struct{ Metadata metav1.ObjectMeta }
-	// parseLive has decoded the same bytes.
-	_ = json.Unmarshal(l.raw, &header)
-	v := view{live: l, doc: object.Decode(l.raw), meta: header.Metadata}
+	raw := l.raw()
+	if raw == nil {
+		return view{live: l}
+	}
+	// What does not fit stays empty.
+	_ = json.Unmarshal(raw, &header)
+	v := view{live: l, doc: object.Decode(raw), meta: header.Metadata}
 	// Items of a list come without their type.
 	v.doc["apiVersion"], v.doc["kind"] = r.ToAPIVersionAndKind()
 	for _, entry := range v.meta.ManagedFields {
@@ -111,15 +196,4 @@ func (v view) otherManager(path object.Path) (metav1.ManagedFieldsEntry, bool) {
 		}
 	}
 	return metav1.ManagedFieldsEntry{}, false
-}
-
-// fingerprint covers all of the object that a manifest could set.
-func (v view) fingerprint() string {
-	content := map[string]any{"labels": v.meta.Labels, "annotations": v.meta.Annotations, "uid": v.uid}
-	for field, value := range v.doc {
-		if field != "metadata" && field != "status" {
-			content["."+field] = value
-		}
-	}
-	return object.Digest(object.Encode(content))
 }

@@ -1,13 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -20,24 +23,29 @@ type member struct {
 	fleet  *Fleet
 	name   string
 	client *client
+	// passes and deferred belong to the fleet's queue.
+	passes   int
+	deferred jobs
 
-	mu      sync.Mutex // guards slots, watches, locks, and each slot's own guarded fields
+	mu      sync.Mutex // guards the rest, and each slot's own guarded fields
 	slots   map[string]*slot
 	watches map[scope]*watch
-	locks   map[object.Key]chan struct{}
+	// kinds gives the resource that each kind was last watched as.
+	kinds map[schema.GroupVersionKind]resource
+	locks map[object.Key]chan struct{}
+	// neighbourly slots depend on objects or assignments of other placements, so any change wakes them.
+	neighbourly map[*slot]bool
 }
 
 // slot is one placement on one cluster. At most one pass runs on it at a time.
 type slot struct {
 	placement string
 
-	// Guarded by the member's mutex.
-	assignment     *work.Assignment
-	running, dirty bool
-	// neighbourly slots depend on objects or assignments of other placements, so any change wakes them.
-	neighbourly bool
-	using       map[scope]bool
-	timer       *time.Timer
+	// Guarded by the member's mutex. A slot is active from when it is queued until its work is done.
+	assignment    *work.Assignment
+	active, dirty bool
+	using         []*watch
+	timer         *time.Timer
 
 	// Only the running pass touches these.
 	memory memory
@@ -48,8 +56,8 @@ type slot struct {
 
 func newMember(f *Fleet, name, identity string) *member {
 	return &member{
-		fleet: f, name: name, slots: map[string]*slot{}, watches: map[scope]*watch{}, locks: map[object.Key]chan struct{}{},
-		client: newClient(func() (*rest.Config, error) { return f.options.Connect(name) }, identity),
+		fleet: f, name: name, slots: map[string]*slot{}, watches: map[scope]*watch{}, locks: map[object.Key]chan struct{}{}, neighbourly: map[*slot]bool{},
+		kinds: map[schema.GroupVersionKind]resource{}, client: newClient(func() (*rest.Config, error) { return f.options.Connect(name) }, identity),
 	}
 }
 
@@ -62,18 +70,19 @@ func (m *member) assign(changes map[string]*work.Assignment) {
 		}
 		m.slots[placement].assignment = assignment
 	}
-	m.wakeLocked(func(s *slot) bool { _, changed := changes[s.placement]; return changed || s.neighbourly })
+	for _, placement := range slices.Sorted(maps.Keys(changes)) {
+		// A rollout's clusters share a grant, so they are worked on together, and older rollouts first.
+		m.wakeLocked(m.slots[placement], cmp.Or(changes[placement], &work.Assignment{}).Grant)
+	}
+	for s := range m.neighbourly {
+		m.wakeLocked(s, urgent)
+	}
 }
 
-func (m *member) wakeLocked(concerned func(*slot) bool) {
-	for _, s := range m.slots {
-		if !concerned(s) {
-			continue
-		}
-		if s.dirty = true; !s.running {
-			s.running = true
-			m.fleet.spawn(func() { m.work(s) })
-		}
+func (m *member) wakeLocked(s *slot, rank int64) {
+	if s.dirty = true; !s.active {
+		s.active = true
+		m.fleet.queue.add(job{m, s, rank})
 	}
 }
 
@@ -85,13 +94,15 @@ func (m *member) work(s *slot) {
 		assignment := s.assignment
 		if s.timer != nil && s.dirty {
 			s.timer.Stop()
+			s.timer = nil
 		}
-		if assignment == nil {
+		if assignment == nil && m.slots[s.placement] == s {
 			delete(m.slots, s.placement)
+			delete(m.neighbourly, s)
+			m.useLocked(s, nil)
 		}
 		if !s.dirty || assignment == nil || m.fleet.ctx.Err() != nil {
-			s.running = false
-			m.stopUnusedWatchesLocked()
+			s.active = false
 			m.mu.Unlock()
 			return
 		}
@@ -106,33 +117,72 @@ func (m *member) work(s *slot) {
 func (m *member) pass(s *slot, assignment *work.Assignment) {
 	p := newPass(m, s, assignment)
 	report := p.run(as(m.fleet.ctx, assignment.User))
+
 	m.mu.Lock()
 	overtaken := s.assignment != assignment
-	s.using = p.scopes
-	if s.neighbourly = p.neighbourly; !p.again.IsZero() {
+	if m.useLocked(s, p.watches); !p.neighbourly {
+		delete(m.neighbourly, s)
+	}
+	if !p.again.IsZero() {
 		s.timer = time.AfterFunc(time.Until(p.again), func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			m.wakeLocked(func(other *slot) bool { return other == s })
+			m.wakeLocked(s, urgent)
 		})
 	}
 	m.mu.Unlock()
+
 	if !overtaken && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last, &report)) {
 		s.last, s.answered = &report, assignment
 		m.fleet.options.Report(s.placement, m.name, report)
 	}
 }
 
+// useLocked replaces the watches that a slot keeps, and stops those that none does.
+func (m *member) useLocked(s *slot, watches []*watch) {
+	for _, w := range watches {
+		w.users++
+	}
+	for _, w := range s.using {
+		if w.users--; w.users == 0 {
+			m.stopLocked(w)
+		}
+	}
+	s.using = watches
+}
+
+func (m *member) stopLocked(w *watch) {
+	if w.stop(); m.watches[w.scope] == w {
+		delete(m.watches, w.scope)
+	}
+}
+
+// standingWatch returns a watch on our objects of a kind, if one is up to date, and keeps it for the slot.
+func (m *member) standingWatch(s *slot, gvk schema.GroupVersionKind) *watch {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w := m.watches[scope{resource: m.kinds[gvk]}]
+	if w == nil || !w.upToDate() {
+		return nil
+	}
+	w.users, s.using = w.users+1, append(s.using, w)
+	return w
+}
+
 // watch returns the watch on a scope, starting it if need be, and keeps it for the slot.
 func (m *member) watch(s *slot, sc scope) *watch {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.using == nil {
-		s.using = map[scope]bool{}
+	w := m.watches[sc]
+	if w == nil {
+		w = m.startWatch(sc)
+		m.watches[sc], m.kinds[sc.GroupVersionKind] = w, sc.resource
 	}
-	if s.using[sc] = true; m.watches[sc] != nil {
-		return m.watches[sc]
-	}
+	w.users, s.using = w.users+1, append(s.using, w)
+	return w
+}
+
+func (m *member) startWatch(sc scope) *watch {
 	ctx, stop := context.WithCancel(as(m.fleet.ctx, sc.user))
 	w := &watch{
 		scope: sc, client: m.client, stop: stop, listed: make(chan struct{}), expired: map[types.NamespacedName]*live{},
@@ -145,11 +195,21 @@ func (m *member) watch(s *slot, sc scope) *watch {
 	w.changed = func(placements ...string) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.wakeLocked(func(s *slot) bool {
-			return s.using[sc] && (len(placements) == 0 || sc.only.Name != "" || s.neighbourly || slices.Contains(placements, s.placement))
-		})
+		wake := func(s *slot) {
+			if s != nil && slices.Contains(s.using, w) {
+				m.wakeLocked(s, urgent)
+			}
+		}
+		if len(placements) == 0 || sc.only.Name != "" {
+			placements = slices.Collect(maps.Keys(m.slots))
+		}
+		for _, placement := range placements {
+			wake(m.slots[placement])
+		}
+		for s := range m.neighbourly {
+			wake(s)
+		}
 	}
-	m.watches[sc] = w
 	m.fleet.spawn(func() { w.run(ctx) })
 	return w
 }
@@ -158,26 +218,8 @@ func (m *member) watch(s *slot, sc scope) *watch {
 func (m *member) discard(w *watch) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.watches[w.scope] == w {
-		delete(m.watches, w.scope)
-	}
-	w.stop()
+	m.stopLocked(w)
 	m.client.forget(w.GroupVersion())
-}
-
-func (m *member) stopUnusedWatchesLocked() {
-	for sc, w := range m.watches {
-		used := false
-		for _, s := range m.slots {
-			if used = s.using[sc]; used {
-				break
-			}
-		}
-		if !used {
-			w.stop()
-			delete(m.watches, sc)
-		}
-	}
 }
 
 // lock keeps two placements from acting on one object at once.
@@ -205,7 +247,7 @@ func (m *member) lock(key object.Key) (unlock func()) {
 func (m *member) others(s *slot) map[string]*work.Assignment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s.neighbourly = true
+	m.neighbourly[s] = true
 	assignments := map[string]*work.Assignment{}
 	for placement, other := range m.slots {
 		if other != s && other.assignment != nil {

@@ -19,17 +19,6 @@ import (
 	"github.com/fleetwave/fleetwave/internal/work"
 )
 
-// memory is what a slot keeps between passes. Losing it costs requests, never correctness.
-type memory struct {
-	objects map[object.Key]*objectMemory
-	jobs    map[string]record.Job
-	// deleted and retries belong to terms.
-	terms   work.Terms
-	deleted []object.Key
-	// outages counts passes in a row that could not finish.
-	outages int
-}
-
 // pass brings one placement on one cluster to its assignment, as far as can be done now.
 type pass struct {
 	*member
@@ -39,11 +28,10 @@ type pass struct {
 	kinds map[schema.GroupVersionKind]*kind
 	// items are the wanted objects; leftovers are the rest of the inventory.
 	items, leftovers []*item
-	// forgotten is the last pass's memory, which batches' temporary objects are found in.
-	forgotten map[object.Key]*objectMemory
+	recalled         []*objectMemory
 
 	mu          sync.Mutex // guards the rest
-	scopes      map[scope]bool
+	watches     []*watch
 	again       time.Time
 	neighbourly bool
 	outage      error
@@ -62,7 +50,7 @@ type item struct {
 	// key is where the cluster stores it.
 	key    object.Key
 	memory *objectMemory
-	// absent is set if a lookup in this pass found no object of that name at all.
+	// absent is set if there is reason to think that no object has that name. A write then fails if one does.
 	absent bool
 	// temporary objects belong to a batch, and are in no manifest.
 	temporary bool
@@ -72,17 +60,20 @@ type item struct {
 }
 
 func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
-	if s.memory.terms != assignment.Terms || s.memory.objects == nil {
+	if s.memory.terms != assignment.Terms {
 		s.memory.terms, s.memory.deleted = assignment.Terms, nil
 		for _, o := range s.memory.objects {
-			o.setback = setback{}
+			if o.troubles != nil {
+				o.setback = setback{}
+			}
 		}
 	}
-	return &pass{member: m, slot: s, Assignment: assignment, now: time.Now(), kinds: map[schema.GroupVersionKind]*kind{}, scopes: map[scope]bool{}}
+	return &pass{member: m, slot: s, Assignment: assignment, now: time.Now(), kinds: map[schema.GroupVersionKind]*kind{}}
 }
 
 func (p *pass) run(ctx context.Context) work.Report {
 	report := work.Report{Terms: p.Terms}
+	defer p.remember()
 	p.gather()
 	p.openKinds(ctx)
 	if report.Identity = p.claimIdentity(); p.outage == nil {
@@ -153,7 +144,7 @@ func (p *pass) neighbours() map[string]*work.Assignment {
 }
 
 func (p *pass) gather() {
-	remembered, seen := map[object.Key]*objectMemory{}, map[object.Key]bool{}
+	seen := map[object.Key]bool{}
 	add := func(list *[]*item, o *object.Object) {
 		if seen[o.Key] || kruise.Carried(o) {
 			return
@@ -162,10 +153,7 @@ func (p *pass) gather() {
 		if p.kinds[gvk] == nil {
 			p.kinds[gvk] = &kind{}
 		}
-		if remembered[o.Key] = p.slot.memory.objects[o.Key]; remembered[o.Key] == nil {
-			remembered[o.Key] = &objectMemory{}
-		}
-		seen[o.Key], *list = true, append(*list, &item{Object: o, kind: p.kinds[gvk], key: o.Key, memory: remembered[o.Key]})
+		seen[o.Key], *list = true, append(*list, &item{Object: o, kind: p.kinds[gvk], key: o.Key, memory: p.recall(o)})
 	}
 	if p.Wanted != nil {
 		for _, o := range p.Wanted.Objects {
@@ -177,7 +165,6 @@ func (p *pass) gather() {
 			add(&p.leftovers, o)
 		}
 	}
-	p.forgotten, p.slot.memory.objects = p.slot.memory.objects, remembered
 }
 
 func (p *pass) openKinds(ctx context.Context) {
@@ -192,7 +179,11 @@ func (p *pass) openKinds(ctx context.Context) {
 	}
 	var all sync.WaitGroup
 	for gvk, k := range p.kinds {
-		all.Go(func() { p.openKind(ctx, gvk, k, wanted[k]) })
+		if k.watch = p.standingWatch(p.slot, gvk); k.watch != nil {
+			p.keep(k.watch)
+		} else {
+			all.Go(func() { p.openKind(ctx, gvk, k, wanted[k]) })
+		}
 	}
 	all.Wait()
 	for _, it := range slices.Concat(p.items, p.leftovers) {
@@ -222,11 +213,15 @@ func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kin
 }
 
 func (p *pass) open(ctx context.Context, sc scope) (*watch, error) {
-	p.mu.Lock()
-	p.scopes[sc] = true
-	p.mu.Unlock()
 	w := p.member.watch(p.slot, sc)
+	p.keep(w)
 	return w, w.ready(ctx)
+}
+
+func (p *pass) keep(w *watch) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watches = append(p.watches, w)
 }
 
 // lookAhead looks for our objects from a later grant than the assignment's.
@@ -237,14 +232,22 @@ func (p *pass) lookAhead() (ahead int64, foreign bool) {
 			continue
 		}
 		switch l := it.get(it.key); {
-		case l == nil || l.placement != p.slot.placement || l.epoch == "" || l.written.IsZero():
+		case !p.stamped(l):
 		case l.epoch != p.fleet.options.Epoch:
 			return 0, true
-		case l.grant > p.Grant:
+		case p.isAhead(l):
 			ahead = max(ahead, l.grant)
 		}
 	}
 	return ahead, false
+}
+
+func (p *pass) stamped(l *live) bool {
+	return l != nil && l.placement == p.slot.placement && l.epoch != "" && !l.written.IsZero()
+}
+
+func (p *pass) isAhead(l *live) bool {
+	return p.stamped(l) && l.epoch == p.fleet.options.Epoch && l.grant > p.Grant
 }
 
 // converge goes through the waves. As in KubeFleet a wave waits for neither the
@@ -263,12 +266,24 @@ func (p *pass) converge(ctx context.Context) {
 			}
 		}
 		p.lookUp(ctx, wave, done)
-		each(wave, func(it *item) { it.result = p.sync(ctx, it, awaited) })
+		each(p.judgeSettled(ctx, wave), func(it *item) { it.result = p.sync(ctx, it, awaited) })
 		if phase := waveOf(wave[0].Object).phase; awaited == nil && (phase == preHooks || phase == postHooks) {
 			awaited = firstUnhealthy(wave)
 		}
 		done = append(done, wave...)
 	}
+}
+
+// judgeSettled gives their results to the items that need no request, and returns the others.
+func (p *pass) judgeSettled(ctx context.Context, wave []*item) (others []*item) {
+	for _, it := range wave {
+		if l := p.settled(it); l != nil && it.memory.diagnosis.next.IsZero() {
+			it.result = p.judge(ctx, it, l)
+		} else {
+			others = append(others, it)
+		}
+	}
+	return others
 }
 
 func firstUnhealthy(items []*item) *item {
@@ -279,6 +294,10 @@ func firstUnhealthy(items []*item) *item {
 }
 
 func each[T any](items []T, do func(T)) {
+	if len(items) == 1 {
+		do(items[0])
+		return
+	}
 	var group errgroup.Group
 	group.SetLimit(placementConcurrency)
 	for _, it := range items {
@@ -292,6 +311,9 @@ func (p *pass) redact(message string) string {
 	var secrets []string
 	for _, it := range p.items {
 		secrets = append(secrets, it.SecretStrings()...)
+	}
+	if secrets == nil {
+		return message
 	}
 	return object.Redact(message, secrets)
 }

@@ -42,7 +42,7 @@ func (p *pass) tendPods(ctx context.Context, r *release, seen *work.Workload) er
 	if l == nil || !pinning && !counting && !unsticking || r.UID != "" && r.UID != string(l.uid) {
 		return nil
 	}
-	w, address := workloadOf(l), podsIn(l.namespace)
+	w, address := workloadOf(l.raw()), podsIn(l.namespace)
 	pods, err := listSelected[corev1.Pod](ctx, p.client, address, w.Spec.Selector)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (p *pass) tendPods(ctx context.Context, r *release, seen *work.Workload) er
 	default:
 		seen.Updated, seen.Ready = census.Updated, census.Ready
 		if kind == kruise.DaemonSet {
-			unavailable := api.Share(workloadOf(&live{raw: r.Update.Find(r.Workload).Public}).Spec.UpdateStrategy.RollingUpdate.MaxUnavailable,
+			unavailable := api.Share(workloadOf(r.Update.Find(r.Workload).Public).Spec.UpdateStrategy.RollingUpdate.MaxUnavailable,
 				intstr.FromInt32(1), seen.Replicas, api.RoundUp)
 			doomed = census.Replaceable(seen.Replicas, batch.Pods(kind, r.Shape, seen.Replicas), max(1, unavailable)+r.Plan.Tolerated(census.Updated))
 		}

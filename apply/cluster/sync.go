@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/internal/api"
@@ -29,37 +28,6 @@ type result struct {
 	created       bool
 	drifts, diffs []record.Difference
 	job           *record.Job
-}
-
-// objectMemory spares requests and comparisons for one object.
-type objectMemory struct {
-	// agreed is the manifest and the live version that were last found to match.
-	agreed        *object.Object
-	agreedVersion string
-	// sent is the manifest last applied, and reply the fingerprint of what the server made of it.
-	sent  *object.Object
-	reply string
-
-	// removed is the object that we have deleted, while the watch may still show it.
-	removed types.UID
-
-	judged    judgement
-	diagnosis diagnosis
-	rivalry   rivalry
-	setback   setback
-	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
-	outsiderUntil time.Time
-}
-
-// setback is a failure that is not tried again before a time.
-type setback struct {
-	attempts int
-	until    time.Time
-	// version is the live version that it was about. Another is worth trying at once.
-	version string
-	// aboutKind is set if the kind could not be reached. Once it can, the setback is over.
-	aboutKind bool
-	result    result
 }
 
 func sameManifest(a, b *object.Object) bool {
@@ -110,6 +78,19 @@ func (p *pass) failWith(it *item, l *live, err error) result {
 	return p.fail(it, l, r)
 }
 
+// settled returns the live object, if neither it nor the manifest has changed since they agreed.
+func (p *pass) settled(it *item) *live {
+	if it.kind.err != nil {
+		return nil
+	}
+	l, m := it.get(it.key), it.memory
+	if l == nil || l.content != m.agreedContent || !sameManifest(m.agreed, it.Object) || m.rivalry.repairs > 0 || m.setback.aboutKind ||
+		p.Strategy.ComparisonOption == api.FullComparison || l.packed == nil && !p.plain(it) {
+		return nil
+	}
+	return l
+}
+
 // sync brings one object to its manifest. While awaited is set, drift is repaired but nothing new is sent.
 func (p *pass) sync(ctx context.Context, it, awaited *item) result {
 	if it.kind.err != nil {
@@ -129,8 +110,8 @@ func (p *pass) sync(ctx context.Context, it, awaited *item) result {
 		return rejected(applyFailed, "this kind has no namespace on the cluster, and a ResourcePlacement cannot reach outside its own")
 	}
 	l, m := it.get(it.key), it.memory
-	if l != nil && l.version == m.agreedVersion && sameManifest(m.agreed, it.Object) && m.rivalry.repairs == 0 && p.Strategy.ComparisonOption != api.FullComparison {
-		return p.judge(ctx, it, l)
+	if settled := p.settled(it); settled != nil {
+		return p.judge(ctx, it, settled)
 	}
 	if r, known := p.rememberedJob(it, l); known {
 		return r
@@ -151,7 +132,7 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 	if l == nil && p.now.Before(it.memory.outsiderUntil) {
 		return result{Verdict: health.Verdict{Health: record.Healthy}, applied: true}
 	}
-	if l == nil && !it.absent {
+	if it.absent = it.absent && l == nil; l == nil && !it.absent || l != nil && l.packed == nil && (!p.plain(it) || !p.owns(l) || l.hash == it.Hash) {
 		var err error
 		if l, err = p.fetch(ctx, it); err != nil {
 			return p.failWith(it, nil, err)
@@ -163,6 +144,10 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 			return r
 		}
 		return p.write(ctx, it, nil)
+	case p.isAhead(l):
+		// Another process has got here since the pass began.
+		p.retryIn(50 * time.Millisecond)
+		return pending("it is ahead of the record")
 	case it.temporary && (!p.owns(l) || l.batch == ""):
 		return p.fail(it, l, rejected("NameTaken", "a batch needs this name for a temporary object; rename or remove the one that has it"))
 	case l.deleting && it.GroupKind() == object.JobKind && l.hash == it.Hash:
@@ -172,6 +157,9 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 		return pending("it is being deleted, and will be created again")
 	case l.placement != p.slot.placement || l.written.IsZero() || l.installation != "" && l.installation != p.fleet.options.Installation:
 		return p.takeOver(ctx, it, l.open(it.resource))
+	}
+	if p.plain(it) && l.hash != it.Hash {
+		return p.write(ctx, it, &view{live: l})
 	}
 	return p.maintain(ctx, it, l.open(it.resource))
 }
@@ -199,7 +187,9 @@ func (p *pass) lookUp(ctx context.Context, wave, done []*item) {
 		if it.kind.err != nil || it.get(it.key) != nil || p.now.Before(it.memory.setback.until) || it.GroupKind() == object.JobKind {
 			continue
 		}
-		it.absent = slices.ContainsFunc(done, func(earlier *item) bool {
+		// Nearly every Namespace of a first install is new, and would cost a request of its own to look for.
+		it.absent = p.FirstInstall && p.Strategy.WhenToTakeOver == "" && it.GroupKind() == object.NamespaceKind && it.memory.agreed == nil &&
+			it.memory.outsiderUntil.IsZero() && !it.memory.taken || slices.ContainsFunc(done, func(earlier *item) bool {
 			return earlier.result.created && earlier.GroupKind() == object.NamespaceKind && earlier.Name == it.key.Namespace
 		})
 		if at := (place{it.kind, it.key.Namespace}); !it.absent {
@@ -229,12 +219,12 @@ func (p *pass) maintain(ctx context.Context, it *item, v view) result {
 		// Its values cannot be read from git any more, so it is left alone.
 		return p.judge(ctx, it, v.live)
 	}
-	body, _, err := p.body(it, &v)
+	body, err := p.body(it, &v)
 	if err != nil {
 		return p.failWith(it, v.live, err)
 	}
 	drifts, changed := p.compare(it, v, body)
-	if sameManifest(m.sent, it.Object) && m.reply == v.fingerprint() {
+	if sameManifest(m.sent, it.Object) && m.reply == v.content {
 		// This is what the server made of the manifest. Sending it again would change nothing.
 		drifts, changed = nil, false
 	}
@@ -253,7 +243,7 @@ func (p *pass) maintain(ctx context.Context, it *item, v view) result {
 		}
 		return p.write(ctx, it, &v)
 	}
-	m.agreed, m.agreedVersion, m.setback = it.Object, v.version, setback{}
+	p.agree(it, v.live)
 	r := p.judge(ctx, it, v.live)
 	r.drifts = append(describeAll(it, v, extras), p.recentRivalry(it)...)
 	return r

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
@@ -39,6 +41,8 @@ type watch struct {
 	stop    context.CancelFunc
 	// listed is closed after the first list, whatever its result.
 	listed chan struct{}
+	// users counts the slots that keep it. The member's mutex guards that.
+	users int
 
 	mu      sync.Mutex // guards the rest
 	objects map[types.NamespacedName]*live
@@ -75,6 +79,22 @@ func (w *watch) ready(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.err
+}
+
+func (w *watch) upToDate() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err == nil && w.version != ""
+}
+
+// shed lets go of an object's JSON.
+func (w *watch) shed(l *live) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if held := w.objects[l.id()]; held != nil && held.version == l.version {
+		light := *held
+		light.packed, w.objects[l.id()] = nil, &light
+	}
 }
 
 func (w *watch) get(key object.Key) *live {
@@ -206,23 +226,55 @@ func (w *watch) follow(ctx context.Context) error {
 		return w.client.classify(err)
 	}
 	defer stream.Close()
-	for decoder := json.NewDecoder(stream); ; {
-		var event struct {
-			Type   apiwatch.EventType
-			Object json.RawMessage
+	events := bufio.NewScanner(stream)
+	events.Buffer(nil, largestEvent)
+	for events.Split(splitJSON); events.Scan(); {
+		var kind apiwatch.EventType
+		var raw []byte
+		for key, value := range gjson.ParseBytes(events.Bytes()).ForEach {
+			switch key.Str {
+			case "type":
+				kind = apiwatch.EventType(value.Str)
+			case "object":
+				raw = []byte(value.Raw)
+			}
 		}
-		if decoder.Decode(&event) != nil {
-			// The next request tells a closed stream from a lost server.
-			return nil
-		}
-		l, err := parseLive(event.Object)
-		if err != nil || event.Type == apiwatch.Error {
+		l, err := parseLive(raw)
+		if err != nil || kind == apiwatch.Error {
 			return errExpired
 		}
-		if placements := w.record(event.Type, l); placements != nil {
+		if placements := w.record(kind, l); placements != nil {
 			w.changed(placements...)
 		}
 	}
+	if errors.Is(events.Err(), bufio.ErrTooLong) {
+		return errExpired
+	}
+	// The next request tells a closed stream from a lost server.
+	return nil
+}
+
+const largestEvent = 64 << 20
+
+// splitJSON finds the end of the first JSON object. Servers end each event with a line break, but nothing promises that they use no other.
+func splitJSON(data []byte, _ bool) (advance int, token []byte, err error) {
+	depth, quoted := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{':
+			depth++
+		case c == '}':
+			if depth--; depth == 0 {
+				return i + 1, data[:i+1], nil
+			}
+		}
+	}
+	return 0, nil, nil
 }
 
 // record applies an event, and returns the placements that it concerns.

@@ -38,6 +38,16 @@ var phases = map[int][]string{
 	extensions: {"APIService", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"},
 }
 
+var phaseOf = func() map[string]int {
+	byKind := map[string]int{}
+	for phase, kinds := range phases {
+		for _, kind := range kinds {
+			byKind[kind] = phase
+		}
+	}
+	return byKind
+}()
+
 // wave is a phase and, among hooks, a weight.
 type wave struct{ phase, weight int }
 
@@ -49,10 +59,8 @@ func waveOf(o *object.Object) wave {
 		}
 		return wave{postHooks, weight}
 	}
-	for phase, kinds := range phases {
-		if slices.Contains(kinds, o.Kind) && object.BuiltIn(o.Group) {
-			return wave{phase: phase}
-		}
+	if phase, listed := phaseOf[o.Kind]; listed && object.BuiltIn(o.Group) {
+		return wave{phase: phase}
 	}
 	return wave{phase: everythingElse}
 }

@@ -5,121 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
-
-var replicasPath = object.Path{"spec", "replicas"}
-
-// body returns the manifest as it should be sent to an object, which is nil if
-// there is none. carried reports whether any value was taken from that object.
-func (p *pass) body(it *item, v *view) (body map[string]any, carried bool, err error) {
-	body = it.Reveal()
-	(&unstructured.Unstructured{Object: body}).SetNamespace(it.key.Namespace)
-	var doc map[string]any
-	if v != nil {
-		doc = v.doc
-	}
-	carry := func(path object.Path) bool {
-		value, _, found := diff.Counterpart(body, doc, path)
-		if found {
-			path.Set(body, value)
-		}
-		carried = carried || found
-		return found
-	}
-	for _, hidden := range it.Hidden {
-		if (hidden.Generated || !it.Whole()) && !carry(hidden.Path) && !it.Whole() {
-			return nil, false, errors.New("its secret values cannot be read from their commit; push a change to make a new snapshot")
-		}
-	}
-	if v == nil {
-		return body, false, nil
-	}
-	for _, path := range p.ignored(it) {
-		if _, written := path.Get(body); (written || v.ours.Owns(doc, path)) && !carry(path) {
-			path.Delete(body)
-		}
-	}
-	// Dropping a field that only we own resets it, so the live count is sent until someone else takes it.
-	if _, written := replicasPath.Get(body); !written || p.autoscaled(it, *v) {
-		if replicasPath.Delete(body); scalable(it.Key) && v.ours.Owns(doc, replicasPath) || written && v.ours == nil {
-			carry(replicasPath)
-		}
-	}
-	return body, carried, nil
-}
-
-func scalable(key object.Key) bool { return key.Group == "apps" || !object.BuiltIn(key.Group) }
-
-func (p *pass) ignored(it *item) (paths []object.Path) {
-	for _, rule := range p.IgnoreFields {
-		fits := func(wanted, actual string) bool { return wanted == "" || wanted == actual }
-		if !it.temporary && rule.Kind == it.Object.Kind && fits(rule.Group, it.Key.Group) && fits(rule.Namespace, it.key.Namespace) && fits(rule.Name, it.Name) {
-			for _, pointer := range rule.Paths {
-				paths = append(paths, object.ParsePath(pointer))
-			}
-		}
-	}
-	return paths
-}
-
-// autoscaled reports whether the replica count belongs to an autoscaler: one that
-// is placed beside the workload, or anything but kubectl that has used its scale subresource.
-func (p *pass) autoscaled(it *item, v view) bool {
-	if entry, ok := v.otherManager(replicasPath); ok && !strings.HasPrefix(entry.Manager, "kubectl") &&
-		(entry.Subresource == "scale" || entry.Manager == "kube-controller-manager") {
-		return true
-	}
-	return slices.ContainsFunc(p.items, func(other *item) bool {
-		if other.Object.Kind != "HorizontalPodAutoscaler" || other.Key.Namespace != it.Key.Namespace {
-			return false
-		}
-		target, _, _ := unstructured.NestedStringMap(object.Decode(other.Public), "spec", "scaleTargetRef")
-		return target["kind"] == it.Object.Kind && target["name"] == it.Name
-	})
-}
-
-func (p *pass) mark(it *item, body map[string]any) {
-	options := p.fleet.options
-	object.Path{"metadata", "labels", object.InstallationLabel}.Set(body, options.Installation)
-	for name, value := range map[string]string{
-		object.PlacementAnnotation: p.slot.placement,
-		object.HashAnnotation:      it.Hash,
-		object.GrantAnnotation:     fmt.Sprintf("%s/%d", options.Epoch, p.Grant),
-	} {
-		object.Path{"metadata", "annotations", name}.Set(body, value)
-	}
-}
 
 var errOvertaken = errors.New("the assignment has changed")
 
 // apply sends one server-side apply.
 func (p *pass) apply(ctx context.Context, it *item, v *view, dryRun bool) (*live, error) {
-	body, carried, err := p.body(it, v)
+	body, err := p.request(it, v)
 	if err != nil {
 		return nil, err
 	}
-	p.mark(it, body)
-	if it.uid != "" {
-		object.Path{"metadata", "uid"}.Set(body, it.uid)
-	}
-	if carried {
-		object.Path{"metadata", "resourceVersion"}.Set(body, v.version)
-	}
 	return p.send(ctx, func(r *rest.RESTClient) *rest.Request {
-		request := r.Patch(types.ApplyPatchType).AbsPath(it.address(it.key.Namespace, it.key.Name)).Body(object.Encode(body)).
-			Param("fieldManager", manager).Param("fieldValidation", "Strict").Param("force", fmt.Sprint(p.Strategy.Forced()))
+		request := r.Patch(types.ApplyPatchType).AbsPath(it.address(it.key.Namespace, it.key.Name)).Body(body).
+			Param("fieldManager", manager).Param("fieldValidation", "Strict").Param("force", strconv.FormatBool(p.Strategy.Forced()))
 		if dryRun {
 			request.Param("dryRun", metav1.DryRunAll)
 		}
@@ -150,6 +59,11 @@ func (p *pass) write(ctx context.Context, it *item, v *view) result {
 	if missingNamespace(err) && p.createNamespace(ctx, it.key.Namespace) {
 		reply, err = p.apply(ctx, it, v, false)
 	}
+	if it.absent && err != nil && !unreachable(err) && !errors.Is(err, errOvertaken) && (outdated(err) || it.GroupKind() == object.NamespaceKind) {
+		// It may exist after all, and be someone else's.
+		it.absent, it.memory.taken = false, true
+		return p.reconcile(ctx, it)
+	}
 	var old *live
 	if v != nil {
 		old = v.live
@@ -167,8 +81,8 @@ func (p *pass) write(ctx context.Context, it *item, v *view) result {
 	}
 	it.put(reply)
 	m := it.memory
-	m.sent, m.reply = it.Object, reply.open(it.resource).fingerprint()
-	m.agreed, m.agreedVersion, m.setback = it.Object, reply.version, setback{}
+	m.sent, m.reply = it.Object, reply.content
+	p.agree(it, reply)
 	if old == nil || old.hash != it.Hash {
 		m.judged = judgement{}
 	}

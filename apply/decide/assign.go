@@ -17,8 +17,8 @@ func (s *pass) assign() {
 			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
 			Abandon:          s.abandoning(),
 			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
-			TakeFromShards: s.frozen == "",
-			IgnoreFields:   rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
+			TakeFromShards: s.frozen == "", FirstInstall: b.Health == record.Starting && !b.Proven && b.Previous == nil,
+			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
 		}
 		for _, index := range b.Inventory {
 			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)

@@ -19,6 +19,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/render/schedule"
 )
 
 // Commit is a commit of the source, resolved.
@@ -41,6 +42,8 @@ type World struct {
 	FetchError string
 	// Stopped is why the operator has stopped all rollouts, or "". After a change, the caller must ask for all placements.
 	Stopped string
+	// Resting holds placements that a decision for all may pass over. See Unaffected.
+	Resting map[string]bool
 	// Tags gives the tag of each commit that has one.
 	Tags map[string]string
 	// Revisions answers Outcome.Revisions. A nil commit does not exist.
@@ -97,7 +100,8 @@ type decision struct {
 	requests map[string][]request
 	owners   map[string]string
 	// rebuilt holds the clusters whose identity was replaced in this decision.
-	rebuilt map[string]bool
+	rebuilt    map[string]bool
+	candidates []schedule.Cluster
 	// ownClusters is set once Fleet.Clusters is this decision's to change.
 	ownClusters bool
 	// elsewhere holds what other shards select, once it has been asked for.
@@ -153,7 +157,7 @@ func (d *decision) allPlacements() []string {
 			ids = append(ids, p.Placements...)
 		}
 	}
-	return ids
+	return slices.DeleteFunc(ids, func(id string) bool { return d.Resting[id] })
 }
 
 // inDependencyOrder puts each placement after those that it depends on, so that

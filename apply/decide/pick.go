@@ -59,8 +59,11 @@ func (s *pass) pickClusters() (gained bool) {
 	}
 	status.PolicyHash = fingerprint
 
+	if s.candidates == nil {
+		s.candidates = Members(s.Head.Set, s.Properties)
+	}
 	picked := map[string]bool{}
-	for _, pick := range schedule.Choose(policy, Members(s.Head.Set, s.Properties), earlier, changed).Picks {
+	for _, pick := range schedule.Choose(policy, s.candidates, earlier, changed).Picks {
 		picked[pick.Cluster] = true
 		gained = s.pick(pick) || gained
 	}

@@ -37,6 +37,7 @@ func (s *pass) describe(wait record.Wait) {
 	status.Wait = s.firstWait(wait)
 	status.Phase, status.Message = s.phase()
 	s.judgeVersions()
+	s.p.Compact()
 }
 
 // firstWait prefers what the oldest run waits for, since that is nearest to production.

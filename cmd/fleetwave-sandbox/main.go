@@ -38,7 +38,7 @@ A stand-in for the kubelet runs nothing and marks pods ready, unless their image
 the word "broken" (it cannot be pulled), "crashing" or "slow" (never ready).`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newUpCommand(), newDemoCommand())
+	root.AddCommand(newUpCommand(), newDemoCommand(), newBenchCommand(), newFloorCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "fleetwave-sandbox:", err)
 		return 1
@@ -167,13 +167,21 @@ func (s *scene) close() {
 	}
 }
 
-// load pushes an example as v1.0.0, and finds the fleetwave program: beside this one, or on PATH.
-func (s *scene) load(example string) (err error) {
+// findProgram finds fleetwave: beside this program, or on PATH.
+func findProgram() (program string, err error) {
 	self, _ := os.Executable()
-	if s.program, err = exec.LookPath(filepath.Join(filepath.Dir(self), "fleetwave")); err != nil {
-		if s.program, err = exec.LookPath("fleetwave"); err != nil {
-			return errors.New("the fleetwave program was not found; `make build` builds it")
+	if program, err = exec.LookPath(filepath.Join(filepath.Dir(self), "fleetwave")); err != nil {
+		if program, err = exec.LookPath("fleetwave"); err != nil {
+			return "", errors.New("the fleetwave program was not found; `make build` builds it")
 		}
+	}
+	return program, nil
+}
+
+// load pushes an example as v1.0.0.
+func (s *scene) load(example string) (err error) {
+	if s.program, err = findProgram(); err != nil {
+		return err
 	}
 	if s.repository, err = sandbox.NewRepository(s.dir, ""); err != nil {
 		return err

@@ -3,6 +3,7 @@ package api
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,11 +72,30 @@ func SplitID(id string) (namespace, name string) {
 	return "", id
 }
 
-// Matches reports whether a selector accepts a set of labels. A nil selector
-// matches nothing, as does a malformed one, which validation has reported.
+// Matches reports whether a selector, which has been validated, accepts a set of labels. A nil selector matches nothing.
+// It does not go through labels.Selector, which would validate it again for each of a thousand clusters.
 func Matches(selector *metav1.LabelSelector, set map[string]string) bool {
-	s, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && s.Matches(labels.Set(set))
+	if selector == nil {
+		return false
+	}
+	for key, wanted := range selector.MatchLabels {
+		if value, has := set[key]; !has || value != wanted {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(selector.MatchExpressions, func(e metav1.LabelSelectorRequirement) bool {
+		switch value, has := set[e.Key]; e.Operator {
+		case metav1.LabelSelectorOpIn:
+			return !has || !slices.Contains(e.Values, value)
+		case metav1.LabelSelectorOpNotIn:
+			return has && slices.Contains(e.Values, value)
+		case metav1.LabelSelectorOpExists:
+			return !has
+		case metav1.LabelSelectorOpDoesNotExist:
+			return has
+		}
+		return true
+	})
 }
 
 // MatchesString is Matches for a selector in text form, where "" matches everything.

@@ -233,12 +233,10 @@ func TestABatchWaitsOutRefusalsAndSickPodsAndDistrustsItsRecord(t *testing.T) {
 	awaitReason("AwaitingApproval")
 
 	w.stop()
-	w.git("fetch", "--quiet", "origin")
-	w.git("checkout", "--quiet", "--detach", "origin/"+statusBranch)
-	must(t, w.repository.Replace(w.expand("placements/NS/status.yaml"), "      step: 1\n", "      step: 7\n"))
-	w.git("commit", "--quiet", "--all", "--message", "Edit the record")
-	w.git("push", "--quiet", "origin", "HEAD:"+statusBranch)
-	w.start()
+	w.editStatus(func() {
+		must(t, w.repository.Replace(w.expand("placements/NS/status.yaml"), "      step: 1\n", "      step: 7\n"))
+	})
+	w.start("--trust-status", w.bare("rev-parse", statusBranch))
 	w.eventually("it starts again", func() bool { return strings.Contains(w.log(), "its recorded step is not one of the plan") })
 	awaitReason("AwaitingApproval")
 	w.awaitCensus("web:1=3 web:2=1")

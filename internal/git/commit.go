@@ -13,7 +13,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
-	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/fleetwave/fleetwave/internal/files"
 )
@@ -64,7 +63,7 @@ func (r *Remote) fetchBranch(ctx context.Context, branch string, depth int) (*Co
 	if err != nil || refs.Branch(branch) == "" {
 		return nil, err
 	}
-	store, name := memory.NewStorage(), plumbing.ReferenceName(refOf(branch))
+	store, name := newPackedStore(), plumbing.ReferenceName(refOf(branch))
 	if err := r.fetch(ctx, store, depth, name.String()); err != nil {
 		return nil, err
 	}
@@ -178,10 +177,14 @@ func (c *Commit) Read(name string, _ files.Kind) ([]byte, error) {
 	if size, err := c.store.EncodedObjectSize(c.entries[name].Hash); err == nil && size > files.MaxSize {
 		return nil, files.ErrTooLarge
 	}
-	return c.blob(name)
+	return c.Blob(name)
 }
 
-func (c *Commit) blob(name string) ([]byte, error) {
+// Blob returns a file of any size, or nil if no folder that has been read holds one.
+func (c *Commit) Blob(name string) ([]byte, error) {
+	if _, listed := c.entries[name]; !listed {
+		return nil, nil
+	}
 	data, err := c.read(plumbing.BlobObject, c.entries[name].Hash)
 	if err != nil {
 		return nil, c.damaged(name, err)
@@ -200,26 +203,8 @@ func (c *Commit) read(kind plumbing.ObjectType, id plumbing.Hash) ([]byte, error
 	}
 	defer reader.Close()
 	data, err := io.ReadAll(reader)
-	if err == nil && plumbing.ComputeHash(kind, data) != id {
+	if err == nil && hashOf(kind, data) != id {
 		err = fmt.Errorf("object %s is corrupt", id)
 	}
 	return data, err
-}
-
-// Files returns every plain file of the commit, whatever its size.
-func (c *Commit) Files() (map[string][]byte, error) {
-	if _, err := c.Base(); err != nil {
-		return nil, err
-	}
-	all := map[string][]byte{}
-	for name, entry := range c.entries {
-		if entry.Mode.IsRegular() {
-			data, err := c.blob(name)
-			if err != nil {
-				return nil, err
-			}
-			all[name] = data
-		}
-	}
-	return all, nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/storage/memory"
 )
 
@@ -43,11 +42,9 @@ func (m *Memory) Push(_ context.Context, branch, expected string, draft *Draft) 
 		return fmt.Errorf("pushing %s: %w", branch, ErrMoved)
 	}
 	for added := range draft.Objects {
-		var o plumbing.MemoryObject
-		o.SetType(added.Type)
-		// Writing to memory cannot fail.
-		_, _ = o.Write(added.Content)
-		_, _ = m.store.SetEncodedObject(&o)
+		if _, err := m.store.SetEncodedObject(added.encoded()); err != nil {
+			return err
+		}
 	}
 	m.refs[refOf(branch)] = draft.ID
 	return nil

@@ -129,7 +129,7 @@ func unsafeName(name string) bool {
 
 func (d *Draft) add(encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
 	kind, content, err := encoded(encode)
-	id := plumbing.ComputeHash(kind, content)
+	id := hashOf(kind, content)
 	d.objects[id] = Object{kind, content}
 	return id, err
 }
@@ -186,7 +186,7 @@ func (d *Draft) file(old *node, content []byte) *node {
 	if content == nil {
 		return nil
 	}
-	id := plumbing.ComputeHash(plumbing.BlobObject, content)
+	id := hashOf(plumbing.BlobObject, content)
 	if old != nil && old.hash == id {
 		return old
 	}

@@ -30,10 +30,16 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 		if l.assigned[id] == nil {
 			l.assigned[id], l.world.Reports[id] = map[string]*work.Assignment{}, map[string]work.Report{}
 		}
+		var last *work.Assignment
 		for cluster, assignment := range outcome.Assignments {
-			if old := l.assigned[id][cluster]; old == nil || !same(*old, assignment) {
-				change(id, cluster, &assignment)
+			if old := l.assigned[id][cluster]; old != nil && same(old, &assignment) {
+				continue
 			}
+			// Most clusters of a placement get the same, and can share it.
+			if last == nil || !same(last, &assignment) || !maps.Equal(last.Jobs, assignment.Jobs) || last.FirstInstall != assignment.FirstInstall {
+				last = new(assignment)
+			}
+			change(id, cluster, last)
 		}
 		for cluster := range l.assigned[id] {
 			if _, kept := outcome.Assignments[cluster]; !kept {
@@ -60,16 +66,17 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 }
 
 // same compares renderings by identity: they are shared, and large.
-func same(a, b work.Assignment) bool {
+func same(a, b *work.Assignment) bool {
 	if a.Wanted != b.Wanted || a.Claimed != b.Claimed || !maps.Equal(a.Inventory, b.Inventory) {
 		return false
 	}
 	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
 		return false
 	}
-	// The cluster told us about the Jobs, so telling it back is no news.
-	a.Inventory, a.Jobs = b.Inventory, b.Jobs
-	return reflect.DeepEqual(a, b)
+	// The cluster told us about the Jobs and its health, so telling it back is no news.
+	rest := *a
+	rest.Inventory, rest.Jobs, rest.FirstInstall = b.Inventory, b.Jobs, b.FirstInstall
+	return reflect.DeepEqual(&rest, b)
 }
 
 func (l *loop) takeReport(placement, cluster string, report work.Report) {

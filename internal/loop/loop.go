@@ -45,6 +45,9 @@ type loop struct {
 	assigned map[string]map[string]*work.Assignment
 	dirty    map[string]bool
 	allDirty bool
+	// newHead is set until a decision has seen the head that followed previous.
+	newHead  bool
+	previous *decide.Commit
 	fatal    error
 
 	store   storing
@@ -101,7 +104,7 @@ func (l *loop) post(do func(), occasion ...string) {
 	}
 }
 
-func (l *loop) drain() {
+func (l *loop) drain() (posts int) {
 	l.mu.Lock()
 	inbox := l.inbox
 	l.inbox = nil
@@ -109,16 +112,19 @@ func (l *loop) drain() {
 	for _, do := range inbox {
 		do()
 	}
+	return len(inbox)
 }
+
+func (l *loop) undecided() bool { return l.allDirty || l.newHead || len(l.dirty) > 0 }
 
 func (l *loop) run() error {
 	for l.ctx.Err() == nil {
-		l.drain()
+		posts, began := l.drain(), time.Now()
 		if l.fatal != nil {
 			return l.fatal
 		}
 		wake := earliest(l.markDue(), l.checkStop())
-		if l.allDirty || len(l.dirty) > 0 {
+		if l.undecided() {
 			l.decide()
 			wake = time.Now()
 		}
@@ -128,6 +134,11 @@ func (l *loop) run() error {
 		}
 		if l.Once && l.idle() {
 			return nil
+		}
+		// Under a flood of reports, a decision is worth more if it answers many.
+		const flood = 32
+		if posts > flood {
+			time.Sleep(min(4*time.Since(began), 250*time.Millisecond))
 		}
 		l.sleep(wake)
 	}
@@ -185,11 +196,16 @@ func (l *loop) checkStop() (next time.Time) {
 
 func (l *loop) decide() {
 	var only []string
-	if !l.allDirty {
+	switch l.world.Resting = nil; {
+	case l.allDirty:
+	case l.newHead:
+		l.world.Resting = decide.Unaffected(l.fleet, l.previous, l.world.Head)
+		maps.DeleteFunc(l.world.Resting, func(id string, _ bool) bool { return l.dirty[id] })
+	default:
 		l.markDependents()
 		only = slices.Collect(maps.Keys(l.dirty))
 	}
-	l.dirty, l.allDirty = map[string]bool{}, false
+	l.dirty, l.allDirty, l.newHead, l.previous = map[string]bool{}, false, false, nil
 	l.world.Now = l.Now().Round(0)
 	before := l.fleet
 	decision := decide.Next(before, &l.world, only...)
@@ -240,7 +256,7 @@ func (l *loop) tell(event record.Event) {
 
 // idle reports whether only a person, or a wait that Once does not sit through, can move things on.
 func (l *loop) idle() bool {
-	return !l.allDirty && len(l.dirty) == 0 && !l.busy() && !l.store.running && l.store.suspicion == "" &&
+	return !l.undecided() && !l.busy() && !l.store.running && l.store.suspicion == "" &&
 		l.fleet == l.world.Durable && !l.desk.running && l.desk.seen == l.world.Durable
 }
 

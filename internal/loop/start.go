@@ -136,13 +136,20 @@ func (l *loop) takePoll(poll source.Poll) {
 	for tag, commit := range poll.Refs.Tags() {
 		tags[commit] = max(tags[commit], tag)
 	}
-	if poll.Head != l.head || l.world.FetchError != "" || !maps.Equal(tags, l.world.Tags) {
+	// A tag on the new head renames nothing that is on record.
+	older := maps.Clone(tags)
+	if poll.Head != l.head {
+		delete(older, poll.Head.ID)
+	}
+	if l.world.FetchError != "" || !maps.Equal(older, l.world.Tags) || poll.Head != l.head && l.newHead {
 		l.allDirty = true
+	}
+	if poll.Head != l.head || l.allDirty {
 		// A revision that was missing may have been pushed since.
 		clear(l.world.Revisions)
 	}
 	if poll.Head != l.head {
-		l.head, l.world.Head = poll.Head, Resolve(poll.Head)
+		l.previous, l.head, l.world.Head, l.newHead = l.world.Head, poll.Head, Resolve(poll.Head), true
 	}
 	l.world.FetchError, l.world.Tags = "", tags
 }

@@ -112,6 +112,9 @@ func (b *Binding) Picked() bool {
 	return b.State != Unscheduled && !b.Evicted && !b.Current.Withdraws()
 }
 
+// Untouched reports whether there is nothing to tell of the cluster yet, so that the binding has no file of its own.
+func (b *Binding) Untouched() bool { return b.Health == Unsent && len(b.Versions.History) == 0 }
+
 // Refusal is a failed rendering.
 type Refusal struct {
 	Snapshot int    `json:"snapshotIndex"`

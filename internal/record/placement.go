@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -315,6 +316,22 @@ func (p *Placement) Clone() *Placement {
 		}
 	}
 	return &c
+}
+
+// Compact has bindings share the parts that are equal, and only ever replaced. Most clusters of a stage are alike.
+func (p *Placement) Compact() {
+	for i := 1; i < len(p.Status.Bindings); i++ {
+		b, previous := p.Status.Bindings[i], p.Status.Bindings[i-1]
+		if slices.Equal(b.Conditions, previous.Conditions) {
+			b.Conditions = previous.Conditions
+		}
+		if slices.Equal(b.Versions.Conditions, previous.Versions.Conditions) {
+			b.Versions.Conditions = previous.Versions.Conditions
+		}
+		if reflect.DeepEqual(&b.Versions.History, &previous.Versions.History) {
+			b.Versions.History = previous.Versions.History
+		}
+	}
 }
 
 func clonePointer[T any](p *T) *T {

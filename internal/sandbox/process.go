@@ -82,6 +82,9 @@ func (p *Process) Stop(signal os.Signal) int {
 	return p.Wait()
 }
 
+// ID is the process id.
+func (p *Process) ID() int { return p.command.Process.Pid }
+
 // Signal does not wait.
 func (p *Process) Signal(signal os.Signal) { _ = p.command.Process.Signal(signal) }
 

@@ -58,6 +58,19 @@ func (f *Fleet) Close() {
 	_ = errors.Join(os.RemoveAll(f.dir), os.Remove(f.Kubeconfig))
 }
 
+// audited is a second administrator, and the only user whose requests are logged.
+const (
+	audited     = "audited"
+	auditPolicy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, users: [" + audited + "]}]}"
+)
+
+// Audited returns access to a real cluster that is logged, and the file of that log.
+func (f *Fleet) Audited(name string) (config *rest.Config, log string) {
+	config = rest.CopyConfig(f.Clusters[name])
+	config.BearerToken += audited
+	return config, filepath.Join(f.dir, name+"-audit.log")
+}
+
 func (f *Fleet) launch(logName, program string, args ...string) (*Process, error) {
 	p, err := launch(f.dir, logName, program, args...)
 	if err == nil {
@@ -114,7 +127,8 @@ func (f *Fleet) writeKeys(token string) (certificate []byte, err error) {
 	accountKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	err = errors.Join(err, os.MkdirAll(f.dir, 0o700))
 	for name, content := range map[string][]byte{
-		"tls.crt": certificate, "tls.key": key, "accounts.key": accountKey, "tokens.csv": []byte(token + ",admin,admin,system:masters\n"),
+		"tls.crt": certificate, "tls.key": key, "accounts.key": accountKey, "audit.yaml": []byte(auditPolicy),
+		"tokens.csv": []byte(token + ",admin,admin,system:masters\n" + token + audited + "," + audited + "," + audited + ",system:masters\n"),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(f.dir, name), content, 0o600))
 	}
@@ -126,7 +140,8 @@ func (f *Fleet) startControlPlane(ctx, running context.Context, name string, por
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", fmt.Sprint("--secure-port=", port),
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer="+config.Host, "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--service-cluster-ip-range=10.96.0.0/16", "--disable-admission-plugins=TaintNodesByCondition")
+		"--service-cluster-ip-range=10.96.0.0/16", "--disable-admission-plugins=TaintNodesByCondition",
+		"--audit-policy-file=audit.yaml", "--audit-log-maxsize=2000", "--audit-log-path="+name+"-audit.log")
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Assignment struct {
 
 	Batches []Batch
 
+	// FirstInstall is a hint that nothing has been healthy here yet.
+	FirstInstall bool
 	// Paused assignments protect their objects and do nothing else.
 	Paused bool
 	// Prune allows deleting inventory that is not wanted, after a successful apply.

@@ -3,109 +3,197 @@ package yamldoc
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // FromJSON rewrites valid JSON as block YAML. Unlike the YAML libraries it keeps
 // the order of fields, never folds a line, and reads back as the same value
 // under YAML 1.1 and 1.2, so diffs are small and stored content is exact.
 func FromJSON(data []byte) []byte {
-	w := writer{in: json.NewDecoder(bytes.NewReader(data))}
-	w.in.UseNumber()
-	w.value("", "", false)
-	return w.out.Bytes()
+	w := writer{in: data, out: make([]byte, 0, len(data)+len(data)/4)}
+	w.value(0, 0, false)
+	return w.out
 }
 
-type writer struct {
-	in  *json.Decoder
-	out bytes.Buffer
+type writer struct{ in, out []byte }
+
+// peek returns the first byte of the next token. In valid JSON, commas and colons tell nothing.
+func (w *writer) peek() byte {
+	for ; len(w.in) > 0; w.in = w.in[1:] {
+		if c := w.in[0]; c > ' ' && c != ',' && c != ':' {
+			return c
+		}
+	}
+	return '}'
+}
+
+func (w *writer) more() bool {
+	c := w.peek()
+	return c != '}' && c != ']'
+}
+
+func (w *writer) take(n int) []byte {
+	n = min(n, len(w.in))
+	taken := w.in[:n]
+	w.in = w.in[n:]
+	return taken
+}
+
+// text takes a string, and returns its value.
+func (w *writer) text() []byte {
+	end, simple := 1, true
+	for ; end < len(w.in)-1 && w.in[end] != '"'; end++ {
+		if simple = simple && w.in[end] != '\\' && w.in[end] < utf8.RuneSelf; w.in[end] == '\\' {
+			end++
+		}
+	}
+	quoted := w.take(end + 1)
+	if simple {
+		return quoted[1:end]
+	}
+	var value string
+	_ = json.Unmarshal(quoted, &value)
+	return []byte(value)
+}
+
+func (w *writer) indent(n int) {
+	for range n {
+		w.out = append(w.out, ' ')
+	}
 }
 
 // value writes the next value. The current line holds either a key and its colon,
-// or nothing but indentation and dashes. Nested lines start with indent.
-func (w *writer) value(indent, listIndent string, afterKey bool) {
-	token, _ := w.in.Token()
-	if open, nested := token.(json.Delim); nested && w.in.More() {
-		if open == '[' {
-			indent = listIndent
-		}
-		for first := true; w.in.More(); first = false {
-			if first && afterKey {
-				w.out.WriteByte('\n')
+// or nothing but indentation and dashes. Nested lines have the given indent.
+func (w *writer) value(indent, listIndent int, afterKey bool) {
+	open := w.peek()
+	if open == '[' || open == '{' {
+		if w.take(1); w.more() {
+			if open == '[' {
+				indent = listIndent
 			}
-			if !first || afterKey {
-				w.out.WriteString(indent)
-			}
-			w.entry(open, indent)
+			w.entries(open, indent, afterKey)
+			return
 		}
-		_, _ = w.in.Token()
-		return
 	}
 	if afterKey {
-		w.out.WriteByte(' ')
+		w.out = append(w.out, ' ')
 	}
-	w.out.WriteString(w.scalar(token, indent, afterKey) + "\n")
+	switch open {
+	case '[', '{':
+		w.out = append(append(w.out, open), w.take(1)...)
+	case '"':
+		w.scalar(w.text(), indent, afterKey)
+	default:
+		end := bytes.IndexAny(w.in, ",]} \t\r\n")
+		if end < 0 {
+			end = len(w.in)
+		}
+		w.out = append(w.out, w.take(end)...)
+	}
+	w.out = append(w.out, '\n')
 }
 
-func (w *writer) entry(open json.Delim, indent string) {
-	if open == '[' {
-		w.out.WriteString("- ")
-		w.value(indent+"  ", indent+"  ", false)
+func (w *writer) entries(open byte, indent int, afterKey bool) {
+	if afterKey {
+		w.out = append(w.out, '\n')
+	}
+	for first := true; w.more(); first = false {
+		if !first || afterKey {
+			w.indent(indent)
+		}
+		if open == '[' {
+			w.out = append(w.out, "- "...)
+			w.value(indent+2, indent+2, false)
+			continue
+		}
+		// Parsers look only so far ahead for a key's colon.
+		const longestKey = 1000
+		start := len(w.out)
+		if w.out = appendQuoted(w.out, w.text()); len(w.out)-start > longestKey {
+			w.out = append(w.out[:start], "? "+string(w.out[start:])+"\n"...)
+			w.indent(indent)
+		}
+		w.out = append(w.out, ':')
+		w.value(indent+2, indent, true)
+	}
+	w.take(1)
+}
+
+func (w *writer) scalar(value []byte, indent int, afterKey bool) {
+	if !afterKey || bytes.IndexByte(value, '\n') < 0 || !fitsBlock(string(value)) {
+		w.out = appendQuoted(w.out, value)
 		return
 	}
-	token, _ := w.in.Token()
-	name, _ := token.(string)
-	// Parsers look only so far ahead for a key's colon.
-	const longestKey = 1000
-	if name = quote(name); len(name) > longestKey {
-		name = "? " + name + "\n" + indent
+	body, ended := strings.CutSuffix(string(value), "\n")
+	header, margin := "|-", "\n"+strings.Repeat(" ", indent)
+	if ended {
+		header = "|"
 	}
-	w.out.WriteString(name + ":")
-	w.value(indent+"  ", indent, true)
+	w.out = append(w.out, header+strings.ReplaceAll(strings.ReplaceAll("\n"+body, "\n", margin), margin+"\n", "\n\n")...)
 }
 
-func (w *writer) scalar(token json.Token, indent string, afterKey bool) string {
-	switch v := token.(type) {
-	case json.Delim:
-		closing, _ := w.in.Token()
-		return v.String() + closing.(json.Delim).String()
-	case json.Number:
-		return v.String()
-	case bool:
-		return strconv.FormatBool(v)
-	case string:
-		if afterKey && fitsBlock(v) {
-			body, ended := strings.CutSuffix(v, "\n")
-			header := "|-"
-			if ended {
-				header = "|"
-			}
-			return header + strings.ReplaceAll(strings.ReplaceAll("\n"+body, "\n", "\n"+indent), "\n"+indent+"\n", "\n\n")
+// The classes of bytes in text that needs no quotes.
+const (
+	starts = 1 << iota
+	continues
+	followsGap
+)
+
+var classes = func() (table [256]byte) {
+	const letters, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz/", "0123456789_.("
+	for class, members := range map[byte]string{starts: letters, continues: letters + digits + "@=+)',;%-", followsGap: letters + digits} {
+		for _, c := range []byte(members) {
+			table[c] |= class
 		}
-		return quote(v)
-	default:
-		return "null"
 	}
+	return table
+}()
+
+// isPlain reports whether every YAML parser reads the text, unquoted, as itself.
+func isPlain(s []byte) bool {
+	need := byte(starts)
+	for _, c := range s {
+		if need == continues && (c == ' ' || c == ':') {
+			need = followsGap
+		} else if classes[c]&need != 0 {
+			need = continues
+		} else {
+			return false
+		}
+	}
+	if need != continues || len(s) > len("false") {
+		return need == continues
+	}
+	lower := strings.ToLower(string(s))
+	_, boolean := oldBooleans[lower]
+	return !boolean && lower != "true" && lower != "false" && lower != "null"
 }
 
-var plain = regexp.MustCompile(`^[A-Za-z/]([A-Za-z0-9_./@=+()',;%-]|[ :][A-Za-z0-9_./(])*$`)
-
-func quote(s string) string {
-	if plain.MatchString(s) {
-		lower := strings.ToLower(s)
-		if _, boolean := oldBooleans[lower]; !boolean && lower != "true" && lower != "false" && lower != "null" {
-			return s
+// isBare reports whether text can stand between double quotes as it is, in YAML and in JSON.
+func isBare(s []byte) bool {
+	for _, c := range s {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
 		}
+	}
+	return true
+}
+
+func appendQuoted(out, s []byte) []byte {
+	switch {
+	case isPlain(s):
+		return append(out, s...)
+	case isBare(s):
+		return append(append(append(out, '"'), s...), '"')
 	}
 	// Go's escapes are a subset of YAML's.
-	return strconv.Quote(s)
+	return strconv.AppendQuote(out, string(s))
 }
 
 func fitsBlock(s string) bool {
-	return strings.Contains(s, "\n") && !unicode.IsSpace(rune(s[0])) && !strings.HasSuffix(s, "\n\n") &&
-		!strings.Contains(s+"\n", " \n") &&
+	return !unicode.IsSpace(rune(s[0])) && !strings.HasSuffix(s, "\n\n") && !strings.Contains(s+"\n", " \n") &&
 		!strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 }

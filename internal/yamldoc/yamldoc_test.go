@@ -119,3 +119,19 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTheFastReaderAgreesWithTheParser(f *testing.F) {
+	for _, seed := range []string{
+		"a: 1\nb:\n  c: \"x: y\"\n  d:\n  - e: true\n    f: []\n  - - null\n    - \"\\u00e9\\n\"\n\"0\": -7\n", "a: 1\na: 2\n", "a: 010\n", "a: no\n", "a:\n", "a:\nb: 1\n", "- 1\n",
+	} {
+		f.Add(seed)
+	}
+	if _, ok := ToJSON(FromJSON([]byte(`{"a":[{"b":"c d: e","f":{}},[1]],"1":"2026-12-25T00:00:00Z"}`))); !ok {
+		f.Error("it does not read what FromJSON wrote")
+	}
+	f.Fuzz(func(t *testing.T, data string) {
+		if converted, ok := ToJSON([]byte(data)); ok && string(object.Encode(object.Decode(converted))) != values(data) {
+			t.Errorf("got %s, want %s", converted, values(data))
+		}
+	})
+}

@@ -4,9 +4,11 @@ package health
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -81,6 +83,13 @@ var unobserved = starting("its controller has not seen this generation yet")
 // Judge gives a verdict for the object's current generation. rule may be nil.
 func Judge(s Subject, rule *Rule) Verdict {
 	var c common
+	if rule == nil && (s.Kind.Kind == "ConfigMap" || s.Kind.Kind == "Secret" || s.Kind.Kind == "Namespace") && s.Kind.Group == "" {
+		// These are most objects, and have nothing else to show.
+		if gjson.GetBytes(s.JSON, "metadata.deletionTimestamp").Str == "" {
+			return healthy
+		}
+	}
+	s.JSON = withoutBulk(s.JSON, rule)
 	// A custom kind may use these names for other shapes. What does not fit stays empty.
 	_ = json.Unmarshal(s.JSON, &c)
 	// A Job that is expiring still has its result.
@@ -124,6 +133,35 @@ func Judge(s Subject, rule *Rule) Verdict {
 	}
 	return custom(s, c)
 }
+
+// withoutBulk leaves out the largest parts of an object, which only a user's rule could read.
+func withoutBulk(data []byte, rule *Rule) []byte {
+	if rule != nil {
+		return data
+	}
+	var keep func(out []byte, doc gjson.Result, bulk ...string) []byte
+	keep = func(out []byte, doc gjson.Result, bulk ...string) []byte {
+		separator := byte('{')
+		for key, value := range doc.ForEach {
+			if slices.Contains(bulk, key.Str) {
+				continue
+			}
+			out, separator = append(append(append(out, separator), key.Raw...), ':'), ','
+			if inner, trimmed := bulkOf[key.Str]; trimmed && bulk == nil && value.IsObject() {
+				out = keep(out, value, inner...)
+			} else {
+				out = append(out, value.Raw...)
+			}
+		}
+		if separator == '{' {
+			out = append(out, separator)
+		}
+		return append(out, '}')
+	}
+	return keep(make([]byte, 0, 512), gjson.ParseBytes(data))
+}
+
+var bulkOf = map[string][]string{"metadata": {"managedFields", "annotations", "labels"}, "spec": {"template", "versions"}}
 
 func typed[T any](s Subject, judge func(*T) Verdict) Verdict {
 	var value T

@@ -27,6 +27,11 @@ func Fleet(fleet *record.Fleet) []byte {
 	})
 	var rows [][]string
 	for _, placement := range placements {
+		if len(rows) >= 6*mostRows {
+			// The table only counts it.
+			rows = append(rows, nil)
+			continue
+		}
 		lead := []string{p.placementLink(placement.ID), state(placement.Status.Phase)}
 		wait := quoted(placement.Status.Wait.String())
 		groups := fleet.Groups(placement)

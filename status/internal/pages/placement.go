@@ -78,8 +78,17 @@ func (p *page) clusters(placement *record.Placement) {
 	for _, group := range groups {
 		summary = append(summary, []string{text.Code(group.Stage), text.Code(group.Versions()), group.Healthy()})
 		for _, b := range group.Bindings {
+			if len(fine) >= mostRows && b.Remark() == "" {
+				// The table only counts it.
+				fine = append(fine, nil)
+				continue
+			}
+			name := text.Code(b.Cluster)
+			if !b.Untouched() {
+				name = p.link(name, record.BindingFile(b.Cluster, placement.ID))
+			}
 			row := []string{
-				p.link(text.Code(b.Cluster), record.BindingFile(b.Cluster, placement.ID)), text.Code(group.Stage),
+				name, text.Code(group.Stage),
 				text.Code(b.Version), state(b.Health), when(b.HealthTime), quoted(b.Remark()),
 			}
 			if crowded && b.Remark() != "" {

@@ -1,0 +1,103 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
+)
+
+// memory is what a slot keeps between passes. Losing it costs requests, never correctness.
+type memory struct {
+	// objects are sorted by key.
+	objects []*objectMemory
+	jobs    map[string]record.Job
+	// deleted and retries belong to terms.
+	terms   work.Terms
+	deleted []object.Key
+	// outages counts passes in a row that could not finish.
+	outages int
+}
+
+// objectMemory spares requests and comparisons for one object. A fleet has hundreds of thousands, so it is small.
+type objectMemory struct {
+	key *object.Key
+	// agreed is the manifest, and agreedContent the live content, that were last found to match.
+	agreed        *object.Object
+	agreedContent uint64
+	// sent is the manifest last applied, and reply the content that the server made of it.
+	sent  *object.Object
+	reply uint64
+	// taken is set once the name has turned out to be in use.
+	taken  bool
+	judged judgement
+	// troubles is there during a pass, and afterwards only if it holds something.
+	*troubles
+}
+
+type troubles struct {
+	// removed is the object that we have deleted, while the watch may still show it.
+	removed   types.UID
+	diagnosis diagnosis
+	rivalry   rivalry
+	setback   setback
+	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
+	outsiderUntil time.Time
+}
+
+func (t *troubles) none() bool {
+	return t.removed == "" && t.diagnosis == diagnosis{} && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() && t.setback.attempts == 0 && t.outsiderUntil.IsZero()
+}
+
+// setback is a failure that is not tried again before a time.
+type setback struct {
+	attempts int
+	until    time.Time
+	// version is the live version that it was about. Another is worth trying at once.
+	version string
+	// aboutKind is set if the kind could not be reached. Once it can, the setback is over.
+	aboutKind bool
+	result    result
+}
+
+// recall returns an object's memory, and keeps it for the next pass.
+func (p *pass) recall(o *object.Object) (m *objectMemory) {
+	earlier := p.slot.memory.objects
+	if i, found := slices.BinarySearchFunc(earlier, o.Key, func(m *objectMemory, key object.Key) int { return m.key.Compare(key) }); found {
+		m = earlier[i]
+	} else {
+		m = &objectMemory{}
+	}
+	if m.key, p.recalled = &o.Key, append(p.recalled, m); m.troubles == nil {
+		m.troubles = &troubles{}
+	}
+	return m
+}
+
+// remember forgets the objects that this pass had no use for.
+func (p *pass) remember() {
+	for _, m := range p.recalled {
+		if m.troubles != nil && m.none() {
+			m.troubles = nil
+		}
+	}
+	slices.SortFunc(p.recalled, func(a, b *objectMemory) int { return a.key.Compare(*b.key) })
+	p.slot.memory.objects = p.recalled
+}
+
+// plain reports whether nothing of the live object is needed to update it, or to judge it. ConfigMaps are most of what watches hold.
+func (p *pass) plain(it *item) bool {
+	return it.Key.Group == "" && it.Object.Kind == "ConfigMap" && len(it.Hidden) == 0 && p.Strategy.ComparisonOption != api.FullComparison && p.ruleFor(it) < 0 && p.ignored(it) == nil
+}
+
+// agree notes that the cluster holds the manifest.
+func (p *pass) agree(it *item, l *live) {
+	if it.memory.agreed, it.memory.agreedContent, it.memory.setback = it.Object, l.content, (setback{}); p.plain(it) {
+		it.shed(l)
+	}
+}

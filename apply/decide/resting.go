@@ -1,0 +1,67 @@
+package decide
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// Unaffected returns the placements that have nothing to do, and for which a new head says nothing new.
+// The record must be up to date with the old head. It makes a commit cost what it changes.
+func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
+	if old == nil || slices.ContainsFunc(old.Problems, isError) || slices.ContainsFunc(next.Problems, isError) ||
+		!reflect.DeepEqual(old.Set.Clusters, next.Set.Clusters) || !reflect.DeepEqual(old.Set.Windows, next.Set.Windows) {
+		return nil
+	}
+	asked, resting := askedOf(old.Set), map[string]bool{}
+	for id, manifests := range askedOf(next.Set) {
+		if reflect.DeepEqual(manifests, asked[id]) {
+			delete(asked, id)
+		} else {
+			asked[id] = manifests
+		}
+	}
+	for id, p := range fleet.Placements {
+		was, is := old.Contents[id], next.Contents[id]
+		if asked[id] == nil && was != nil && is != nil && was.Same(is) && atRest(p) {
+			resting[id] = true
+		}
+	}
+	return resting
+}
+
+// askedOf lists, for each placement, the manifests that concern it at rest. Strategies and approvals do not.
+func askedOf(set *api.Set) map[string]map[string]any {
+	asked := map[string]map[string]any{}
+	add := func(placement string, meta *api.Meta, manifest any) {
+		if asked[placement] == nil {
+			asked[placement] = map[string]any{}
+		}
+		asked[placement][meta.Kind+" "+meta.Name] = manifest
+	}
+	for id, m := range set.Placements {
+		add(id, m.Header(), m)
+	}
+	for id, m := range set.Policies {
+		add(id, m.Header(), m)
+	}
+	for _, m := range set.Runs {
+		add(m.Ref(m.Spec.PlacementName), m.Header(), m)
+	}
+	for _, m := range set.Rollbacks {
+		add(m.Ref(m.Spec.PlacementName), m.Header(), m)
+	}
+	for _, m := range set.Evictions {
+		add(m.Spec.PlacementName, m.Header(), m)
+	}
+	return asked
+}
+
+// atRest is false for a placement with leftovers, since their fate depends on what others select.
+func atRest(p *record.Placement) bool {
+	return p.Status.Phase == record.Current && p.Status.Message == "" && len(p.Status.Problems)+len(p.Status.Requests) == 0 && len(p.Rules().DependsOn) == 0 &&
+		!slices.ContainsFunc(p.Runs, func(r *record.Run) bool { return !r.Settled }) &&
+		!slices.ContainsFunc(p.Status.Bindings, func(b *record.Binding) bool { return len(b.Inventory) != 1 || len(b.Grants)+len(b.Batches) > 0 })
+}

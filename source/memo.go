@@ -1,0 +1,59 @@
+package source
+
+import (
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/source/internal/kinds"
+)
+
+// memo is what came of one plain file. Manifests and objects are immutable, so the next commit can use them again.
+type memo struct {
+	digest    string
+	manifests []kinds.Manifest
+	objects   []*object.Object
+	// pending counts the documents that have yet to be found faultless, and independent of other files.
+	pending int
+}
+
+// memos hold the files of the last commit read, by name.
+type memos map[string]*memo
+
+// recall reports whether a file is as it was. Otherwise it prepares to remember the file.
+func (r *reader) recall(name string, data []byte) bool {
+	digest := object.Digest(data)
+	old := r.earlier[name]
+	if old == nil || old.digest != digest || old.pending != 0 {
+		// What was decrypted depends on the keys, too.
+		if !r.vault.Holds(string(data)) {
+			r.memos[name] = &memo{digest: digest, pending: -1}
+		}
+		return false
+	}
+	r.memos[name] = old
+	return true
+}
+
+func (r *reader) replay(m *memo) {
+	for _, manifest := range m.manifests {
+		r.register(manifest, document{}, nil)
+	}
+	r.set.Pool = append(r.set.Pool, m.objects...)
+	r.replayed += len(m.objects)
+}
+
+func (m *memo) addManifest(manifest kinds.Manifest) {
+	switch manifest.(type) {
+	case *api.Envelope, *api.HelmChart:
+	default:
+		if m != nil {
+			m.manifests, m.pending = append(m.manifests, manifest), m.pending-1
+		}
+	}
+}
+
+// addObject passes over definitions and custom kinds, whose scopes are settled across files.
+func (m *memo) addObject(o *object.Object) {
+	if m != nil && object.BuiltIn(o.Group) && o.GroupKind() != object.CRDKind {
+		m.objects, m.pending = append(m.objects, o), m.pending-1
+	}
+}
