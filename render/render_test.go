@@ -178,3 +178,29 @@ func TestChartValuesDifferByClusterAndAreNeverStored(t *testing.T) {
 		t.Error("a cluster with no rendering must get an error, not an empty one")
 	}
 }
+
+func FuzzAPatchNeitherRenamesAnObjectNorShowsASecret(fuzz *testing.F) {
+	for _, seed := range [][3]string{
+		{"add", "/data/x", `"eA=="`}, {"replace", "/stringData/password", `"x"`}, {"remove", "/data", ""}, {"add", "/metadata/labels", `{"a":1}`},
+		{"add", "/data/-", "[]"}, {"replace", "/metadata/name", `"other"`}, {"add", "/metadata", "null"}, {"add", "/", "{}"},
+	} {
+		fuzz.Add(seed[0], seed[1], seed[2])
+	}
+	fuzz.Fuzz(func(t *testing.T, op, path, value string) {
+		const marker = "bWFya2Vy"
+		r := resolve(files.Memory{"x.yaml": f.Placement("a", "") + f.Secret("a/s", "marker"), "y.yaml": f.Override("Secret", "a/s", f.Rule("", f.Patch(op, path, value)))})
+		content := r.Contents["a"]
+		if content == nil || strings.Contains(op+path+value, marker) || len(r.Set.Pool) != 1 {
+			return
+		}
+		rendering := content.For("c", nil)
+		if rendering.Failure != nil && strings.Contains(rendering.Failure.Message, marker) {
+			t.Errorf("the error shows the secret: %s", rendering.Failure)
+		}
+		for _, o := range rendering.Objects {
+			if o.Key != (object.Key{Kind: "Secret", Namespace: "a", Name: "s"}) || strings.Contains(string(o.Public), marker) {
+				t.Errorf("got %s", o.Public)
+			}
+		}
+	})
+}

@@ -18,13 +18,18 @@ import (
 	"github.com/fleetwave/fleetwave/internal/text"
 )
 
-const maxObjects = 200_000
+const (
+	maxObjects = 200_000
+	tooMany    = "the repository holds more than %d objects; split it with --path"
+)
+
+func (r *reader) overfull() bool { return len(r.plain)+r.replayed+len(r.declared) > maxObjects }
 
 // fillPool turns plain documents into objects. It runs last, since a kind's
 // scope may be set by a CRD anywhere in the repository.
 func (r *reader) fillPool() {
-	if len(r.plain)+r.replayed > maxObjects {
-		r.fail(object.Origin{}, "the repository holds more than %d objects; split it with --path", maxObjects)
+	if r.overfull() {
+		r.fail(object.Origin{}, tooMany, maxObjects)
 		return
 	}
 	for _, doc := range r.plain {

@@ -111,6 +111,9 @@ func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys
 	for _, name := range l.plain {
 		data, err := r.tree.Read(name)
 		switch {
+		case r.overfull():
+			r.fail(object.Origin{File: name}, tooMany, maxObjects)
+			return r.set, nil
 		case err != nil:
 			r.fail(object.Origin{File: name}, "%v", err)
 		case r.recall(name, data):
@@ -229,14 +232,14 @@ func parse(template document, data []byte) (docs []document, problems []api.Prob
 	if len(errs) == 0 && !template.built && !slices.ContainsFunc(todo, looksLikeManifest) {
 		return nil, []api.Problem{warning(object.Origin{File: template.file}, "skipped: no document has apiVersion or kind")}
 	}
-	for len(todo) > 0 {
+	for slices.Reverse(todo); len(todo) > 0; {
 		doc := template
-		doc.Document, todo = todo[0], todo[1:]
+		doc.Document, todo = todo[len(todo)-1], todo[:len(todo)-1]
 		typed := doc.readType()
 		switch items, within := listItems(doc); {
 		case within != nil:
 			for i := range slices.Backward(items) {
-				todo = slices.Insert(todo, 0, doc.At(within.Child(strconv.Itoa(i))))
+				todo = append(todo, doc.At(within.Child(strconv.Itoa(i))))
 			}
 		case doc.fields != nil && len(doc.fields) == 0:
 		case !typed:

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/files"
 	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/sops"
 )
 
 func read(tree files.Memory) *api.Set { return Read(files.New(tree), ".", nil) }
@@ -242,4 +245,58 @@ func FuzzRead(fuzz *testing.F) {
 			}
 		}
 	})
+}
+
+// oversized is a store whose one file is too large to be read.
+type oversized struct{ files.Memory }
+
+func (oversized) Read(string, files.Kind) ([]byte, error) { return nil, files.ErrTooLarge }
+
+func TestEachLimitIsRefusedByName(t *testing.T) {
+	bomb := "kind: x\na0: &a0 " + strings.Repeat("x", 1000) + "\n"
+	for i := range 9 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
+	}
+	crowd := "{apiVersion: v1, kind: List, one: &o {apiVersion: v1, kind: ConfigMap}, items: [" + strings.Repeat("*o,", maxObjects+1) + "]}"
+	for want, store := range map[string]files.Store{
+		"a.yaml: the file is larger than 32 MiB":     oversized{files.Memory{"a.yaml": ""}},
+		"a.yaml: the file has more than 1000000":     files.Memory{"a.yaml": "[" + strings.Repeat("0,", 2_000_000) + "]"},
+		"a.yaml:1: nested more than 200 levels":      files.Memory{"a.yaml": strings.Repeat("[", 300) + strings.Repeat("]", 300)},
+		"a.yaml:1: not valid YAML: exceeded max dep": files.Memory{"a.yaml": strings.Repeat("[", 1_000_000)},
+		"aliases expand to more than 16 MiB":         files.Memory{"a.yaml": bomb},
+		"b.yaml: the repository holds more than":     files.Memory{"a.yaml": crowd, "b.yaml": crowd},
+	} {
+		if set := Read(files.New(store), ".", nil); !strings.Contains(problemsOf(api.Errors(set.Problems, "")), want) || len(set.Pool) > 0 {
+			t.Errorf("want %q, got %.300s", want, problemsOf(set.Problems))
+		}
+	}
+}
+
+func TestReadingOnlyWhatChangedGivesWhatReadingEverythingDoes(t *testing.T) {
+	widget := func(scope string) string {
+		return f.Doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "w", "spec: {group: example.com, names: {kind: Widget}, scope: "+scope+"}")
+	}
+	contents := []string{
+		"", "a: [", "notes: x", f.Clusters("a"), f.Placement("p", ""), f.Automatic("p", ""), f.Strategy(f.Stage("a")), f.Policy("p", "timeout: never"),
+		f.ConfigMap("p/a", "1"), f.ConfigMap("p/a", "2") + f.Secret("p/s", "x"), f.Doc("v1", "ConfigMap", "p/bad", "data: {a: 1}"), f.Doc("v1", "Pod", "p/skipped", ""),
+		widget("Cluster"), widget("Namespaced"), f.Doc("example.com/v1", "Widget", "p/w", ""), f.Approval("r-a", "r", "a"),
+	}
+	random, tree, recalled := rand.New(rand.NewPCG(1, 0)), files.Memory{}, 0
+	var earlier memos
+	for range 300 {
+		tree[fmt.Sprint(random.IntN(5), ".yaml")] = contents[random.IntN(len(contents))]
+		got, next := readAgain(files.New(tree), ".", nil, sops.Keys{}, earlier)
+		if want := read(tree); !reflect.DeepEqual(got, want) {
+			t.Fatalf("for %v:\n%s%s\nwant:\n%s%s", tree, poolOf(got), problemsOf(got.Problems), poolOf(want), problemsOf(want.Problems))
+		}
+		for name, m := range next {
+			if earlier[name] == m {
+				recalled++
+			}
+		}
+		earlier = next
+	}
+	if recalled < 300 {
+		t.Errorf("only %d files were not parsed again", recalled)
+	}
 }

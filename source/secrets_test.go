@@ -142,3 +142,20 @@ func TestWhatCannotBeDecryptedIsNeverAnObject(t *testing.T) {
 		t.Error(errs)
 	}
 }
+
+func FuzzUnlock(fuzz *testing.F) {
+	const value = "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]"
+	for _, seed := range []string{f.Secret("shop/db", value) + "sops: {mac: '" + value + "'}", "a=" + value + "\nsops_mac=" + value, `{"data":"` + value + `","sops":{"mac":"x"}}`} {
+		fuzz.Add(seed)
+	}
+	fuzz.Fuzz(func(t *testing.T, content string) {
+		resolve(files.Memory{"x.yaml": content}, sops.Keys{StandIns: true})
+		if c := resolve(files.Memory{"x.yaml": content}, sops.Keys{}).Contents["shop"]; c != nil {
+			for _, o := range c.Objects {
+				if o.Reveal()["sops"] != nil {
+					t.Errorf("%s would be applied encrypted", o.Key)
+				}
+			}
+		}
+	})
+}

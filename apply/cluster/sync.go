@@ -69,7 +69,7 @@ func (p *pass) failWith(it *item, l *live, err error) result {
 		return pending("%v", err)
 	}
 	r := rejected(applyFailed, "%v", err)
-	if it.IsSecret() {
+	if it.Confidential() {
 		r.Message = secretError(err)
 	}
 	if apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) {

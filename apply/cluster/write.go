@@ -186,7 +186,7 @@ func (p *pass) narrow(it *item, old *live, fields []string) (narrowed []string) 
 	return narrowed
 }
 
-// secretError describes a refusal of a Secret without the server's words, which
+// secretError describes a refusal of a confidential object without the server's words, which
 // may quote its values in any encoding.
 func secretError(err error) string {
 	status, ok := errors.AsType[*apierrors.StatusError](err)

@@ -114,8 +114,8 @@ func TestWhatSOPSDecryptsReachesTheClusterAndNothingElse(t *testing.T) {
 		w.shell(w.repository.Dir, "sops", append(append([]string{"encrypt", "--age", identity.Recipient().String(), "--in-place"}, flags...), filepath.FromSlash(name))...)
 	}
 	w.admit("apps", "deployments", func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
-		raw := request.Object.Raw
-		return admissionv1.AdmissionResponse{Result: &metav1.Status{Message: string(raw) + base64.StdEncoding.EncodeToString(raw)}}
+		_, echo, _ := strings.Cut(string(request.Object.Raw), `"KEY"`)
+		return admissionv1.AdmissionResponse{Result: &metav1.Status{Message: base64.StdEncoding.EncodeToString([]byte(echo[:40])) + echo}}
 	})
 	encrypt("db.yaml", f.Secret("NS/db", "marker-in-a-secret"))
 	encrypt("app.yaml", app("marker-in-a-config-map"), "--encrypted-regex", "^data$")

@@ -111,6 +111,13 @@ func (o *Object) HoldsSecrets() bool {
 	return slices.ContainsFunc(o.Hidden, func(h Hidden) bool { return !h.Generated })
 }
 
+// Confidential reports whether the object holds secret values themselves, and not just checksums of them.
+func (o *Object) Confidential() bool {
+	return o.IsSecret() || slices.ContainsFunc(o.Hidden, func(h Hidden) bool {
+		return !h.Generated && !strings.HasPrefix(h.Path[len(h.Path)-1], "checksum/")
+	})
+}
+
 // SameSecrets reports whether two objects with equal public parts are known to
 // hold equal secret values. Generated values do not count.
 func (o *Object) SameSecrets(other *Object) bool {

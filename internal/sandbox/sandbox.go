@@ -61,7 +61,7 @@ func (f *Fleet) Close() {
 // audited is a second administrator, and the only user whose requests are logged.
 const (
 	audited     = "audited"
-	auditPolicy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, users: [" + audited + "]}]}"
+	auditPolicy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata, users: [" + audited + "]}]"
 )
 
 // Audited returns access to a real cluster that is logged, and the file of that log.

@@ -135,8 +135,8 @@ func (v *Vault) standsIn() bool { return v.keys.StandIns && v.keys.identities ==
 
 // standIn changes when the ciphertext does, so two commits can be compared without a key.
 func standIn(ciphertext string) any {
-	if kind := sealed.FindStringSubmatch(ciphertext)[4]; kind != "str" && kind != "bytes" {
-		return typed("1", kind)
+	if parts := sealed.FindStringSubmatch(ciphertext); parts != nil && parts[4] != "str" && parts[4] != "bytes" {
+		return typed("1", parts[4])
 	}
 	return "encrypted" + object.Digest([]byte(ciphertext))[:15]
 }

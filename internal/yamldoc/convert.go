@@ -12,6 +12,7 @@ const (
 	// maxExpansion is how many bytes aliases may add to a file.
 	maxExpansion = 16 << 20
 	maxDepth     = 200
+	maxValues    = 1_000_000
 )
 
 // converter turns nodes into JSON values.

@@ -39,6 +39,10 @@ func Parse(data []byte) (docs []Document, errs []*Error) {
 	if failure != nil {
 		return nil, []*Error{failure}
 	}
+	// The parser builds a whole document before anything can be counted, and each value takes hundreds of bytes.
+	if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte(",")) > maxValues {
+		return nil, []*Error{{Message: fmt.Sprintf("the file has more than %d lines and commas; split it", maxValues)}}
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(asYAML(data)))
 	c := converter{budget: maxExpansion + 4*len(data)}
 	for {
