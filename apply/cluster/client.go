@@ -30,7 +30,7 @@ const (
 	listTimeout  = 2 * time.Minute
 
 	// clusterConcurrency leaves room for other placements when one's requests hang.
-	clusterConcurrency   = 64
+	clusterConcurrency   = 128
 	placementConcurrency = 24
 )
 

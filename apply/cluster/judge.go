@@ -109,6 +109,10 @@ func replicasOf(l *live) int64 { return gjson.GetBytes(l.raw(), "spec.replicas")
 // diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
 func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
 	d := &it.memory.diagnosis
+	if it.memory.judged.verdict == health.Unobserved {
+		// It can have no new pods yet, and its controller's first write will be an event.
+		return d.trouble
+	}
 	if !p.now.Before(d.next) {
 		var workload struct {
 			Spec struct {

@@ -124,14 +124,14 @@ func (r *realFleet) take() (t traffic) {
 	return t
 }
 
-// kubectlApply applies the same text to every cluster, in parallel.
+// kubectlApply applies the same text to every cluster, in parallel. With validation, kubectl would spend a tenth of a second on each object.
 func (r *realFleet) kubectlApply(ctx context.Context, kubeconfig, manifests string) error {
 	kubectl, err := sandbox.Program("kubectl")
 	var clusters errgroup.Group
 	for i := 0; err == nil && i < len(r.names); i++ {
 		clusters.Go(func() error {
 			command := exec.CommandContext(ctx, kubectl, "--kubeconfig", kubeconfig, "--context", r.names[i], "--cache-dir", filepath.Join(r.Dir, "kubectl"),
-				"apply", "--server-side", "--filename", "-")
+				"apply", "--server-side", "--validate=false", "--filename", "-")
 			command.Stdin, command.Stdout, command.Stderr = strings.NewReader(manifests), io.Discard, os.Stderr
 			return command.Run()
 		})

@@ -78,7 +78,8 @@ func (c common) condition(kind string) condition {
 
 func (c condition) String() string { return strings.Trim(c.Reason+": "+c.Message, ": ") }
 
-var unobserved = starting("its controller has not seen this generation yet")
+// Unobserved is the verdict until a controller has caught up.
+var Unobserved = starting("its controller has not seen this generation yet")
 
 // Judge gives a verdict for the object's current generation. rule may be nil.
 func Judge(s Subject, rule *Rule) Verdict {
@@ -96,7 +97,7 @@ func Judge(s Subject, rule *Rule) Verdict {
 	if observed := c.Status.ObservedGeneration; c.Metadata.DeletionTimestamp != nil && s.Kind != object.JobKind {
 		return starting("it is being deleted")
 	} else if observed != nil && *observed > 0 && *observed < c.Metadata.Generation {
-		return unobserved
+		return Unobserved
 	}
 	if rule != nil {
 		return byRule(s, *rule)
@@ -118,7 +119,7 @@ func Judge(s Subject, rule *Rule) Verdict {
 		return definition(c)
 	case "PodDisruptionBudget.policy":
 		if c.Status.ObservedGeneration == nil {
-			return unobserved
+			return Unobserved
 		}
 		return healthy
 	case "Namespace", "Secret", "ConfigMap", "ServiceAccount", "LimitRange", "ResourceQuota", "ControllerRevision.apps",
@@ -203,7 +204,7 @@ func deployment(d *appsv1.Deployment, written time.Time) Verdict {
 	wanted, status := replicas(d.Spec.Replicas), d.Status
 	switch {
 	case status.ObservedGeneration < d.Generation:
-		return unobserved
+		return Unobserved
 	case status.UpdatedReplicas == wanted && status.AvailableReplicas == wanted && status.Replicas == wanted && status.UnavailableReplicas == 0:
 		return healthy
 	}
@@ -226,7 +227,7 @@ func statefulSet(s *appsv1.StatefulSet) Verdict {
 	}
 	switch {
 	case status.ObservedGeneration < s.Generation:
-		return unobserved
+		return Unobserved
 	case status.AvailableReplicas == wanted && status.Replicas == wanted && (updated || strategy.Type == appsv1.OnDeleteStatefulSetStrategyType):
 		return healthy
 	}
@@ -237,7 +238,7 @@ func daemonSet(d *appsv1.DaemonSet) Verdict {
 	wanted, status := d.Status.DesiredNumberScheduled, d.Status
 	switch {
 	case status.ObservedGeneration < d.Generation:
-		return unobserved
+		return Unobserved
 	case status.NumberAvailable == wanted && (status.UpdatedNumberScheduled == wanted || d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType):
 		return healthy
 	}
@@ -304,7 +305,7 @@ func custom(s Subject, c common) Verdict {
 		switch found := c.condition(kind); {
 		case found.Type == "":
 		case !current(found):
-			return unobserved
+			return Unobserved
 		case found.Status != "True":
 			return starting("it is not %s: %s", strings.ToLower(kind), found)
 		case found.ObservedGeneration == 0 && c.Status.ObservedGeneration == nil && c.Metadata.Generation > 1:
