@@ -63,7 +63,7 @@ func TestEachGuardThatIsRemovedIsMissed(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			command := exec.Command("go", "test", "-trimpath", "-vet=off", "-overlay", overlay, "-run", "Promises", ".", "-histories", "500", "-trace", "0")
+			command := exec.Command("go", "test", "-trimpath", "-vet=off", "-overlay", overlay, "-run", "Promises", ".", "-histories", "500", "-lines", "0")
 			command.Env = append(os.Environ(), "CGO_ENABLED=0")
 			out, _ := command.CombinedOutput()
 			_, found, _ := strings.Cut(string(out), ": seed ")

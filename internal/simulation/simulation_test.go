@@ -23,7 +23,7 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
 	histories = flag.Uint64("histories", 60, "how many histories to run")
 	patience  = flag.Int("failures", 1, "how many failed histories to stop after")
-	traceSize = flag.Int("trace", 40, "how many lines of a failed history to print")
+	traceSize = flag.Int("lines", 40, "how many lines of a failed history to print")
 )
 
 func TestMain(m *testing.M) {
@@ -200,7 +200,7 @@ func TestThePromisesHoldInEveryHistory(t *testing.T) {
 		o := live(t, seed)
 		if steps += len(o.order); o.violation != "" {
 			failures++
-			t.Errorf("seed %d: %s\n%s\nTo see it again: go test ./internal/simulation -run Promises -seed %d -histories 1 -trace 1000",
+			t.Errorf("seed %d: %s\n%s\nTo see it again: go test ./internal/simulation -run Promises -seed %d -histories 1 -lines 1000",
 				seed, o.violation, strings.Join(o.trace[max(0, len(o.trace)-*traceSize):], "\n"), seed)
 		}
 	}
