@@ -41,9 +41,10 @@ func (s Signing) check(tip *git.Commit) (stale bool, err error) {
 	if err == nil && !strings.HasSuffix(tip.Message, "\n"+s.trailer()) {
 		err = fmt.Errorf("it was not signed for installation %s", s.Installation)
 	}
-	if err != nil && tip.ID != s.Trusted {
+	foreign := err != nil
+	if foreign && tip.ID != s.Trusted {
 		return false, fmt.Errorf("%w: its tip is not ours: %w. Reset the branch to its last commit that is; "+
 			"or, if you vouch for this one, start once with --trust-status %s", ErrUnusable, err, tip.ID)
 	}
-	return err != nil || key > 0, nil
+	return foreign || key > 0, nil
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unique"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/golang/snappy"
 	"github.com/tidwall/gjson"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +50,7 @@ func parseLive(raw []byte) (*live, error) {
 	if !doc.IsObject() || !gjson.Valid(doc.Raw) {
 		return nil, errors.New("the answer is not a Kubernetes object")
 	}
-	l := &live{packed: bytes.Clone(s2.Encode(nil, raw))}
+	l := &live{packed: bytes.Clone(snappy.Encode(nil, raw))}
 	var content maphash.Hash
 	content.SetSeed(contentSeed)
 	for key, value := range doc.ForEach {
@@ -136,7 +136,7 @@ func (l *live) raw() []byte {
 		return nil
 	}
 	// We compressed it ourselves.
-	raw, _ := s2.Decode(nil, l.packed)
+	raw, _ := snappy.Decode(nil, l.packed)
 	return raw
 }
 

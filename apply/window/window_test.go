@@ -13,7 +13,7 @@ func recurring(kind, schedule string, d time.Duration, zone string) api.WindowSp
 	return api.WindowSpec{Type: kind, Schedule: schedule, Duration: metav1.Duration{Duration: d}, TimeZone: zone}
 }
 
-func TestCheck(t *testing.T) {
+func TestWindowsOpenOnTimeAcrossZonesAndDaylightSaving(t *testing.T) {
 	const newYork, open, never = "America/New_York", "open", "never"
 	office := recurring(api.Allow, "0 9 * * MON-THU", 8*time.Hour, "Europe/Berlin")
 	holidays := api.WindowSpec{Type: api.Deny, From: "2026-12-22T12:00", Until: "2027-01-02", TimeZone: "Europe/Berlin"}

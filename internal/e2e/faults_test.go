@@ -215,7 +215,7 @@ func TestAForcePushedSourceChangesNoClusterBeforeItsGates(t *testing.T) {
 	w.equal("writes", w.writes(production), "[PATCH /api/v1/namespaces/NS/configmaps/app]")
 }
 
-func TestACorruptOrUnwritableCacheAndCutFetchesDeleteNothingAndLeaveNothing(t *testing.T) {
+func TestACorruptOrFullCacheAndCutFetchesDeleteNothingAndLeaveNothing(t *testing.T) {
 	h := onGitea(t, staging)
 	cache := filepath.Join(h.dir, "cache")
 	h.flags = append(h.flags, "--cache-dir", cache)
@@ -229,9 +229,14 @@ func TestACorruptOrUnwritableCacheAndCutFetchesDeleteNothingAndLeaveNothing(t *t
 	h.writes(staging)
 	h.once(0)
 
-	// As on a full disk, nothing can be stored.
 	h.push("app.yaml", app("v2")+f.ConfigMaps("NS", 9))
 	h.contains("the output", h.once(1, "--cache-dir", h.file("not-a-folder", "")), "not a directory")
+	// As on a full disk, files can be created and not written.
+	cramped := h.file("cramped", "#!/bin/sh\nulimit -f 0\nexec "+h.program+` "$@"`)
+	must(t, os.Chmod(cramped, 0o700))
+	h.program = cramped
+	h.contains("the output", h.cli(1, "run --once --repo "+h.repository.URL+" --kubeconfig "+h.kubeconfig+" "+strings.Join(h.flags, " ")), "file too large")
+	h.program = program
 	var cut atomic.Int32
 	h.forge.setFault(func(w http.ResponseWriter, r *http.Request, forward http.Handler) bool {
 		if !strings.HasSuffix(r.URL.Path, "upload-pack") {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/storage/memory"
-	"github.com/klauspost/compress/s2"
+	"github.com/golang/snappy"
 	"github.com/klauspost/compress/zlib"
 )
 
@@ -66,7 +66,7 @@ func (s packedStore) SetEncodedObject(o plumbing.EncodedObject) (plumbing.Hash, 
 	content := make([]byte, o.Size())
 	_, err = io.ReadFull(reader, content)
 	id := hashOf(plumbing.BlobObject, content)
-	s.blobs[id] = bytes.Clone(s2.Encode(nil, content))
+	s.blobs[id] = bytes.Clone(snappy.Encode(nil, content))
 	return id, err
 }
 
@@ -74,7 +74,7 @@ func (s packedStore) EncodedObject(kind plumbing.ObjectType, id plumbing.Hash) (
 	if s.blobs[id] == nil || kind != plumbing.BlobObject && kind != plumbing.AnyObject {
 		return s.Storage.EncodedObject(kind, id)
 	}
-	content, err := s2.Decode(nil, s.blobs[id])
+	content, err := snappy.Decode(nil, s.blobs[id])
 	return Object{plumbing.BlobObject, content}.encoded(), err
 }
 

@@ -166,7 +166,7 @@ func (w wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	var response *http.Response
 	err := w.attempt(request.Context(), name, &w.to.link, func() error {
 		if query.Get("watch") == "true" {
-			response = w.stream(name, request)
+			response = w.stream(name, request) //nolint:bodyclose // The caller of RoundTrip does.
 			return nil
 		}
 		if request.Method != http.MethodGet {

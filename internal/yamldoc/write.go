@@ -156,11 +156,12 @@ var classes = func() (table [256]byte) {
 func isPlain(s []byte) bool {
 	need := byte(starts)
 	for _, c := range s {
-		if need == continues && (c == ' ' || c == ':') {
+		switch {
+		case need == continues && (c == ' ' || c == ':'):
 			need = followsGap
-		} else if classes[c]&need != 0 {
+		case classes[c]&need != 0:
 			need = continues
-		} else {
+		default:
 			return false
 		}
 	}
