@@ -30,8 +30,8 @@ func (s Signing) check(tip *git.Commit) (stale bool, err error) {
 		return false, nil
 	}
 	// A key that cannot be read says nothing about the branch.
-	if err := s.Keys.Check(); err != nil {
-		return false, err
+	if err := s.Keys.Check(); err != nil || tip.ID == s.Trusted {
+		return true, err
 	}
 	payload, signed, err := tip.Signature()
 	if err != nil {
@@ -41,10 +41,9 @@ func (s Signing) check(tip *git.Commit) (stale bool, err error) {
 	if err == nil && !strings.HasSuffix(tip.Message, "\n"+s.trailer()) {
 		err = fmt.Errorf("it was not signed for installation %s", s.Installation)
 	}
-	foreign := err != nil
-	if foreign && tip.ID != s.Trusted {
-		return false, fmt.Errorf("%w: its tip is not ours: %w. Reset the branch to its last commit that is; "+
-			"or, if you vouch for this one, start once with --trust-status %s", ErrUnusable, err, tip.ID)
+	if err == nil {
+		return key > 0, nil
 	}
-	return foreign || key > 0, nil
+	return false, fmt.Errorf("%w: its tip is not ours: %w. Reset the branch to its last commit that is; "+
+		"or, if you vouch for this one, start once with --trust-status %s", ErrUnusable, err, tip.ID)
 }
