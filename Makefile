@@ -29,8 +29,9 @@ CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
 .NOTPARALLEL:
 
 ## build: bin/fleetwave and bin/fleetwave-sandbox
+# With cgo, kustomize's support for Go plugins would keep every unused function in the program.
 build:
-	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 ## dist: an archive for each of PLATFORMS, with checksums
 dist:

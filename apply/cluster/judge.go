@@ -70,7 +70,11 @@ func (p *pass) verdict(it *item, l *live) health.Verdict {
 	}
 	if j := &it.memory.judged; j.version != l.version || j.rule != rule {
 		j.version, j.rule = l.version, rule
-		j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw(), HasStatus: it.hasStatus, Written: l.written}, rule)
+		if rule == nil && !l.deleting && health.Inert(it.GroupKind()) {
+			j.verdict = health.Verdict{Health: record.Healthy}
+		} else {
+			j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw(), HasStatus: it.hasStatus, Written: l.written}, rule)
+		}
 	}
 	return it.memory.judged.verdict
 }

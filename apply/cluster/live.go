@@ -1,16 +1,13 @@
 package cluster
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"hash/maphash"
 	"strconv"
 	"strings"
 	"time"
-	"unique"
 
-	"github.com/golang/snappy"
 	"github.com/tidwall/gjson"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,21 +20,13 @@ import (
 
 // live is an object as a cluster last showed it. It is immutable.
 type live struct {
-	// packed is its JSON, compressed. It is nil once that has been shed.
-	packed          []byte
-	namespace, name string
-	uid             types.UID
-	version         string
-	generation      int64
-	deleting        bool
+	*form
+	// values fill the form's blanks.
+	values  string
+	uid     types.UID
+	version string
 	// content is a hash of all of the object that a manifest could set, and of whether we manage it.
 	content uint64
-
-	// The marks, any of which may be missing.
-	installation, placement, hash, epoch string
-	grant                                int64
-	// batch is set on a temporary object.
-	batch string
 	// written is when our manager last changed the object. It is zero if we manage no field.
 	written time.Time
 }
@@ -45,19 +34,19 @@ type live struct {
 var contentSeed = maphash.MakeSeed()
 
 // parseLive runs for every reply and every event, so it picks out what it needs and decodes nothing else.
-func parseLive(raw []byte) (*live, error) {
-	doc := gjson.ParseBytes(raw)
+func parseLive(raw string) (*live, error) {
+	doc := gjson.Parse(raw)
 	if !doc.IsObject() || !gjson.Valid(doc.Raw) {
 		return nil, errors.New("the answer is not a Kubernetes object")
 	}
-	l := &live{packed: bytes.Clone(snappy.Encode(nil, raw))}
+	l, f := &live{}, form{}
 	var content maphash.Hash
 	content.SetSeed(contentSeed)
 	for key, value := range doc.ForEach {
 		switch key.Str {
 		case "apiVersion", "kind", "status":
 		case "metadata":
-			l.readMetadata(value, &content)
+			l.readMetadata(value, &f, &content)
 		default:
 			content.WriteString(key.Raw)
 			content.WriteString(value.Raw)
@@ -65,56 +54,55 @@ func parseLive(raw []byte) (*live, error) {
 	}
 	maphash.WriteComparable(&content, l.written.IsZero())
 	l.content = content.Sum64()
+	// An event's object ends without the line break that a reply has.
+	l.form, l.values = f.holding(strings.TrimSpace(raw))
 	return l, nil
 }
 
-// shared returns a string that does not keep the document alive, and that the same object on other clusters can use too.
-func shared(s string) string { return unique.Make(s).Value() }
-
-func (l *live) readMetadata(metadata gjson.Result, content *maphash.Hash) {
+func (l *live) readMetadata(metadata gjson.Result, f *form, content *maphash.Hash) {
 	for key, value := range metadata.ForEach {
 		switch key.Str {
 		case "resourceVersion":
 			l.version = strings.Clone(value.Str)
 			continue
 		case "generation":
-			l.generation = value.Int()
+			f.generation = value.Int()
 			continue
 		case "managedFields":
 			l.readManagers(value)
 			continue
 		case "namespace":
-			l.namespace = shared(value.Str)
+			f.namespace = value.Str
 		case "name":
-			l.name = shared(value.Str)
+			f.name = value.Str
 		case "uid":
 			l.uid = types.UID(strings.Clone(value.Str))
 		case "deletionTimestamp":
-			l.deleting = value.Str != ""
+			f.deleting = value.Str != ""
 		case "labels", "annotations":
-			l.readMarks(key.Str == "labels", value)
+			f.readMarks(key.Str == "labels", value)
 		}
 		content.WriteString(key.Raw)
 		content.WriteString(value.Raw)
 	}
 }
 
-func (l *live) readMarks(labels bool, entries gjson.Result) {
+func (f *form) readMarks(labels bool, entries gjson.Result) {
 	for key, value := range entries.ForEach {
 		switch {
 		case labels && key.Str == object.InstallationLabel:
-			l.installation = shared(value.Str)
+			f.installation = value.Str
 		case labels && key.Str == batch.OwnerLabel:
-			l.batch = shared(value.Str)
+			f.batch = value.Str
 		case labels:
 		case key.Str == object.PlacementAnnotation:
-			l.placement = shared(value.Str)
+			f.placement = value.Str
 		case key.Str == object.HashAnnotation:
-			l.hash = shared(value.Str)
+			f.hash = value.Str
 		case key.Str == object.GrantAnnotation:
 			epoch, number, _ := strings.Cut(value.Str, "/")
 			if grant, err := strconv.ParseInt(number, 10, 64); err == nil {
-				l.epoch, l.grant = shared(epoch), grant
+				f.epoch, f.grant = epoch, grant
 			}
 		}
 	}
@@ -132,12 +120,20 @@ func (l *live) readManagers(entries gjson.Result) {
 
 // raw returns the object's JSON, or nil if that has been shed.
 func (l *live) raw() []byte {
-	if l == nil || l.packed == nil {
+	if l == nil || l.isShed() {
 		return nil
 	}
-	// We compressed it ourselves.
-	raw, _ := snappy.Decode(nil, l.packed)
-	return raw
+	return l.fill(l.values)
+}
+
+func (l *live) isShed() bool { return l.packed == "" }
+
+// withoutJSON returns the object, shed.
+func (l *live) withoutJSON() *live {
+	light, f := *l, *l.form
+	f.packed = ""
+	light.form, light.values = f.shared(), ""
+	return &light
 }
 
 func isOurs(entry metav1.ManagedFieldsEntry) bool {

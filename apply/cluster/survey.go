@@ -102,7 +102,7 @@ func (f *Fleet) listMarked(ctx context.Context, cluster string, gvk schema.Group
 	}
 	marked := listOptions{labels: object.InstallationLabel + "=" + f.options.Installation, metadataOnly: metadataOnly}
 	_, err = c.list(ctx, r.address("", ""), marked, func(raw json.RawMessage) error {
-		l, err := parseLive(raw)
+		l, err := parseLive(string(raw))
 		if err != nil || l.deleting || l.written.IsZero() {
 			return err
 		}

@@ -85,7 +85,7 @@ func (p *pass) settled(it *item) *live {
 	}
 	l, m := it.get(it.key), it.memory
 	if l == nil || l.content != m.agreedContent || !sameManifest(m.agreed, it.Object) || m.rivalry.repairs > 0 || m.setback.aboutKind ||
-		p.Strategy.ComparisonOption == api.FullComparison || l.packed == nil && !p.plain(it) {
+		p.Strategy.ComparisonOption == api.FullComparison || l.isShed() && !p.plain(it) {
 		return nil
 	}
 	return l
@@ -132,7 +132,7 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 	if l == nil && p.now.Before(it.memory.outsiderUntil) {
 		return result{Verdict: health.Verdict{Health: record.Healthy}, applied: true}
 	}
-	if it.absent = it.absent && l == nil; l == nil && !it.absent || l != nil && l.packed == nil && (!p.plain(it) || !p.owns(l) || l.hash == it.Hash) {
+	if it.absent = it.absent && l == nil; l == nil && !it.absent || l != nil && l.isShed() && (!p.plain(it) || !p.owns(l) || l.hash == it.Hash) {
 		var err error
 		if l, err = p.fetch(ctx, it); err != nil {
 			return p.failWith(it, nil, err)
@@ -172,7 +172,7 @@ func (p *pass) fetch(ctx context.Context, it *item) (*live, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return parseLive(data)
+	return parseLive(string(data))
 }
 
 // lookUp finds out, with one list for many objects, which of those that are not

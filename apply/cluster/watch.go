@@ -92,8 +92,7 @@ func (w *watch) shed(l *live) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if held := w.objects[l.id()]; held != nil && held.version == l.version {
-		light := *held
-		light.packed, w.objects[l.id()] = nil, &light
+		w.objects[l.id()] = held.withoutJSON()
 	}
 }
 
@@ -184,7 +183,7 @@ func sleep(ctx context.Context, d time.Duration) {
 func (w *watch) relist(ctx context.Context) error {
 	found := map[types.NamespacedName]*live{}
 	version, err := w.client.list(ctx, w.address(w.only.Namespace, ""), w.filter, func(raw json.RawMessage) error {
-		l, err := parseLive(raw)
+		l, err := parseLive(string(raw))
 		if err == nil {
 			found[l.id()] = l
 		}
@@ -230,14 +229,17 @@ func (w *watch) follow(ctx context.Context) error {
 	events.Buffer(nil, largestEvent)
 	for events.Split(splitJSON); events.Scan(); {
 		var kind apiwatch.EventType
-		var raw []byte
-		for key, value := range gjson.ParseBytes(events.Bytes()).ForEach {
+		var raw string
+		for key, value := range gjson.Parse(events.Text()).ForEach {
 			switch key.Str {
 			case "type":
 				kind = apiwatch.EventType(value.Str)
 			case "object":
-				raw = []byte(value.Raw)
+				raw = value.Raw
 			}
+		}
+		if (kind == apiwatch.Added || kind == apiwatch.Modified) && w.takeEcho(raw) {
+			continue
 		}
 		l, err := parseLive(raw)
 		if err != nil || kind == apiwatch.Error {
@@ -252,6 +254,20 @@ func (w *watch) follow(ctx context.Context) error {
 	}
 	// The next request tells a closed stream from a lost server.
 	return nil
+}
+
+// takeEcho reports whether an event repeats the reply to a write. Most do, and need not be parsed again.
+func (w *watch) takeEcho(raw string) bool {
+	metadata := gjson.Get(raw, "metadata")
+	id, version := types.NamespacedName{Namespace: metadata.Get("namespace").Str, Name: metadata.Get("name").Str}, metadata.Get("resourceVersion").Str
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	held := w.objects[id]
+	if held == nil || held.version != version {
+		return false
+	}
+	w.version = held.version
+	return true
 }
 
 const largestEvent = 64 << 20

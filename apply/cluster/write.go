@@ -45,7 +45,7 @@ func (p *pass) send(ctx context.Context, build func(*rest.RESTClient) *rest.Requ
 	if err != nil {
 		return nil, err
 	}
-	return parseLive(data)
+	return parseLive(string(data))
 }
 
 // outdated reports whether a write failed only because the object changed after it was read.

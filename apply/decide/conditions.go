@@ -16,16 +16,16 @@ func condition(kind string, status record.Status, reason, message string) record
 	return record.Condition{Type: kind, Status: status, Reason: reason, Message: message}
 }
 
-// chain lists a binding's conditions, up to the first that is not True.
-func (s *pass) chain(b *record.Binding) []record.Condition {
-	all := []record.Condition{
+// chain appends a binding's conditions to an empty list, up to the first that is not True.
+func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Condition {
+	all = append(all,
 		condition("Scheduled", record.True, "Scheduled", ""),
 		condition("RolloutStarted", record.True, "RolloutStarted", ""),
 		condition("Overridden", record.True, "NoOverrideSpecified", ""),
 		condition("WorkSynchronized", record.True, "AllWorkSynced", ""),
 		condition("Applied", record.True, "AllWorkHaveBeenApplied", ""),
 		condition("Available", record.True, "AllWorkAreAvailable", ""),
-	}
+	)
 	const scheduled, started, overridden, synchronized, applied, available = 0, 1, 2, 3, 4, 5
 	stop := func(at int, status record.Status, reason, message string) []record.Condition {
 		return append(all[:at], condition(all[at].Type, status, reason, message))
@@ -81,7 +81,7 @@ func (s *pass) describeBinding(b *record.Binding) {
 			}
 		}
 	}
-	b.Conditions = b.Conditions.Become(s.stamp, s.chain(b)...)
+	b.Conditions = b.Conditions.Become(s.stamp, s.chain(make([]record.Condition, 0, 6), b)...)
 }
 
 // rollUps gives a placement's reason for each status of each of its bindings' conditions.
@@ -99,7 +99,7 @@ func (s *pass) placementConditions(oneIndex bool) []record.Condition {
 	if s.namespace() != "" {
 		prefix = "ResourcePlacement"
 	}
-	picked := len(Picks(s.p))
+	picked := s.picked()
 	wanted := s.p.Spec.Policy.Wanted(picked)
 	scheduled := condition(prefix+"Scheduled", record.True, "SchedulingPolicyFulfilled", "picked "+text.Count(picked, "cluster"))
 	switch {

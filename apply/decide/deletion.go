@@ -58,7 +58,7 @@ func (s *pass) abandoning() bool {
 // cluster, unless the placement is left with no cluster at all.
 func (s *pass) doomed() losses {
 	l := losses{objects: map[object.Key]bool{}, held: map[object.Key]bool{}}
-	nowhere := len(Picks(s.p)) == 0
+	nowhere := s.picked() == 0
 	kept := map[[2]*render.Rendering][]object.Key{}
 	for _, b := range s.p.Status.Bindings {
 		if b.Current.Number == 0 {

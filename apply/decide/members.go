@@ -181,7 +181,7 @@ func (s *pass) followFleet(run *record.Run) {
 			placed[m.Name] = placed[m.Name] || m.Phase != record.Skipped && b != nil && (b.Current.Number != 0 || m.Phase != record.Succeeded)
 		}
 	}
-	run.Status.PolicyObservedClusterCount = len(Picks(s.p))
+	run.Status.PolicyObservedClusterCount = s.picked()
 	for _, b := range s.p.Status.Bindings {
 		if placed[b.Cluster] || !concerns(run, b) {
 			continue

@@ -75,7 +75,7 @@ func (s *pass) roll() record.Wait {
 
 func (s *pass) rollingBudget() rolling.Budget {
 	config, quarter := s.p.Spec.Strategy.RollingUpdate, intstr.FromString("25%")
-	target := s.p.Spec.Policy.Wanted(len(Picks(s.p)))
+	target := s.p.Spec.Policy.Wanted(s.picked())
 	return rolling.Budget{
 		Target:         target,
 		MaxUnavailable: api.Share(config.MaxUnavailable, quarter, target, api.RoundUp),
@@ -182,7 +182,7 @@ func (s *pass) reachTarget(target *record.Target) {
 		return
 	}
 	s.completeEntry(func(e record.Entry) bool { return e.Snapshot == target.Snapshot })
-	s.tell(record.Milestone, "", "%s is complete on %s", s.versionOf(target.Snapshot), text.Count(len(Picks(s.p)), "cluster"))
+	s.tell(record.Milestone, "", "%s is complete on %s", s.versionOf(target.Snapshot), text.Count(s.picked(), "cluster"))
 }
 
 // failTarget turns a rolling update round, if the policy says so and there is somewhere to go back to.

@@ -56,7 +56,7 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 	if newest := s.newestRun(); newest != nil && newest.Status.Wait.Reason != "" {
 		return newest.Status.Wait
 	}
-	picked, latest := len(Picks(s.p)), s.p.Latest()
+	picked, latest := s.picked(), s.p.Latest()
 	switch wanted := s.p.Spec.Policy.Wanted(picked); {
 	case s.unreadable != "" && !s.invalid():
 		return waiting(record.ForSource, "%s", s.unreadable)

@@ -73,6 +73,9 @@ func same(a, b *work.Assignment) bool {
 	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
 		return false
 	}
+	if a.Terms != b.Terms {
+		return false
+	}
 	// The cluster told us about the Jobs and its health, so telling it back is no news.
 	rest := *a
 	rest.Inventory, rest.Jobs, rest.FirstInstall = b.Inventory, b.Jobs, b.FirstInstall

@@ -97,8 +97,9 @@ func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool
 	if s.failures, s.retry = 0, (time.Time{}); committed {
 		s.last = time.Now()
 	}
-	for id, p := range l.fleet.Placements {
-		if fleet.Placements[id] != l.world.Durable.Placements[id] || l.outcomes[id].Busy || p != fleet.Placements[id] {
+	granted := fleet.Ledger.Grants != l.world.Durable.Ledger.Grants
+	for id := range l.fleet.Placements {
+		if fleet.Placements[id] != l.world.Durable.Placements[id] || granted && l.outcomes[id].Busy {
 			l.dirty[id] = true
 		}
 	}

@@ -125,7 +125,8 @@ func (cs Conditions) Become(now time.Time, wanted ...Condition) Conditions {
 	if slices.Equal(cs, wanted) {
 		return cs
 	}
-	return wanted
+	// The copy lets callers keep wanted on the stack.
+	return append(Conditions(nil), wanted...)
 }
 
 // Weight says how much an event matters.

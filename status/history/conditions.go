@@ -60,7 +60,7 @@ func Judge(v record.Versions, round Round, now time.Time) (record.Versions, time
 		}
 	}
 
-	conditions := []record.Condition{available(v), failing(failure), progressing(v, round, reconciling, failure, awaited)}
+	conditions := append(make([]record.Condition, 0, 6), available(v), failing(failure), progressing(v, round, reconciling, failure, awaited))
 	if len(round.Invalid) > 0 {
 		message := " " + round.Invalid[0]
 		if len(round.Invalid) > 1 {

@@ -81,15 +81,14 @@ func (c condition) String() string { return strings.Trim(c.Reason+": "+c.Message
 // Unobserved is the verdict until a controller has caught up.
 var Unobserved = starting("its controller has not seen this generation yet")
 
+// Inert reports whether an object of a kind is healthy for as long as it is there. Most objects are, and need not be read.
+func Inert(kind schema.GroupKind) bool {
+	return kind.Group == "" && (kind.Kind == "ConfigMap" || kind.Kind == "Secret" || kind.Kind == "Namespace")
+}
+
 // Judge gives a verdict for the object's current generation. rule may be nil.
 func Judge(s Subject, rule *Rule) Verdict {
 	var c common
-	if rule == nil && (s.Kind.Kind == "ConfigMap" || s.Kind.Kind == "Secret" || s.Kind.Kind == "Namespace") && s.Kind.Group == "" {
-		// These are most objects, and have nothing else to show.
-		if gjson.GetBytes(s.JSON, "metadata.deletionTimestamp").Str == "" {
-			return healthy
-		}
-	}
 	s.JSON = withoutBulk(s.JSON, rule)
 	// A custom kind may use these names for other shapes. What does not fit stays empty.
 	_ = json.Unmarshal(s.JSON, &c)

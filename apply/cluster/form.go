@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"bytes"
+	"hash/maphash"
+	"runtime"
+	"strings"
+	"sync"
+	"weak"
+
+	"github.com/golang/snappy"
+)
+
+// form is what an object has in common with its twins on other clusters, which is nearly all. It is immutable, and stored once.
+type form struct {
+	namespace, name string
+	generation      int64
+	deleting        bool
+
+	// The marks, any of which may be missing.
+	installation, placement, hash, epoch string
+	grant                                int64
+	// batch is set on a temporary object.
+	batch string
+
+	// packed is the JSON with blanks, compressed. It is "" once that has been shed.
+	packed string
+}
+
+// blank cannot occur in JSON.
+const blank = "\x00"
+
+// personal lists the endings of the keys whose values differ between twins. A wrong guess costs only memory.
+var personal = []string{`"uid`, `"resourceVersion`, `"time`, "Time", "Timestamp"}
+
+// withBlanks appends a document to out, less the values that it returns.
+func withBlanks(out []byte, doc string) (_ []byte, values string) {
+	const betweenKeyAndText = `":"`
+	taken := make([]byte, 0, 256)
+	for {
+		key, rest, found := strings.Cut(doc, betweenKeyAndText)
+		if !found {
+			return append(out, doc...), string(taken)
+		}
+		out, doc = append(append(out, key...), betweenKeyAndText...), rest
+		for _, ending := range personal {
+			if strings.HasSuffix(key, ending) {
+				end := max(0, strings.IndexByte(rest, '"'))
+				out, taken, doc = append(out, blank...), append(append(taken, rest[:end]...), blank...), rest[end:]
+				break
+			}
+		}
+	}
+}
+
+// fill undoes withBlanks.
+func (f *form) fill(values string) []byte {
+	space := scratches.Get().(*scratch)
+	defer scratches.Put(space)
+	space.packed = append(space.packed[:0], f.packed...)
+	// We compressed it ourselves.
+	space.text, _ = snappy.Decode(space.text[:cap(space.text)], space.packed)
+	doc := make([]byte, 0, len(space.text)+len(values))
+	for part := range bytes.SplitSeq(space.text, []byte(blank)) {
+		value, rest, _ := strings.Cut(values, blank)
+		doc, values = append(append(doc, part...), value...), rest
+	}
+	return doc
+}
+
+type scratch struct{ text, packed []byte }
+
+var scratches = sync.Pool{New: func() any { return &scratch{} }}
+
+// holding returns the form with a document in it, and the values that fill its blanks.
+func (f form) holding(doc string) (_ *form, values string) {
+	space := scratches.Get().(*scratch)
+	defer scratches.Put(space)
+	space.text, values = withBlanks(space.text[:0], doc)
+	space.packed = snappy.Encode(space.packed[:cap(space.packed)], space.text)
+	f.packed = string(space.packed)
+	return f.shared(), values
+}
+
+// forms finds, by hash, those that are in use.
+var forms = struct {
+	sync.Mutex
+	byHash map[uint64]weak.Pointer[form]
+}{byHash: map[uint64]weak.Pointer[form]{}}
+
+func (f form) shared() *form {
+	hash := maphash.Comparable(contentSeed, f)
+	forms.Lock()
+	defer forms.Unlock()
+	if twin := forms.byHash[hash].Value(); twin != nil && *twin == f {
+		return twin
+	}
+	kept := new(f)
+	// These are parts of the whole document, and would keep it alive.
+	for _, text := range []*string{&kept.namespace, &kept.name, &kept.installation, &kept.placement, &kept.hash, &kept.epoch, &kept.batch} {
+		*text = strings.Clone(*text)
+	}
+	forms.byHash[hash] = weak.Make(kept)
+	runtime.AddCleanup(kept, forgetForm, hash)
+	return kept
+}
+
+func forgetForm(hash uint64) {
+	forms.Lock()
+	defer forms.Unlock()
+	if forms.byHash[hash].Value() == nil {
+		delete(forms.byHash, hash)
+	}
+}
