@@ -42,7 +42,7 @@ type bindingRecord struct {
 	record.Versions `json:",inline"`
 }
 
-func marshal(v any) []byte { return yamldoc.FromJSON(object.Encode(v)) }
+func marshal(v any) *git.Content { return git.File(yamldoc.FromJSON(object.Encode(v))) }
 
 func withHistory(v record.Versions) record.Versions {
 	if v.History == nil {
@@ -53,7 +53,7 @@ func withHistory(v record.Versions) record.Versions {
 
 // encode returns the files that differ between two records. Unchanged parts share pointers, so its cost follows the change.
 func encode(old, next *record.Fleet) git.Changes {
-	changes := git.Changes{formatFile: marshal(next.Format), ledgerFile: marshal(next.Ledger), pageFile: pages.Fleet(next)}
+	changes := git.Changes{formatFile: marshal(next.Format), ledgerFile: marshal(next.Ledger), pageFile: git.File(pages.Fleet(next))}
 	for id, p := range old.Placements {
 		if next.Placements[id] == nil {
 			changes[record.PlacementDir(id)] = nil
@@ -112,20 +112,20 @@ func encodePlacement(changes git.Changes, fleet *record.Fleet, before, p *record
 	changes[path.Join(dir, statusFile)] = marshal(p)
 	changes[path.Join(dir, historyFile)] = marshal(withHistory(p.Versions))
 	changes[path.Join(dir, indexFile)] = marshal(snapshotIndex{p.Snapshots})
-	changes[path.Join(dir, pageFile)] = pages.Placement(fleet, p)
+	changes[path.Join(dir, pageFile)] = git.File(pages.Placement(fleet, p))
 	for _, snapshot := range p.Snapshots {
 		if before.Snapshot(snapshot.Index) == nil {
-			changes[snapshotFile(p.ID, snapshot.Index)] = snapshot.Content.Marshal()
+			changes[snapshotFile(p.ID, snapshot.Index)] = git.File(snapshot.Content.Marshal())
 		}
 	}
 	// The same blob under a name that stays, so that a release shows as a diff.
 	if latest := p.Latest(); latest != nil && !reflect.DeepEqual(before.Status.Latest, p.Status.Latest) {
-		changes[path.Join(dir, manifestsFile)] = latest.Content.Marshal()
+		changes[path.Join(dir, manifestsFile)] = git.File(latest.Content.Marshal())
 	}
 	for _, run := range p.Runs {
 		if before.Run(run.ID) != run {
 			changes[record.RunFile(run.ID)] = marshal(run)
-			changes[record.RunPage(p.ID, run.ID)] = pages.Run(fleet, p, run)
+			changes[record.RunPage(p.ID, run.ID)] = git.File(pages.Run(fleet, p, run))
 		}
 	}
 	for _, b := range p.Status.Bindings {

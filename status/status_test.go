@@ -72,7 +72,13 @@ func publish(t *testing.T, s *scenario.Scenario) (*sandbox.Repository, func() *B
 	return repository, open
 }
 
-func filesOf(fleet *record.Fleet) map[string][]byte { return encode(&record.Fleet{}, fleet) }
+func filesOf(fleet *record.Fleet) map[string][]byte {
+	files := map[string][]byte{}
+	for name, content := range encode(&record.Fleet{}, fleet) {
+		files[name] = content.Bytes()
+	}
+	return files
+}
 
 func archiveOf(files map[string][]byte, suffix string) []byte {
 	var archive txtar.Archive

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,31 +51,59 @@ func newClient(connect func() (*rest.Config, error), identity string) *client {
 	}
 }
 
-// do tries once more if it is refused as unknown, since the credentials may just have rotated.
-func (c *client) do(ctx context.Context, timeout time.Duration, build func(*rest.RESTClient) *rest.Request) ([]byte, error) {
-	data, err := c.try(ctx, timeout, build)
-	if apierrors.IsUnauthorized(err) {
-		return c.try(ctx, timeout, build)
-	}
+// builder makes a request, anew for each attempt.
+type builder = func(*rest.RESTClient) *rest.Request
+
+func (c *client) do(ctx context.Context, timeout time.Duration, build builder) (data []byte, err error) {
+	err = c.exchange(ctx, timeout, build, func(ctx context.Context, request *rest.Request) error {
+		result := request.Do(ctx)
+		data, _ = result.Raw()
+		return result.Error()
+	})
 	return data, err
 }
 
-func (c *client) try(ctx context.Context, timeout time.Duration, build func(*rest.RESTClient) *rest.Request) ([]byte, error) {
-	through, err := c.open(ctx)
+// write is like do, for a request that is answered with an object. It makes half the garbage.
+func (c *client) write(ctx context.Context, build builder) (*live, error) {
+	reply := replies.Get().(*bytes.Buffer)
+	defer replies.Put(reply)
+	err := c.exchange(ctx, writeTimeout, build, func(ctx context.Context, request *rest.Request) error {
+		body, err := request.Stream(ctx)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		reply.Reset()
+		_, err = reply.ReadFrom(body)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := c.inFlight.take(ctx); err != nil {
-		return nil, err
+	return parseLive(reply.String())
+}
+
+var replies = sync.Pool{New: func() any { return &bytes.Buffer{} }}
+
+// exchange tries once more if it is refused as unknown, since the credentials may just have rotated.
+func (c *client) exchange(ctx context.Context, timeout time.Duration, build builder, send func(context.Context, *rest.Request) error) error {
+	try := func() error {
+		through, err := c.open(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.inFlight.take(ctx); err != nil {
+			return err
+		}
+		defer c.inFlight.end()
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return c.classify(send(ctx, impersonating(ctx, build(through))))
 	}
-	defer c.inFlight.end()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	result := impersonating(ctx, build(through)).Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, c.classify(err)
+	if err := try(); !apierrors.IsUnauthorized(err) {
+		return err
 	}
-	return result.Raw()
+	return try()
 }
 
 func (c *client) get(ctx context.Context, address string) ([]byte, error) {

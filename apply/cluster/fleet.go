@@ -86,3 +86,6 @@ func (f *Fleet) member(name string) *member {
 func (f *Fleet) Assign(cluster string, changes map[string]*work.Assignment) {
 	f.member(cluster).assign(changes)
 }
+
+// Backlogged reports whether there is enough work waiting to keep the processors busy for a while.
+func (f *Fleet) Backlogged() bool { return f.queue.backlogged() }

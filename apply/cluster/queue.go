@@ -3,17 +3,19 @@ package cluster
 import (
 	"cmp"
 	"container/heap"
+	"runtime"
+	"runtime/metrics"
 	"sync"
 	"time"
 )
 
 const (
-	// fleetPasses bounds the memory that a change to everything takes. It is enough to keep the processors busy.
-	fleetPasses = 256
+	// steadyWorkers keep the processors busy if clusters answer quickly. More would only take memory, and time from the status branch's writer.
+	steadyWorkers = 48
+	// While jobs wait and processors are idle, so many workers are added so often: the others are waiting for slow clusters.
+	hires, hiringInterval = 8, 10 * time.Millisecond
 	// memberPasses bounds what one cluster can hold up.
 	memberPasses = 16
-	// patience is how long a pass counts against fleetPasses. After that it is waiting for its cluster, and must not keep others waiting.
-	patience = 500 * time.Millisecond
 )
 
 // urgent is the rank of work that follows from a watch or a timer. It is short, and drift should not wait for a large rollout.
@@ -47,23 +49,47 @@ type queue struct {
 	mu      sync.Mutex // guards the rest, and each member's passes and deferred
 	waiting jobs
 	workers int
+	// hiring is set while a look at the processors is due, and crowded if the last found them busy.
+	hiring, crowded bool
 }
 
 func (q *queue) add(j job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	heap.Push(&q.waiting, j)
-	q.staffLocked()
+	q.staffLocked(steadyWorkers)
 }
 
-func (q *queue) staffLocked() {
-	for q.workers < fleetPasses {
+func (q *queue) backlogged() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) > 10*steadyWorkers
+}
+
+func (q *queue) staffLocked(workers int) {
+	for q.workers < workers {
 		j, ok := q.nextLocked()
 		if !ok {
 			return
 		}
 		q.workers++
 		q.spawn(func() { q.work(j) })
+	}
+	if len(q.waiting) > 0 && !q.hiring {
+		q.hiring = true
+		time.AfterFunc(hiringInterval, q.hire)
+	}
+}
+
+func (q *queue) hire() {
+	runnable := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(runnable)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.hiring, q.crowded = false, runnable[0].Value.Uint64() > uint64(runtime.GOMAXPROCS(0)); q.crowded {
+		q.staffLocked(steadyWorkers)
+	} else {
+		q.staffLocked(q.workers + hires)
 	}
 }
 
@@ -80,29 +106,24 @@ func (q *queue) nextLocked() (job, bool) {
 }
 
 func (q *queue) work(j job) {
-	for more := true; more; {
-		overdue := time.AfterFunc(patience, func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.workers--
-			q.staffLocked()
-		})
+	for more := true; more; j, more = q.finish(j) {
 		j.member.work(j.slot)
-		j, more = q.finish(j, overdue.Stop())
 	}
 }
 
-// finish returns the next job, unless the worker has been replaced meanwhile.
-func (q *queue) finish(done job, inTime bool) (next job, more bool) {
+// finish returns the next job, unless the worker is one too many.
+func (q *queue) finish(done job) (next job, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if done.member.passes--; len(done.member.deferred) > 0 {
 		heap.Push(&q.waiting, heap.Pop(&done.member.deferred))
 	}
-	if !inTime {
-		q.staffLocked()
-	} else if next, more = q.nextLocked(); !more {
+	if q.workers <= steadyWorkers || !q.crowded {
+		next, more = q.nextLocked()
+	}
+	if !more {
 		q.workers--
+		q.staffLocked(steadyWorkers)
 	}
 	return next, more
 }

@@ -37,15 +37,11 @@ func (p *pass) apply(ctx context.Context, it *item, v *view, dryRun bool) (*live
 }
 
 // send makes a write, if the assignment still stands.
-func (p *pass) send(ctx context.Context, build func(*rest.RESTClient) *rest.Request) (*live, error) {
+func (p *pass) send(ctx context.Context, build builder) (*live, error) {
 	if !p.mayWrite() {
 		return nil, errOvertaken
 	}
-	data, err := p.client.do(ctx, writeTimeout, build)
-	if err != nil {
-		return nil, err
-	}
-	return parseLive(string(data))
+	return p.client.write(ctx, build)
 }
 
 // outdated reports whether a write failed only because the object changed after it was read.

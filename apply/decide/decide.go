@@ -138,7 +138,7 @@ func Next(fleet *record.Fleet, world *World, only ...string) Decision {
 	for _, s := range passes {
 		id := s.p.ID
 		d.Outcomes[id] = s.out
-		if reflect.DeepEqual(s.p, fleet.Placements[id]) && next.Placements[id] != nil {
+		if s.p.ShareBindings(fleet.Placements[id]); reflect.DeepEqual(s.p, fleet.Placements[id]) && next.Placements[id] != nil {
 			next.Placements[id] = fleet.Placements[id]
 		}
 		changed = changed || next.Placements[id] != fleet.Placements[id]

@@ -100,7 +100,7 @@ func (d *Desk) pushBranch(ctx context.Context, job Job, head *source.Commit) err
 	for _, file := range job.Text.Spent {
 		changes[file] = nil
 	}
-	changes[path.Join(d.Dir, File(job.Gate))] = Manifest(job.Gate)
+	changes[path.Join(d.Dir, File(job.Gate))] = git.File(Manifest(job.Gate))
 	// No skip marker: required checks must run on this commit.
 	draft, err := head.Base.Draft(changes, job.Text.Title+"\n\nMerging this commit gives approval "+job.Name+".\n", time.Now())
 	if err != nil || draft == nil {

@@ -41,7 +41,18 @@ func First(sources ...Source) Source {
 
 // FromContext returns a context's settings, unless it would run a command that is not among plugins.
 func FromContext(kubeconfig *clientcmdapi.Config, name string, plugins []string) (*rest.Config, error) {
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	// The library copies all that it is given, which for a fleet is a thousand contexts.
+	narrow := clientcmdapi.NewConfig()
+	if context := kubeconfig.Contexts[name]; context != nil {
+		narrow.Contexts[name] = context
+		if cluster := kubeconfig.Clusters[context.Cluster]; cluster != nil {
+			narrow.Clusters[context.Cluster] = cluster
+		}
+		if user := kubeconfig.AuthInfos[context.AuthInfo]; user != nil {
+			narrow.AuthInfos[context.AuthInfo] = user
+		}
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*narrow, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("context %q: %w", name, err)
 	}

@@ -101,7 +101,7 @@ func checkManifests(resolved *render.Resolved) Finding {
 // tryPush makes a branch, calls use if that is set, and deletes the branch.
 func tryPush(ctx context.Context, remote *git.Remote, prefix string, base git.Base, use func(branch, commit string) error) error {
 	branch := prefix + "doctor-" + strings.ToLower(rand.Text()[:8])
-	draft, err := base.Draft(git.Changes{".fleetwave-doctor": []byte(branch + "\n")}, "Check that Fleetwave may push\n\n[skip ci]\n", time.Now())
+	draft, err := base.Draft(git.Changes{".fleetwave-doctor": git.File([]byte(branch + "\n"))}, "Check that Fleetwave may push\n\n[skip ci]\n", time.Now())
 	if err != nil {
 		return err
 	}

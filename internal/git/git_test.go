@@ -30,9 +30,9 @@ func draft(base git.Base, changes git.Changes) *git.Draft {
 func TestPushIsACompareAndSwap(t *testing.T) {
 	repository := must(sandbox.NewRepository(t.TempDir(), ""))
 	remote := must(git.NewRemote(repository.URL, git.Credentials{}))
-	first := draft(git.Base{}, git.Changes{"a.yaml": []byte("1"), "a/b": []byte("2"), "gone/x": []byte("3")})
-	second := draft(first.Base, git.Changes{"a/b": []byte("4"), "gone": nil})
-	third := draft(second.Base, git.Changes{"c": []byte("5")})
+	first := draft(git.Base{}, git.Changes{"a.yaml": git.File([]byte("1")), "a/b": git.File([]byte("2")), "gone/x": git.File([]byte("3"))})
+	second := draft(first.Base, git.Changes{"a/b": git.File([]byte("4")), "gone": nil})
+	third := draft(second.Base, git.Changes{"c": git.File([]byte("5"))})
 	push := func(what, expected string, d *git.Draft, want error) {
 		t.Helper()
 		if err := remote.Push(t.Context(), "status", expected, d); !errors.Is(err, want) {
@@ -41,9 +41,9 @@ func TestPushIsACompareAndSwap(t *testing.T) {
 	}
 	push("creating", "", first, nil)
 	push("creating again, as after a lost reply", "", first, nil)
-	push("creating over it", "", draft(git.Base{}, git.Changes{"other": []byte("x")}), git.ErrMoved)
+	push("creating over it", "", draft(git.Base{}, git.Changes{"other": git.File([]byte("x"))}), git.ErrMoved)
 	push("going on", first.ID, second, nil)
-	push("a rival from the same parent", first.ID, draft(first.Base, git.Changes{"rival": []byte("x")}), git.ErrMoved)
+	push("a rival from the same parent", first.ID, draft(first.Base, git.Changes{"rival": git.File([]byte("x"))}), git.ErrMoved)
 	if got := must(repository.Git("--git-dir", repository.URL, "ls-tree", "-r", "--name-only", "status")); got != "a.yaml\na/b" {
 		t.Errorf("files: %q", got)
 	}
@@ -55,12 +55,12 @@ func TestPushIsACompareAndSwap(t *testing.T) {
 }
 
 func TestADraftSkipsNoChangeAndRefusesUnsafePaths(t *testing.T) {
-	first := draft(git.Base{}, git.Changes{"a/b": []byte("1")})
-	if draft(first.Base, git.Changes{"a/b": []byte("1"), "never/there": nil}) != nil {
+	first := draft(git.Base{}, git.Changes{"a/b": git.File([]byte("1"))})
+	if draft(first.Base, git.Changes{"a/b": git.File([]byte("1")), "never/there": nil}) != nil {
 		t.Error("a commit was made for no change")
 	}
 	for _, name := range []string{"../x", "/x", "a//b", ".git/config", "a/.GIT/x", "."} {
-		if _, err := first.Draft(git.Changes{name: []byte("x")}, "", time.Time{}); err == nil {
+		if _, err := first.Draft(git.Changes{name: git.File([]byte("x"))}, "", time.Time{}); err == nil {
 			t.Errorf("%q was accepted", name)
 		}
 	}

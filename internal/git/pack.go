@@ -1,11 +1,13 @@
 package git
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/sha1"
 	"encoding/binary"
 	"io"
 	"strconv"
+	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/storage/memory"
@@ -13,26 +15,61 @@ import (
 	"github.com/klauspost/compress/zlib"
 )
 
-// pack returns the draft's objects as a packfile, without deltas.
-func (d *Draft) pack() []byte {
-	out := bytes.NewBuffer(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(d.objects))))
+// Content is an object's data, compressed. A large fleet's record is hundreds of megabytes of much the same text.
+type Content struct {
+	kind   plumbing.ObjectType
+	id     plumbing.Hash
+	packed []byte
+}
+
+// File returns the content of a file.
+func File(data []byte) *Content { return newContent(plumbing.BlobObject, data) }
+
+func newContent(kind plumbing.ObjectType, data []byte) *Content {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = snappy.Encode((*buffer)[:cap(*buffer)], data)
+	return &Content{kind, hashOf(kind, data), bytes.Clone(*buffer)}
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Bytes returns the data.
+func (c *Content) Bytes() []byte { return c.into(nil) }
+
+func (c *Content) into(buffer []byte) []byte {
+	// We compressed it ourselves.
+	data, _ := snappy.Decode(buffer[:cap(buffer)], c.packed)
+	return data
+}
+
+// writePack writes the draft's objects as a packfile, without deltas.
+func (d *Draft) writePack(to io.Writer) error {
+	sum := sha1.New()
+	// The buffer keeps the first error, for Flush.
+	out := bufio.NewWriterSize(io.MultiWriter(to, sum), 64<<10)
+	_, _ = out.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(d.objects))))
 	deflate, _ := zlib.NewWriterLevel(out, zlib.BestSpeed)
-	for o := range d.Objects {
+	var data []byte
+	for _, content := range d.objects {
+		data = content.into(data)
 		// The size starts beside the type, and goes on seven bits at a time.
-		size := len(o.Content)
-		next := byte(o.Type)<<4 | byte(size&0x0f)
+		size := len(data)
+		next := byte(content.kind)<<4 | byte(size&0x0f)
 		for size >>= 4; size > 0; size >>= 7 {
-			out.WriteByte(next | 0x80)
+			_ = out.WriteByte(next | 0x80)
 			next = byte(size & 0x7f)
 		}
-		out.WriteByte(next)
-		// Writing to memory cannot fail.
+		_ = out.WriteByte(next)
 		deflate.Reset(out)
-		_, _ = deflate.Write(o.Content)
+		_, _ = deflate.Write(data)
 		_ = deflate.Close()
 	}
-	sum := sha1.Sum(out.Bytes())
-	return append(out.Bytes(), sum[:]...)
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := to.Write(sum.Sum(nil))
+	return err
 }
 
 // hashOf is for objects that are ours or already stored. go-git's hash also looks for collision attacks, and is several times slower.
@@ -44,14 +81,14 @@ func hashOf(kind plumbing.ObjectType, content []byte) (id plumbing.Hash) {
 	return id
 }
 
-// packedStore keeps objects in memory, with blobs compressed. A large fleet's record is hundreds of megabytes of much the same text.
+// packedStore keeps objects in memory, with blobs compressed.
 type packedStore struct {
 	*memory.Storage
-	blobs map[plumbing.Hash][]byte
+	blobs map[plumbing.Hash]*Content
 }
 
 func newPackedStore() packedStore {
-	return packedStore{memory.NewStorage(), map[plumbing.Hash][]byte{}}
+	return packedStore{memory.NewStorage(), map[plumbing.Hash]*Content{}}
 }
 
 func (s packedStore) SetEncodedObject(o plumbing.EncodedObject) (plumbing.Hash, error) {
@@ -63,19 +100,18 @@ func (s packedStore) SetEncodedObject(o plumbing.EncodedObject) (plumbing.Hash, 
 		return plumbing.ZeroHash, err
 	}
 	defer reader.Close()
-	content := make([]byte, o.Size())
-	_, err = io.ReadFull(reader, content)
-	id := hashOf(plumbing.BlobObject, content)
-	s.blobs[id] = bytes.Clone(snappy.Encode(nil, content))
-	return id, err
+	data := make([]byte, o.Size())
+	_, err = io.ReadFull(reader, data)
+	content := File(data)
+	s.blobs[content.id] = content
+	return content.id, err
 }
 
 func (s packedStore) EncodedObject(kind plumbing.ObjectType, id plumbing.Hash) (plumbing.EncodedObject, error) {
 	if s.blobs[id] == nil || kind != plumbing.BlobObject && kind != plumbing.AnyObject {
 		return s.Storage.EncodedObject(kind, id)
 	}
-	content, err := snappy.Decode(nil, s.blobs[id])
-	return Object{plumbing.BlobObject, content}.encoded(), err
+	return Object{plumbing.BlobObject, s.blobs[id].Bytes()}.encoded(), nil
 }
 
 func (o Object) encoded() plumbing.EncodedObject {

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -57,13 +56,13 @@ func (c *Commit) node(name string) (*node, error) {
 const Author = "Fleetwave"
 
 // Changes maps paths to new content. Nil removes a file or a whole folder.
-type Changes map[string][]byte
+type Changes map[string]*Content
 
 // Draft is a commit that has not been pushed, with the objects that it adds.
 type Draft struct {
 	Base
 	Parent  string
-	objects map[plumbing.Hash]Object
+	objects map[plumbing.Hash]*Content
 }
 
 // Object is a blob, a tree or a commit.
@@ -73,7 +72,13 @@ type Object struct {
 }
 
 // Objects yields what the draft adds.
-func (d *Draft) Objects(yield func(Object) bool) { maps.Values(d.objects)(yield) }
+func (d *Draft) Objects(yield func(Object) bool) {
+	for _, content := range d.objects {
+		if !yield(Object{content.kind, content.Bytes()}) {
+			return
+		}
+	}
+}
 
 // Draft builds a commit on b, rewriting only the folders that change. It returns nil if none does.
 func (b Base) Draft(changes Changes, message string, when time.Time) (*Draft, error) {
@@ -94,7 +99,7 @@ func (b Base) SignedDraft(changes Changes, message string, when time.Time, signi
 			return nil, fmt.Errorf("%q is not a safe path", name)
 		}
 	}
-	d := &Draft{Parent: b.ID, objects: map[plumbing.Hash]Object{}}
+	d := &Draft{Parent: b.ID, objects: map[plumbing.Hash]*Content{}}
 	root, err := d.edit(b.root, changes)
 	if err != nil || root == b.root && !signing.Always || root == nil {
 		return nil, err
@@ -128,10 +133,10 @@ func unsafeName(name string) bool {
 }
 
 func (d *Draft) add(encode func(plumbing.EncodedObject) error) (plumbing.Hash, error) {
-	kind, content, err := encoded(encode)
-	id := hashOf(kind, content)
-	d.objects[id] = Object{kind, content}
-	return id, err
+	kind, data, err := encoded(encode)
+	content := newContent(kind, data)
+	d.objects[content.id] = content
+	return content.id, err
 }
 
 func encoded(encode func(plumbing.EncodedObject) error) (plumbing.ObjectType, []byte, error) {
@@ -182,16 +187,15 @@ func (d *Draft) edit(old *node, changes Changes) (*node, error) {
 	return &node{mode: filemode.Dir, hash: hash, children: children}, err
 }
 
-func (d *Draft) file(old *node, content []byte) *node {
+func (d *Draft) file(old *node, content *Content) *node {
 	if content == nil {
 		return nil
 	}
-	id := hashOf(plumbing.BlobObject, content)
-	if old != nil && old.hash == id {
+	if old != nil && old.hash == content.id {
 		return old
 	}
-	d.objects[id] = Object{plumbing.BlobObject, content}
-	return &node{mode: filemode.Regular, hash: id}
+	d.objects[content.id] = content
+	return &node{mode: filemode.Regular, hash: content.id}
 }
 
 // ErrMoved means that a branch was not where the caller expected it.
@@ -245,7 +249,10 @@ func (r *Remote) send(ctx context.Context, auth transport.AuthMethod, command *p
 	request := packp.NewReferenceUpdateRequestFromCapabilities(advertised.Capabilities)
 	request.Commands = []*packp.Command{command}
 	if draft != nil {
-		request.Packfile = io.NopCloser(bytes.NewReader(draft.pack()))
+		pack, into := io.Pipe()
+		defer pack.Close()
+		go func() { into.CloseWithError(draft.writePack(into)) }()
+		request.Packfile = pack
 	}
 	report, err := session.ReceivePack(ctx, request)
 	if err != nil || report == nil {

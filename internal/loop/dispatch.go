@@ -31,7 +31,10 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 			l.assigned[id], l.world.Reports[id] = map[string]*work.Assignment{}, map[string]work.Report{}
 		}
 		var last *work.Assignment
-		for cluster, assignment := range outcome.Assignments {
+		// Declared here, it is allocated once and not for each cluster.
+		var assignment work.Assignment
+		for cluster := range outcome.Assignments {
+			assignment = outcome.Assignments[cluster]
 			if old := l.assigned[id][cluster]; old != nil && same(old, &assignment) {
 				continue
 			}
@@ -67,13 +70,10 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 
 // same compares renderings by identity: they are shared, and large.
 func same(a, b *work.Assignment) bool {
-	if a.Wanted != b.Wanted || a.Claimed != b.Claimed || !maps.Equal(a.Inventory, b.Inventory) {
+	if a.Terms != b.Terms || a.Wanted != b.Wanted || a.Claimed != b.Claimed || !maps.Equal(a.Inventory, b.Inventory) {
 		return false
 	}
 	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
-		return false
-	}
-	if a.Terms != b.Terms {
 		return false
 	}
 	// The cluster told us about the Jobs and its health, so telling it back is no news.

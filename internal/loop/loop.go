@@ -136,9 +136,11 @@ func (l *loop) run() error {
 			return nil
 		}
 		// Under a flood of reports, a decision is worth more if it answers many.
-		const flood = 32
-		if posts > flood {
-			time.Sleep(min(4*time.Since(began), 250*time.Millisecond))
+		const flood, longestPause = 32, 250 * time.Millisecond
+		if l.clusters.Backlogged() {
+			time.Sleep(longestPause)
+		} else if posts > flood {
+			time.Sleep(min(4*time.Since(began), longestPause))
 		}
 		l.sleep(wake)
 	}

@@ -2,8 +2,6 @@ package record
 
 import (
 	"cmp"
-	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -295,50 +293,6 @@ func (p *Placement) ApprovalOf(gate Gate) *Approval {
 		}
 	}
 	return nil
-}
-
-// Clone returns a copy that may be changed. What is only ever replaced whole is shared.
-func (p *Placement) Clone() *Placement {
-	c := *p
-	s := &c.Status
-	c.Snapshots, c.Runs = slices.Clone(p.Snapshots), slices.Clone(p.Runs)
-	s.Cleared, s.Requests, s.Evictions = slices.Clone(s.Cleared), slices.Clone(s.Requests), slices.Clone(s.Evictions)
-	s.StepGates = slices.Clone(s.StepGates)
-	s.Target, s.Deletion, s.Bindings = clonePointer(s.Target), clonePointer(s.Deletion), slices.Clone(s.Bindings)
-	for i, b := range s.Bindings {
-		b = clonePointer(b)
-		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
-		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
-	}
-	for i, run := range c.Runs {
-		if !run.Settled || slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Run == run.ID }) {
-			c.Runs[i] = run.clone()
-		}
-	}
-	return &c
-}
-
-// Compact has bindings share the parts that are equal, and only ever replaced. Most clusters of a stage are alike.
-func (p *Placement) Compact() {
-	for i := 1; i < len(p.Status.Bindings); i++ {
-		b, previous := p.Status.Bindings[i], p.Status.Bindings[i-1]
-		if slices.Equal(b.Conditions, previous.Conditions) {
-			b.Conditions = previous.Conditions
-		}
-		if slices.Equal(b.Versions.Conditions, previous.Versions.Conditions) {
-			b.Versions.Conditions = previous.Versions.Conditions
-		}
-		if reflect.DeepEqual(&b.Versions.History, &previous.Versions.History) {
-			b.Versions.History = previous.Versions.History
-		}
-	}
-}
-
-func clonePointer[T any](p *T) *T {
-	if p == nil {
-		return nil
-	}
-	return new(*p)
 }
 
 // SnapshotsInUse returns the indexes that something on record still refers to.

@@ -1,0 +1,75 @@
+package record
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// A large fleet has 100,000 bindings, in up to three versions of the record at once. This file lets them share memory.
+
+// Clone returns a copy that may be changed. What is only ever replaced whole is shared.
+func (p *Placement) Clone() *Placement {
+	c := *p
+	s := &c.Status
+	c.Snapshots, c.Runs = slices.Clone(p.Snapshots), slices.Clone(p.Runs)
+	s.Cleared, s.Requests, s.Evictions = slices.Clone(s.Cleared), slices.Clone(s.Requests), slices.Clone(s.Evictions)
+	s.StepGates = slices.Clone(s.StepGates)
+	s.Target, s.Deletion, s.Bindings = clonePointer(s.Target), clonePointer(s.Deletion), slices.Clone(s.Bindings)
+	for i, b := range s.Bindings {
+		b = clonePointer(b)
+		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
+		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
+	}
+	for i, run := range c.Runs {
+		if !run.Settled || slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Run == run.ID }) {
+			c.Runs[i] = run.clone()
+		}
+	}
+	return &c
+}
+
+// ShareBindings takes back those of an earlier version that have not changed. After it, the placement must not be changed either.
+func (p *Placement) ShareBindings(earlier *Placement) {
+	for i, b := range p.Status.Bindings {
+		if old := earlier.Binding(b.Cluster); old != nil && old.Health == b.Health && reflect.DeepEqual(old, b) {
+			p.Status.Bindings[i] = old
+		}
+	}
+}
+
+// Compact has bindings share the parts that are equal, and only ever replaced. Most clusters of a stage are alike.
+func (p *Placement) Compact() {
+	var conditions, versions recent[Conditions]
+	var histories recent[[]Entry]
+	for _, b := range p.Status.Bindings {
+		b.Conditions = conditions.share(b.Conditions, slices.Equal)
+		b.Versions.Conditions = versions.share(b.Versions.Conditions, slices.Equal)
+		b.Versions.History = histories.share(b.Versions.History, sameEntries)
+	}
+}
+
+func sameEntries(a, b []Entry) bool {
+	return len(a) == len(b) && (len(a) > 0 && &a[0] == &b[0] || reflect.DeepEqual(a, b))
+}
+
+// recent holds the last few values that were distinct, newest first.
+type recent[T any] []T
+
+func (r *recent[T]) share(value T, equal func(a, b T) bool) T {
+	const few = 8
+	for _, earlier := range *r {
+		if equal(earlier, value) {
+			return earlier
+		}
+	}
+	*r = slices.Insert((*r)[:min(len(*r), few-1)], 0, value)
+	return value
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}
