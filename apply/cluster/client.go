@@ -32,7 +32,7 @@ const (
 
 	// clusterConcurrency leaves room for other placements when one's requests hang.
 	clusterConcurrency   = 128
-	placementConcurrency = 24
+	placementConcurrency = 16
 )
 
 // client talks to one cluster in raw JSON.

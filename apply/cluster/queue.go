@@ -49,7 +49,7 @@ type queue struct {
 	mu      sync.Mutex // guards the rest, and each member's passes and deferred
 	waiting jobs
 	workers int
-	// hiring is set while a look at the processors is due, and crowded if the last found them busy.
+	// hiring is set while a look at the processors is due, and crowded if the last found a long line for them.
 	hiring, crowded bool
 }
 
@@ -82,14 +82,15 @@ func (q *queue) staffLocked(workers int) {
 }
 
 func (q *queue) hire() {
-	runnable := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(runnable)
+	sample := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(sample)
+	runnable := int(sample[0].Value.Uint64())
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.hiring, q.crowded = false, runnable[0].Value.Uint64() > uint64(runtime.GOMAXPROCS(0)); q.crowded {
-		q.staffLocked(steadyWorkers)
-	} else {
+	if q.hiring, q.crowded = false, runnable > steadyWorkers; runnable <= runtime.GOMAXPROCS(0) {
 		q.staffLocked(q.workers + hires)
+	} else {
+		q.staffLocked(steadyWorkers)
 	}
 }
 
