@@ -65,7 +65,7 @@ test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-pro
 
 ## soak: HISTORIES seeded histories of faults, shared among JOBS processes
 soak:
-	go test -c -o bin/simulation ./internal/simulation
+	CGO_ENABLED=0 go test -trimpath -c -o bin/simulation ./internal/simulation
 	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=400 bin/simulation -test.v -test.run Promises -seed {} -histories 1000
 
 ## bench: speed, requests and memory, beside a bare client-go loop and kubectl

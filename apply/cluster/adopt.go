@@ -96,7 +96,11 @@ func (p *pass) adoptFields(ctx context.Context, it *item, v view) (view, error) 
 	}
 	if !p.Strategy.Forced() {
 		// Once the fields are ours there is nothing left to conflict with.
-		if _, err := p.apply(ctx, it, &v, true); err != nil {
+		body, err := p.request(it, &v)
+		if err == nil {
+			_, err = p.apply(ctx, it, body, true)
+		}
+		if err != nil {
 			return v, err
 		}
 	}

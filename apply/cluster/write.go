@@ -21,11 +21,7 @@ import (
 var errOvertaken = errors.New("the assignment has changed")
 
 // apply sends one server-side apply.
-func (p *pass) apply(ctx context.Context, it *item, v *view, dryRun bool) (*live, error) {
-	body, err := p.request(it, v)
-	if err != nil {
-		return nil, err
-	}
+func (p *pass) apply(ctx context.Context, it *item, body []byte, dryRun bool) (*live, error) {
 	return p.send(ctx, func(r *rest.RESTClient) *rest.Request {
 		request := r.Patch(types.ApplyPatchType).AbsPath(it.address(it.key.Namespace, it.key.Name)).Body(body).
 			Param("fieldManager", manager).Param("fieldValidation", "Strict").Param("force", strconv.FormatBool(p.Strategy.Forced()))
@@ -51,18 +47,23 @@ func outdated(err error) bool {
 
 // write applies the manifest over v, which is nil if the object does not exist, and judges the reply.
 func (p *pass) write(ctx context.Context, it *item, v *view) result {
-	reply, err := p.apply(ctx, it, v, false)
+	// v is large, and is let go before the wait for the server.
+	var old *live
+	if v != nil {
+		old = v.live
+	}
+	body, err := p.request(it, v)
+	if err != nil {
+		return p.failWith(it, old, err)
+	}
+	reply, err := p.apply(ctx, it, body, false)
 	if missingNamespace(err) && p.createNamespace(ctx, it.key.Namespace) {
-		reply, err = p.apply(ctx, it, v, false)
+		reply, err = p.apply(ctx, it, body, false)
 	}
 	if it.absent && err != nil && !unreachable(err) && !errors.Is(err, errOvertaken) && (outdated(err) || it.GroupKind() == object.NamespaceKind) {
 		// It may exist after all, and be someone else's.
 		it.absent, it.memory.taken = false, true
 		return p.reconcile(ctx, it)
-	}
-	var old *live
-	if v != nil {
-		old = v.live
 	}
 	switch fields := immutableFields(err); {
 	case errors.Is(err, errOvertaken):
@@ -83,7 +84,7 @@ func (p *pass) write(ctx context.Context, it *item, v *view) result {
 		m.judged = judgement{}
 	}
 	r := p.judge(ctx, it, reply)
-	r.created, r.drifts = v == nil, p.recentRivalry(it)
+	r.created, r.drifts = old == nil, p.recentRivalry(it)
 	if p.Strategy.ComparisonOption == api.FullComparison {
 		// The reply's own differences are listed by the next pass.
 		p.retryIn(0)
