@@ -85,7 +85,7 @@ func (s *pass) withdrawEverywhere() (wait record.Wait) {
 	return wait
 }
 
-// catchUp gives newcomers, and clusters that were left behind, what their stage was last cleared for.
+// catchUp gives newcomers, and clusters that were left behind or have come back, what their stage was last cleared for.
 func (s *pass) catchUp() (wait record.Wait) {
 	// As in KubeFleet, with runs written by hand a newcomer at rest waits for the next one.
 	welcome := s.automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Active() || r.Status.EndTime.Equal(s.stamp) && !r.Settled })
@@ -118,7 +118,9 @@ func (s *pass) catchUp() (wait record.Wait) {
 // was left behind stays with its stage however it is relabelled, and a newcomer
 // that fits two stages gets the older content.
 func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clearance) {
-	if !b.Picked() || b.Behind == "" && (b.Current.Number != 0 || !welcome) {
+	returning := b.Behind == "" && b.Current.Number != 0
+	outdated := func(c record.Clearance) bool { return b.Current.Snapshot != nil && c.Order > b.Current.Order }
+	if !b.Picked() || b.Behind == "" && !welcome || returning && !slices.ContainsFunc(s.p.Status.Cleared, outdated) {
 		return nil
 	}
 	for i, c := range s.p.Status.Cleared {
@@ -132,8 +134,20 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 		}
 		return nil
 	}
-	if found == nil || s.p.Snapshot(found.Snapshot).For(b.Cluster).Failure != nil {
+	if found == nil || returning && (!outdated(*found) || !s.passedOver(b.Cluster, found)) || s.p.Snapshot(found.Snapshot).For(b.Cluster).Failure != nil {
 		return nil
 	}
 	return found
+}
+
+// passedOver reports whether a clearance's run went on while a cluster was dropped or in no stage.
+// One that has stood in the run waits for its end, so that leaving and coming back with other labels passes no gate.
+func (s *pass) passedOver(cluster string, c *record.Clearance) bool {
+	run := s.p.Run(c.Run)
+	if run == nil || !run.Active() && run.Status.Phase != record.Succeeded || s.p.Snapshot(c.Snapshot).Blocked != "" {
+		return false
+	}
+	return !slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool {
+		return slices.ContainsFunc(stage.Clusters, func(m record.Member) bool { return m.Name == cluster && (run.Active() || m.Phase != record.Skipped) })
+	})
 }

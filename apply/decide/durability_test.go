@@ -39,6 +39,29 @@ func TestAClusterAheadOfItsRecordIsNotMovedBack(t *testing.T) {
 	s.check("the record", s.shop().Binding("prod-b").Version, "v2")
 }
 
+func TestALateWriteFromAnEarlierProcessHaltsNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		meanwhile func(*story)
+		want      string
+	}{
+		"after a newer release": {func(s *story) { s.release("v3-slow") }, "v2-slow v2-slow"},
+		"after a rollback":      {func(s *story) { s.Pass(time.Hour) }, "v1 v1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t, "a b", "shop.yaml", f.Placement("shop", "strategy: {rollingUpdate: {maxUnavailable: 1}}")+f.Policy("shop", goBack))
+			s.release("v2-slow")
+			arrive := s.DelayedWrite("shop", "b")
+			tc.meanwhile(s)
+			arrive()
+			s.runs(tc.want)
+			s.Restart()
+			s.release("v4")
+			s.Pass(6 * time.Minute)
+			s.runs("v4 v4")
+		})
+	}
+}
+
 func TestTimersSurviveARestart(t *testing.T) {
 	s := threeStages(t, "", f.WaitAfter("1h"), "", "")
 	s.Pass(40 * time.Minute)

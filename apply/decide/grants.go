@@ -124,6 +124,9 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	s.startBatches(b, g)
 	b.Current, b.Refusal, b.Behind, b.Missed, b.Proven = g, nil, "", false, b.Proven && same
 	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })
+	if b.Lapsed <= g.Number {
+		b.Lapsed = 0
+	}
 	if !alike || len(b.Batches) > 0 {
 		b.HealthTime, b.Failures = s.soon(), nil
 		if b.Health != record.Unreachable {
@@ -166,6 +169,20 @@ func (s *pass) live(b *record.Binding, g record.Grant) bool {
 		return g.Order == target.Order && (target.Failure == "" || !g.Gives(target.Snapshot))
 	}
 	return slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Order == g.Order && c.Stage == g.Stage })
+}
+
+// retireGrants drops the pending grants that nothing will use. An earlier process may
+// still have a write under way, so one that is about to be replaced stays until it is.
+func (s *pass) retireGrants(b *record.Binding) {
+	kept := b.Grants[:0]
+	for i, g := range b.Grants {
+		if s.live(b, g) || i+1 < len(b.Grants) && s.live(b, b.Grants[i+1]) {
+			kept = append(kept, g)
+		} else {
+			b.Lapsed = max(b.Lapsed, g.Number)
+		}
+	}
+	b.Grants = kept
 }
 
 // obstacle says what keeps an update from starting on a cluster now. The zero value means nothing does.

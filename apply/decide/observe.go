@@ -64,11 +64,15 @@ func (s *pass) observe() {
 // catchUpWithCluster records a move that was made, but not pushed, before a restart.
 func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
-	if i < 0 || stamp > s.Durable.Ledger.Grants {
+	switch {
+	case i >= 0 && stamp <= s.Durable.Ledger.Grants:
+		s.bind(b, b.Grants[i])
+	case stamp <= b.Lapsed:
+		b.Floor = stamp
+		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
+	default:
 		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
-		return
 	}
-	s.bind(b, b.Grants[i])
 }
 
 func (s *pass) absorb(b *record.Binding, report work.Report) {
@@ -87,7 +91,7 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 	s.noteDeletions(b, report)
 	if slices.Equal(report.Inventory, b.Inventory) {
 		// The cluster was searched and is not ahead, so grants that nothing will use can go.
-		b.Grants = slices.DeleteFunc(b.Grants, func(g record.Grant) bool { return !s.live(b, g) })
+		s.retireGrants(b)
 		if report.Leftovers == 0 && len(b.Batches) == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil) {
 			b.Inventory = slices.DeleteFunc(b.Inventory, func(index int) bool {
 				return !b.Current.Gives(index) && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(index) })

@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -103,6 +104,37 @@ func TestTheFleetChangesMidRun(t *testing.T) {
 	s.runIs("shop-1", record.Succeeded)
 	s.check("the leaver", string(s.run("shop-1").Status.Stages[2].Clusters[1].Phase), string(record.Skipped))
 	s.deleted()
+}
+
+func TestAClusterThatIsPickedAgainCatchesUp(t *testing.T) {
+	picking := func(clusters string) string {
+		return f.Placement("shop", f.External+", policy: {placementType: PickFixed, clusterNames: ["+clusters+"]}") + f.Policy("shop", "strategyName: standard")
+	}
+	const all, fewer = "staging canary-a canary-b prod", "staging, canary-a, prod"
+	for name, tc := range map[string]struct {
+		before, during []string
+		want           string
+	}{
+		"dropped before the run": {before: []string{"shop.yaml", picking(fewer)}, want: "v2 v2 v2 v1"},
+		"dropped during it":      {during: []string{"shop.yaml", picking(fewer)}, want: "v2 v2 v1 v1"},
+		"in no stage for a time": {during: []string{"clusters.yaml", f.Clusters("staging", "canary-a", "prod") + f.Cluster("canary-b", "")}, want: "v2 v2 v1 v1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			back := []string{"shop.yaml", picking(fewer + ", canary-b"), "clusters.yaml", f.Clusters(strings.Fields(all)...)}
+			s := begin(t, all, append(back, "strategy.yaml", f.Strategy(f.Stage("staging", f.WaitAfter("1h")), f.Stage("canary", f.ApprovalAfter), f.Stage("prod")))...)
+			s.Pass(time.Hour)
+			s.Approve("shop-0")
+			s.Release("v2", append(tc.before, "app.yaml", app("v2"))...)
+			s.Commit(tc.during...)
+			s.Pass(time.Hour)
+			s.Commit(back...)
+			s.runs(tc.want)
+			s.Approve("shop-1")
+			s.runs("v2 v2 v2 v2")
+			s.is(record.Current)
+			s.deleted()
+		})
+	}
 }
 
 func TestAClusterRelabelledToALaterStageWaitsForThatStage(t *testing.T) {

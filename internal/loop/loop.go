@@ -173,7 +173,9 @@ func (l *loop) markDue() (next time.Time) {
 	now := l.Now().Round(0)
 	for id, outcome := range l.outcomes {
 		if !outcome.Wake.IsZero() && !now.Before(outcome.Wake) {
-			l.dirty[id] = true
+			// A decision that is thrown away would leave this time standing, and be made again without end.
+			outcome.Wake = time.Time{}
+			l.dirty[id], l.outcomes[id] = true, outcome
 		}
 		next = earliest(next, outcome.Wake)
 	}

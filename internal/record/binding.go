@@ -81,8 +81,10 @@ type Binding struct {
 	Diffs            []Finding `json:"diffedPlacements,omitempty"`
 
 	Score schedule.Score `json:"clusterScore,omitzero"`
-	// Floor is the newest grant that is older than the binding.
+	// Floor is the newest grant whose stamp does not mean that the cluster has moved: it is older than the binding, or came too late.
 	Floor int64 `json:"grantFloor,omitempty"`
+	// Lapsed is the newest grant that was taken back unused. A write that was under way may still arrive with it.
+	Lapsed int64 `json:"lapsedGrant,omitempty"`
 	// Current is what the cluster is held at. Grants are what it may move to, oldest first.
 	Current       Grant             `json:"grant,omitzero"`
 	Grants        []Grant           `json:"pendingGrants,omitempty"`

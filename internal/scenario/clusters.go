@@ -124,6 +124,20 @@ func (s *Scenario) prune(id, cluster string, a work.Assignment, all map[string]d
 	}
 }
 
+// DelayedWrite returns the arrival of a cluster's newest pending grant, as sent by a process that has since ended.
+func (s *Scenario) DelayedWrite(id, cluster string) (arrive func()) {
+	p := s.Fleet.Placements[id]
+	pending := p.Binding(cluster).Grants
+	grant := pending[len(pending)-1]
+	objects := p.Snapshot(*grant.Snapshot).For(cluster).Objects
+	return func() {
+		for _, o := range objects {
+			s.clusters[cluster][o.Key] = placed{o, id, grant.Number}
+		}
+		s.Settle()
+	}
+}
+
 // Value returns data.v of a ConfigMap, or data.password of a Secret, on a cluster. It is "-" if there is none.
 func (s *Scenario) Value(cluster, id string) string {
 	namespace, name := api.SplitID(id)

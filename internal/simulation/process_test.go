@@ -35,6 +35,9 @@ type process struct {
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
+	// turns counts those that the loop has made at one instant.
+	turns   int
+	instant time.Time
 }
 
 func (w *world) launch() *process {
@@ -47,8 +50,9 @@ func (w *world) launch() *process {
 			return &rest.Config{Host: "http://" + name, Transport: wire{p, w.cluster(name)}}, nil
 		},
 		Installation: "simulation", Epoch: p.name, Interval: 10 * time.Minute, StatusInterval: w.statusInterval,
-		Now:   func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) },
-		Pause: func(occasion ...string) { p.pause(p.alive, strings.Join(occasion, " "), nil) },
+		Observers: []loop.Observer{p},
+		Now:       func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) },
+		Pause:     func(occasion ...string) { p.pause(p.alive, strings.Join(occasion, " "), nil) },
 	}
 	go func() {
 		_, err := loop.Run(p.alive, options)
@@ -66,6 +70,21 @@ func (p *process) pause(ctx context.Context, name string, c conduct) fate {
 	defer context.AfterFunc(p.alive, cancel)()
 	return p.wait(ctx, p.name+" "+name, c)
 }
+
+// Turned ends a loop that decides without end, which the scheduler would wait for for ever.
+func (p *process) Turned(*record.Fleet) {
+	if now := time.Now(); !now.Equal(p.instant) {
+		p.instant, p.turns = now, 0
+	}
+	if p.turns++; p.turns == 2000 {
+		p.fail("%s decides without end", p.name)
+		p.crash()
+	}
+}
+
+func (*process) Polled(error) {}
+
+func (*process) Pushed(_, _ *record.Fleet, _ error) {}
 
 // attempt does something across a link.
 func (p *process) attempt(ctx context.Context, name string, l *link, effect func() error) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
+	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 )
 
@@ -149,7 +150,7 @@ func (w *world) lacks(p *placement) string {
 			wanted = p.newest().objects()
 		}
 		objects := c.Objects(p.name)
-		for key := range maps.Keys(objects) {
+		for _, key := range slices.SortedFunc(maps.Keys(objects), object.Key.Compare) {
 			r := p.releaseIn(objects[key])
 			// Of two writers, one may put back what the other has pruned. That is what the Lease is for.
 			if strings.Contains(fmt.Sprint(objects[key]["metadata"]), "manager:fleetwave") && (!p.holding(c).raced || slices.Contains(wanted, key.Name)) {
@@ -205,6 +206,19 @@ func TestThePromisesHoldInEveryHistory(t *testing.T) {
 		}
 	}
 	t.Logf("%d histories from seed %d, in %d steps", *histories, *firstSeed, steps)
+}
+
+// A change to the loop's order of requests, or to the events, gives a seed another history. Faults in decisions therefore also have tests in apply/decide.
+func TestHistoriesThatOnceFailed(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a write arrives after its grant was taken back": 2323,
+		"a cluster is picked again after its stage":      2353,
+		"a timer is due while the branch is read again":  3900,
+	} {
+		if o := live(t, seed); o.violation != "" {
+			t.Errorf("%s (seed %d): %s", name, seed, o.violation)
+		}
+	}
 }
 
 func TestASeedGivesTheSameHistoryEveryTime(t *testing.T) {
