@@ -31,7 +31,7 @@ func newSealer(t *testing.T) sealer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	keys, err := sops.ParseKeys([]byte("# created: today\r\n" + identity.String() + "\r\n"))
+	keys, err := sops.ParseKeys([]byte("\ufeff# created: today\r\n  \r\n" + identity.String() + " \r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}

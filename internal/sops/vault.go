@@ -32,7 +32,11 @@ type Keys struct {
 
 // ParseKeys reads the output of age-keygen, one key or several.
 func ParseKeys(data []byte) (Keys, error) {
-	identities, err := age.ParseIdentities(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	var lines strings.Builder
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		lines.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	identities, err := age.ParseIdentities(strings.NewReader(lines.String()))
 	if err != nil {
 		// The parser's own error may quote the line.
 		return Keys{}, errors.New("it must hold age keys, as age-keygen writes them")
