@@ -131,6 +131,17 @@ func TestAnOfflineClusterIsLeftBehindAndCatchesUp(t *testing.T) {
 	s.check("remark", s.shop().Binding("prod-b").Remark(), "")
 }
 
+func TestAClusterThatTookAnOlderGrantUnseenStillCatchesUp(t *testing.T) {
+	s := tolerant(t, goBack)
+	s.set("prod-b", record.Unreachable)
+	s.release("v2")
+	arrive := s.DelayedWrite("shop", "prod-b")
+	s.release("v3")
+	arrive()
+	s.set("prod-b", "")
+	s.runs("v3 v3 v3 v3")
+}
+
 func TestAClusterLostInFlightDoesNotCatchUpInAFreeze(t *testing.T) {
 	s := tolerant(t, goBack)
 	s.Health["prod-a"] = record.Unreachable

@@ -122,7 +122,11 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 		b.Previous = b.Current.Snapshot
 	}
 	s.startBatches(b, g)
-	b.Current, b.Refusal, b.Behind, b.Missed, b.Proven = g, nil, "", false, b.Proven && same
+	b.Current, b.Refusal, b.Missed, b.Proven = g, nil, false, b.Proven && same
+	// A cluster that is found to have taken an older grant has still to catch up.
+	if g.Revert || g.Withdraws() || !slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order }) {
+		b.Behind = ""
+	}
 	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })
 	if b.Lapsed <= g.Number {
 		b.Lapsed = 0
@@ -176,7 +180,7 @@ func (s *pass) live(b *record.Binding, g record.Grant) bool {
 func (s *pass) retireGrants(b *record.Binding) {
 	kept := b.Grants[:0]
 	for i, g := range b.Grants {
-		if s.live(b, g) || i+1 < len(b.Grants) && s.live(b, b.Grants[i+1]) {
+		if s.live(b, g) || !b.Current.Withdraws() && i+1 < len(b.Grants) && s.live(b, b.Grants[i+1]) {
 			kept = append(kept, g)
 		} else {
 			b.Lapsed = max(b.Lapsed, g.Number)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -137,6 +138,8 @@ func (c *conversation) workloads() {
 			return strings.Contains(at(c.send(http.MethodGet, "jobs/"+name, "", "", ""), "/status/conditions"), "type:"+outcome+"]")
 		})
 	}
+	service := c.apply("services/web", "fieldManager=mine", f.Doc("v1", "Service", "NS/web", "spec: {ports: [{port: 80}]}"))
+	c.note(fmt.Sprint("a Service has an address: ", net.ParseIP(at(service, "/spec/clusterIP")) != nil), nil)
 	c.note("a group", c.send(http.MethodGet, "/apis/apps", "", "", ""), "/versions")
 	c.note("a version", c.send(http.MethodGet, "/apis/batch/v1", "", "", ""), "/groupVersion")
 }

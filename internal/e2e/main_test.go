@@ -41,11 +41,11 @@ func run(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	program = filepath.Join(dir, "fleetwave")
-	args := []string{"build", "-o", program}
+	args := []string{"build", "-o", dir}
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	if out, err := exec.Command("go", append(args, "../../cmd/fleetwave")...).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", append(args, "../../cmd/...")...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building: %w: %s", err, out)
 	}
 	if planes, err = sandbox.Start(context.Background(), dir, staging, canary, production); err != nil {

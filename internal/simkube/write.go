@@ -96,6 +96,12 @@ func (c *Cluster) commit(r request, old *stored, before, doc map[string]any) ([]
 	if _, err := c.find(namespaces, types.NamespacedName{Name: r.Namespace}); err != nil && r.kind.namespaced {
 		return nil, err
 	}
+	if address := (object.Path{"spec", "clusterIP"}); r.kind.Kind == "Service" {
+		if _, given := address.Get(doc); !given {
+			// Nothing is routed, so all can have the same.
+			address.Set(doc, "10.96.0.2")
+		}
+	}
 	if old != nil && reflect.DeepEqual(before, doc) {
 		return old.raw, nil
 	}

@@ -100,6 +100,9 @@ func (w *world) calm() {
 	if w.frozenAt != 0 || w.mistaken {
 		w.frozenAt, w.mistaken = 0, false
 		w.push("end the freeze, and mend the files")
+	} else if w.rivalry {
+		// A process learns of another's last words only when it next pushes.
+		w.push("change nothing")
 	}
 }
 
@@ -214,6 +217,8 @@ func TestHistoriesThatOnceFailed(t *testing.T) {
 		"a write arrives after its grant was taken back": 2323,
 		"a cluster is picked again after its stage":      2353,
 		"a timer is due while the branch is read again":  3900,
+		"a cluster left behind has an older grant":       7421,
+		"a placement is removed twice":                   9522,
 	} {
 		if o := live(t, seed); o.violation != "" {
 			t.Errorf("%s (seed %d): %s", name, seed, o.violation)
