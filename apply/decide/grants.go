@@ -84,8 +84,7 @@ func (s *pass) move(b *record.Binding, wanted record.Grant) bool {
 		return false
 	}
 	grant := s.authorise(b, wanted)
-	// Look before moving: after a restart the cluster may hold anything.
-	if _, looked := s.Reports[s.p.ID][b.Cluster]; !s.pushed(grant.Number) || !looked && b.Current.Number != 0 {
+	if !s.pushed(grant.Number) || s.mayHoldAnother(b, grant) {
 		return false
 	}
 	if grant.Snapshot != nil {
@@ -96,6 +95,13 @@ func (s *pass) move(b *record.Binding, wanted record.Grant) bool {
 	}
 	s.bind(b, grant)
 	return true
+}
+
+// mayHoldAnother reports whether a cluster must be looked at before it is moved. After a
+// restart, or once another writer's record is taken up, it may hold any grant that it was given.
+func (s *pass) mayHoldAnother(b *record.Binding, next record.Grant) bool {
+	report, looked := s.Reports[s.p.ID][b.Cluster]
+	return (!looked || report.Terms.Grant > termsOf(b).Grant) && (b.Current.Number != 0 || b.Grants[0].Number != next.Number)
 }
 
 func (s *pass) goesBack(g record.Grant) bool {

@@ -219,6 +219,7 @@ func TestHistoriesThatOnceFailed(t *testing.T) {
 		"a timer is due while the branch is read again":  3900,
 		"a cluster left behind has an older grant":       7421,
 		"a placement is removed twice":                   9522,
+		"a first install is not on record":               12456,
 	} {
 		if o := live(t, seed); o.violation != "" {
 			t.Errorf("%s (seed %d): %s", name, seed, o.violation)
