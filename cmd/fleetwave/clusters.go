@@ -35,7 +35,7 @@ func (c *clusterAccess) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.accountDir, "service-account-dir", credentials.ServiceAccountDir, "the `folder` with the pod's token")
 	flags.StringVar(&c.leaseName, "lease", "", "elect a leader among replicas, with the Lease of this `name`")
 	flags.StringVar(&c.namespace, "namespace", "", "the `namespace` of the Lease and the Secrets (default: the pod's, or the context's)")
-	flags.StringVar(&c.homeContext, "home-context", "", "the `context` of the cluster that holds them (default: the pod's cluster, or the current context)")
+	flags.StringVar(&c.homeContext, "home-context", "", "the `context` of the cluster that holds the Lease and the Secrets (default: the pod's cluster, or the current context)")
 }
 
 func (c *clusterAccess) needsHome() bool { return c.secrets || c.leaseName != "" }
