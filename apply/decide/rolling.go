@@ -90,7 +90,7 @@ func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocke
 			b.Refusal = nil
 		}
 		c := rolling.Cluster{
-			Name: b.Cluster, Ready: s.ready(b), Inert: b.ApplyStrategy.Type == api.ReportDiff,
+			Name: b.Cluster, Ready: s.ready(b), Inert: b.ApplyStrategy.Type == api.ReportDiff || b.Current.Number == 0,
 			Failed: b.Refusal != nil || s.seen(b) && b.Health.Failing() || s.lapsed(b, stuckAfter),
 		}
 		switch {

@@ -24,6 +24,14 @@ func TestABadRollingUpdateStopsAndItsFixGoesFirstToTheFailedCluster(t *testing.T
 	s.history("v3:Completed v2-broken:Partial v1:Completed")
 }
 
+func TestClustersDroppedBeforeTheyGotAnythingUseNoSurge(t *testing.T) {
+	s := begin(t, "a b c d", "shop.yaml", f.Placement("shop", ""), "freeze.yaml", freeze)
+	s.runs("- - - -")
+	s.Commit("shop.yaml", f.Placement("shop", "policy: {placementType: PickFixed, clusterNames: [b, c]}"), "freeze.yaml", "")
+	s.runs("- v1 v1 -")
+	s.is(record.Current)
+}
+
 func TestAClusterThatIsStillStartingIsNotFailed(t *testing.T) {
 	s := begin(t, "a b c d", "shop.yaml", f.Placement("shop", ""))
 	s.release("v2-slow")

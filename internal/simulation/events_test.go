@@ -147,6 +147,7 @@ func (w *world) toggleRemoval() {
 	maps.DeleteFunc(w.files, func(name, _ string) bool { return strings.HasPrefix(name, "rollbacks/"+p.name) })
 	p.removed, p.repicked = true, w.next()
 	w.push("remove %s", p.name)
+	p.removals = append(p.removals, w.head())
 }
 
 func (w *world) toggleMistake() {

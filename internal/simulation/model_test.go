@@ -232,7 +232,9 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			h.bound[releaseOf(b.Current)] = true
 			w.checkHistory(id+" on "+b.Cluster, nil, b.Versions.History)
 		}
-		if before := w.recorded.Placements[id]; before != nil && !before.Status.Terminating {
+		// A placement's history goes with it, and it may go and come back between two pushes.
+		gone := slices.ContainsFunc(p.removals, func(c *commit) bool { return c.id > w.recorded.Ledger.Source.Revision })
+		if before := w.recorded.Placements[id]; before != nil && !before.Status.Terminating && !gone {
 			w.checkHistory(id, before.Versions.History, recorded.Versions.History)
 		}
 	}

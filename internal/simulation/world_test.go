@@ -96,6 +96,8 @@ type placement struct {
 	maxUnavailable int
 	goesBack       bool
 	removed        bool
+	// removals lists the commits that took it out of the repository.
+	removals []*commit
 	// picks gives each picked cluster, with the commit that picked it. repicked is the last commit that changed them.
 	picks    map[*cluster]int
 	repicked int
