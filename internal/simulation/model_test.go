@@ -96,7 +96,7 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 		w.fail("promise 2: %s got release %d of %s before that was pushed", c.Name, r.number, p.name)
 	}
 	// A creation cannot be made conditional, so of two writers the slower may have the last word for a moment.
-	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !p.goesBack && !h.raced {
+	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !p.goesBack && !h.raced && !w.calledOff(c, p, was) {
 		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
 	}
 	if h.raced = h.raced || created && len(w.processes) > 1; !h.arrived[r] {
@@ -115,6 +115,11 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 	if name == "web" {
 		h.ready, h.sick = false, false
 	}
+}
+
+// calledOff reports whether one of two writers may have sent a release as the other took its grant back. That write is undone.
+func (w *world) calledOff(c *cluster, p *placement, r *release) bool {
+	return len(w.processes) > 1 && !p.on[c].bound[r] && (p.picks[c] == 0 || r != p.newest() || r.broken)
 }
 
 // started is called when a Deployment's controller has acted.
