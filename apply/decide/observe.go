@@ -16,7 +16,7 @@ import (
 const stuckAfter = 5 * time.Minute
 
 func termsOf(b *record.Binding) work.Terms {
-	terms := work.Terms{Grant: max(b.Current.Number, b.Floor), Strategy: b.ApplyStrategy, LookOnly: b.Missed}
+	terms := work.Terms{Grant: max(b.Current.Number, b.Floor), Held: b.Current.Number, Strategy: b.ApplyStrategy, LookOnly: b.Missed}
 	for _, under := range b.Batches {
 		terms.Shapes += under.Intent + 1
 	}

@@ -32,6 +32,8 @@ type holding struct {
 	ready, sick, disturbed bool
 	// raced is set if an object may have been created while two processes ran.
 	raced bool
+	// disputed is a release that came after it was called off.
+	disputed *release
 	// dropped is set once the placement has stopped picking the cluster.
 	dropped bool
 	// granted, bound and withdrawn are what the status branch has ever said.
@@ -119,7 +121,11 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 
 // calledOff reports whether one of two writers may have sent a release as the other took its grant back. That write is undone.
 func (w *world) calledOff(c *cluster, p *placement, r *release) bool {
-	return len(w.processes) > 1 && !p.on[c].bound[r] && (p.picks[c] == 0 || r != p.newest() || r.broken)
+	h := p.on[c]
+	if !h.bound[r] && (p.picks[c] == 0 || r != p.newest() || r.broken) {
+		h.disputed = r
+	}
+	return len(w.processes) > 1 && h.disputed == r
 }
 
 // started is called when a Deployment's controller has acted.

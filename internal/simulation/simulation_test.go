@@ -220,6 +220,7 @@ func TestHistoriesThatOnceFailed(t *testing.T) {
 		"a cluster left behind has an older grant":       7421,
 		"a placement is removed twice":                   9522,
 		"a first install is not on record":               12456,
+		"two writers give out one grant number":          59402,
 	} {
 		if o := live(t, seed); o.violation != "" {
 			t.Errorf("%s (seed %d): %s", name, seed, o.violation)

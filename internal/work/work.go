@@ -13,7 +13,9 @@ import (
 // Terms are the parts of an assignment that a report answers for.
 type Terms struct {
 	// Grant stamps each write. A cluster that shows a later stamp is left alone.
-	Grant    int64
+	Grant int64
+	// Held is the binding's own grant. Unlike a floor it has been pushed, so no other writer can have given out its number.
+	Held     int64
 	Strategy api.ApplyStrategy
 	// LookOnly asks whether the cluster answers, and allows no write.
 	LookOnly bool
