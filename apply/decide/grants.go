@@ -129,8 +129,8 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	}
 	s.startBatches(b, g)
 	b.Current, b.Refusal, b.Missed, b.Proven = g, nil, false, b.Proven && same
-	// A cluster that is found to have taken an older grant has still to catch up.
-	if g.Revert || g.Withdraws() || !slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order }) {
+	// A cluster that an older run has moved, or moved back, has still to catch up with a newer one.
+	if g.Withdraws() || !slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order }) {
 		b.Behind = ""
 	}
 	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })

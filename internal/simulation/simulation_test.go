@@ -221,6 +221,7 @@ func TestHistoriesThatOnceFailed(t *testing.T) {
 		"a placement is removed twice":                   9522,
 		"a first install is not on record":               12456,
 		"two writers give out one grant number":          59402,
+		"an older run takes back a cluster left behind":  74670,
 	} {
 		if o := live(t, seed); o.violation != "" {
 			t.Errorf("%s (seed %d): %s", name, seed, o.violation)
