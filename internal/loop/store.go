@@ -50,7 +50,8 @@ func (l *loop) maybeStore() (due time.Time) {
 		return due
 	}
 	if s.running = true; s.stale {
-		l.tasks.Go(l.reload)
+		suspicion, suspected := s.suspicion, s.suspected
+		l.tasks.Go(func() { l.reload(suspicion, suspected) })
 		return time.Time{}
 	}
 	fleet, events := l.fleet, s.events
@@ -120,7 +121,8 @@ func (l *loop) storeFailed(complaint string, err error) {
 
 // reload drops what has not been pushed, and decides afresh from the branch.
 // Sending our record again instead would erase the other writer's.
-func (l *loop) reload() {
+// Only a suspicion that is older than the reading can be borne out by it.
+func (l *loop) reload(suspicion string, suspected *record.Fleet) {
 	tip := l.Status.Tip()
 	recorded, err := l.Status.Load(l.ctx)
 	moved := l.Status.Tip() != tip
@@ -135,8 +137,8 @@ func (l *loop) reload() {
 			l.storeFailed("the status branch cannot be read", err)
 		case recorded == nil && tip != "":
 			l.fatal = l.halt("it has been deleted")
-		case s.suspicion != "" && !moved && s.suspected == durable:
-			l.fatal = l.halt(s.suspicion)
+		case suspicion != "" && !moved && suspected == durable:
+			l.fatal = l.halt(suspicion)
 		case recorded == nil:
 			s.stale, s.suspicion, l.allDirty = false, "", true
 		case recorded.Format != durable.Format && tip == "":
