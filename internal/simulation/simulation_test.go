@@ -211,7 +211,7 @@ func TestThePromisesHoldInEveryHistory(t *testing.T) {
 	t.Logf("%d histories from seed %d, in %d steps", *histories, *firstSeed, steps)
 }
 
-// A change to the loop's order of requests, or to the events, gives a seed another history. Faults in decisions therefore also have tests in apply/decide.
+// A change to the loop's order of requests, or to the events, gives a seed another history. After one, these seeds no longer show what they name.
 func TestHistoriesThatOnceFailed(t *testing.T) {
 	for name, seed := range map[string]uint64{
 		"a write arrives after its grant was taken back": 2323,
