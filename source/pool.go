@@ -128,7 +128,7 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 		}
 	}
 	o := object.FromPair(public, doc.fields)
-	o.Origin, o.Audience = doc.at(), doc.audience
+	o.Origin, o.Audience, o.Build = doc.at(), doc.audience, doc.build
 	if kruise.Carried(o) {
 		_, faults := kruise.Parse(o)
 		for _, fault := range faults {

@@ -49,6 +49,7 @@ type document struct {
 	file   string
 	// built documents have no lines of their own in any file.
 	built bool
+	build *object.Build
 	// alone is set if the file holds nothing else.
 	alone    bool
 	audience object.Audience

@@ -67,6 +67,16 @@ type Audience struct {
 	Variant string `json:"variant,omitempty"`
 }
 
+// Build is a chart or a kustomization, as a placement can name it.
+type Build struct {
+	// Kind is HelmChart or Kustomization.
+	Kind string
+	// Namespace is a HelmChart's own, which may be "". A kustomization may have no Name.
+	Namespace, Name string
+	// File declares it.
+	File string
+}
+
 // Object is one manifest. It is never changed once built.
 type Object struct {
 	Key
@@ -75,6 +85,8 @@ type Object struct {
 	Audience Audience
 	// Envelope names the envelope that carried the object, if any.
 	Envelope string
+	// Build is what made the object, if anything did. Like Origin, it is not stored.
+	Build *Build
 
 	// Public is canonical JSON with a placeholder for each hidden value. Labels,
 	// Annotations and Hash derive from it, so all four are safe to publish.
@@ -118,7 +130,7 @@ func FromPair(public, private map[string]any) *Object {
 
 // Like gives a newly built object the place and audience of the one it derives from.
 func (o *Object) Like(from *Object) *Object {
-	o.Origin, o.Audience, o.Envelope = from.Origin, from.Audience, from.Envelope
+	o.Origin, o.Audience, o.Envelope, o.Build = from.Origin, from.Audience, from.Envelope, from.Build
 	return o
 }
 

@@ -140,7 +140,7 @@ func (f *Fleet) startControlPlane(ctx, running context.Context, name string, por
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", fmt.Sprint("--secure-port=", port),
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer="+config.Host, "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--service-cluster-ip-range=10.96.0.0/16", "--disable-admission-plugins=TaintNodesByCondition",
+		"--service-cluster-ip-range=10.96.0.0/16", "--enable-aggregator-routing=true", "--disable-admission-plugins=TaintNodesByCondition",
 		"--audit-policy-file=audit.yaml", "--audit-log-maxsize=2000", "--audit-log-path="+name+"-audit.log")
 	if err != nil {
 		return err
