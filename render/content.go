@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
@@ -46,7 +47,7 @@ func newContent(objects []*object.Object, overrides []override, charts []api.Cha
 		}
 	}
 	for _, o := range objects {
-		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope)
+		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope+string(o.Role))
 		c.whole = c.whole && o.Whole()
 		useSelector(o.Audience.Selector)
 	}
@@ -57,15 +58,20 @@ func newContent(objects []*object.Object, overrides []override, charts []api.Cha
 			keys[key] = true
 		}
 	}
-	for _, chart := range charts {
-		for _, layer := range chart.Layers {
+	for _, variants := range charts {
+		for _, layer := range variants.Layers {
 			useSelector(layer.Selector)
 			for _, key := range layer.Labels {
 				keys[key] = true
 			}
 		}
-		for _, variant := range chart.Rendered {
-			c.variants[variant] = object.Digest(object.Encode([]any{parts[variant], chart.Layers}))
+		for _, variant := range variants.Rendered {
+			covered := []any{parts[variant], variants.Layers}
+			if variants.Release != nil {
+				covered = append(covered, variants.Release)
+			}
+			c.variants[variant] = object.Digest(object.Encode(covered))
+			c.whole = c.whole && (!perCluster(variants) || variants.Recipes[variant] != nil)
 		}
 	}
 	c.common = object.Digest(object.Encode(parts[""]))
@@ -117,12 +123,18 @@ func (c *Content) Resembles(other *Content) bool {
 type place struct {
 	object.Key
 	object.Audience
+	// events tells hooks apart, which may share a name with each other and with an object of their chart.
+	events string
+}
+
+func placeOf(o *object.Object) place {
+	return place{o.Key, o.Audience, o.Annotations[object.HookAnnotation]}
 }
 
 func (c *Content) index() map[place]*object.Object {
 	index := make(map[place]*object.Object, len(c.Objects))
 	for _, o := range c.Objects {
-		index[place{o.Key, o.Audience}] = o
+		index[placeOf(o)] = o
 	}
 	return index
 }
@@ -131,7 +143,7 @@ func (c *Content) index() map[place]*object.Object {
 func (c *Content) SameSecrets(other *Content) bool {
 	theirs := other.index()
 	for _, o := range c.Objects {
-		if twin := theirs[place{o.Key, o.Audience}]; twin != nil && !o.SameSecrets(twin) {
+		if twin := theirs[placeOf(o)]; twin != nil && !o.SameSecrets(twin) {
 			return false
 		}
 	}
@@ -141,7 +153,22 @@ func (c *Content) SameSecrets(other *Content) bool {
 			return false
 		}
 	}
+	for _, ours := range c.charts {
+		twin, _ := other.chart(ours.Name)
+		for _, variant := range ours.Rendered {
+			if perCluster(ours) && slices.Contains(twin.Rendered, variant) && !sameRecipe(ours.Recipes[variant], twin.Recipes[variant]) {
+				return false
+			}
+		}
+	}
 	return true
+}
+
+func (c *Content) chart(name string) (api.ChartVariants, bool) {
+	if i := slices.IndexFunc(c.charts, func(v api.ChartVariants) bool { return v.Name == name }); i >= 0 {
+		return c.charts[i], true
+	}
+	return api.ChartVariants{}, false
 }
 
 func (c *Content) override(id string) (override, bool) {
@@ -160,7 +187,7 @@ func (c *Content) Whole() bool { return c.whole }
 func (c *Content) Restore(fresh *Content) *Content {
 	objects, theirs := slices.Clone(c.Objects), fresh.index()
 	for i, o := range objects {
-		objects[i] = o.Restore(theirs[place{o.Key, o.Audience}])
+		objects[i] = o.Restore(theirs[placeOf(o)])
 	}
 	overrides := slices.Clone(c.overrides)
 	for i, o := range overrides {
@@ -168,12 +195,22 @@ func (c *Content) Restore(fresh *Content) *Content {
 			overrides[i].private = twin.private
 		}
 	}
-	return newContent(objects, overrides, c.charts)
+	charts := slices.Clone(c.charts)
+	for i, stored := range charts {
+		twin, _ := fresh.chart(stored.Name)
+		charts[i].Recipes = maps.Clone(twin.Recipes)
+		// A recipe that no longer gives what was approved is not used. A chart of format 1 needs one only for its generated values.
+		maps.DeleteFunc(charts[i].Recipes, func(variant string, _ *chart.Recipe) bool {
+			return stored.Release != nil && c.variants[variant] != fresh.variants[variant]
+		})
+	}
+	return newContent(objects, overrides, charts)
 }
 
-// HoldsSecrets reports whether any value is masked.
+// HoldsSecrets reports whether any value is masked, or a chart's values are needed to render it for a cluster.
 func (c *Content) HoldsSecrets() bool {
-	return slices.ContainsFunc(c.Objects, (*object.Object).HoldsSecrets) || slices.ContainsFunc(c.overrides, override.masked)
+	return slices.ContainsFunc(c.Objects, (*object.Object).HoldsSecrets) || slices.ContainsFunc(c.overrides, override.masked) ||
+		slices.ContainsFunc(c.charts, perCluster)
 }
 
 // Holds reports whether the content has an object, for any cluster.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
@@ -14,12 +15,17 @@ import (
 type Rendering struct {
 	// Objects are sorted by key.
 	Objects []*object.Object
+	// Charts have a life cycle on the cluster. Their objects are among Objects, and their hooks are not.
+	Charts []*Chart
 	// Changes lists what overrides did, in order.
 	Changes []Change
 	// Digest covers the objects without their hidden values.
 	Digest string
 	// Failure, if set, is why there are no objects. It never means that there should be none.
 	Failure *api.Problem
+
+	// formerRecipes are by variant, for the generated values of charts in a snapshot of format 1.
+	formerRecipes map[string]*chart.Recipe
 }
 
 // Find returns the object with a key, or nil. A nil rendering has no objects.
@@ -42,7 +48,8 @@ func (r *Rendering) Same(other *Rendering) bool {
 	if r == other || r.Failure != nil || other.Failure != nil {
 		return (r.Failure == nil) == (other.Failure == nil)
 	}
-	return r.Digest == other.Digest && slices.EqualFunc(r.Objects, other.Objects, (*object.Object).SameSecrets)
+	return r.Digest == other.Digest && slices.EqualFunc(r.Objects, other.Objects, (*object.Object).SameSecrets) &&
+		slices.EqualFunc(r.Charts, other.Charts, (*Chart).SameSecrets)
 }
 
 // For renders the content for a cluster with the given labels.
@@ -74,6 +81,12 @@ func (c *Content) For(cluster string, clusterLabels map[string]string) *Renderin
 				result.Write(object.Encode(o.Reveal()))
 			}
 		}
+		for _, part := range r.Charts {
+			// Overrides may reach objects that only a cluster's own rendering has.
+			if result.Write([]byte(part.Private)); part.PerCluster && len(c.overrides) > 0 {
+				result.Write(signature)
+			}
+		}
 		if twin := c.byResult[string(result.Sum(nil))]; twin != nil {
 			r = twin
 		}
@@ -88,36 +101,52 @@ func failure(at object.Origin, format string, args ...any) *Rendering {
 }
 
 func (c *Content) render(clusterLabels map[string]string) *Rendering {
-	variants := map[string]bool{"": true}
-	for _, chart := range c.charts {
-		if variant := chart.VariantFor(clusterLabels); slices.Contains(chart.Rendered, variant) {
-			variants[variant] = true
-		} else if api.MatchesString(chart.Selector, clusterLabels) {
-			return failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; give the cluster every label that the chart's values use", chart.Name)
+	r := &Rendering{formerRecipes: map[string]*chart.Recipe{}}
+	// parts has an entry for each variant that the cluster gets, which is nil if that has no life cycle.
+	parts := map[string]*Chart{"": nil}
+	for _, variants := range c.charts {
+		switch variant := variants.VariantFor(clusterLabels); {
+		case !api.MatchesString(variants.Selector, clusterLabels):
+		case !slices.Contains(variants.Rendered, variant):
+			return failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; give the cluster every label that the chart's values use", variants.Name)
+		case variants.Release == nil:
+			parts[variant], r.formerRecipes[variant] = nil, variants.Recipes[variant]
+		default:
+			parts[variant] = &Chart{ChartRelease: *variants.Release, Recipe: variants.Recipes[variant], overrides: c.overrides, labels: clusterLabels}
+			r.Charts = append(r.Charts, parts[variant])
 		}
 	}
-	r := &Rendering{}
 	var hashes []byte
 	var previous *object.Object
-	for _, o := range c.Objects {
-		if !variants[o.Audience.Variant] || !api.MatchesString(o.Audience.Selector, clusterLabels) {
+	for _, written := range c.Objects {
+		part, gets := parts[written.Audience.Variant]
+		if !gets || !api.MatchesString(written.Audience.Selector, clusterLabels) {
 			continue
 		}
-		if previous != nil && previous.Key == o.Key {
-			return failure(o.Origin, "%s", duplicateMessage(previous))
+		o, problem := overridden(written, c.overrides, clusterLabels, func(change Change) { r.Changes = append(r.Changes, change) })
+		if problem != nil {
+			return &Rendering{Failure: problem}
 		}
-		previous = o
-		for i := 0; o != nil && i < len(c.overrides); i++ {
-			if override := c.overrides[i]; override.selects(o) {
-				var err error
-				if o, err = override.apply(o, clusterLabels, func(change Change) { r.Changes = append(r.Changes, change) }); err != nil {
-					return failure(override.Origin, "%v", err)
-				}
-			}
+		if part != nil {
+			part.add(written, o)
 		}
-		if o != nil {
+		repeated := previous != nil && previous.Key == written.Key
+		switch {
+		case written.Role == object.Hook, repeated && sameDefinition(previous, written):
+			continue
+		case repeated:
+			return failure(written.Origin, "%s", duplicateMessage(previous))
+		case o != nil:
 			r.Objects, hashes = append(r.Objects, o), append(hashes, o.Hash...)
 		}
+		previous = written
+	}
+	for i, part := range r.Charts {
+		if slices.ContainsFunc(r.Charts[:i], part.SameRelease) {
+			return failure(object.Origin{}, "two HelmCharts have release %s in namespace %s; give one another releaseName", part.Name, part.Namespace)
+		}
+		part.seal()
+		hashes = append(hashes, part.Digest...)
 	}
 	for _, o := range r.Objects {
 		if !kruise.Carried(o) {
@@ -129,6 +158,24 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 	}
 	r.Digest = object.Digest(hashes)
 	return r
+}
+
+// overridden runs the overrides that select an object. The result is nil if one leaves it out.
+func overridden(o *object.Object, overrides []override, clusterLabels map[string]string, note func(Change)) (*object.Object, *api.Problem) {
+	for i := 0; o != nil && i < len(overrides); i++ {
+		if override := overrides[i]; override.selects(o) {
+			var err error
+			if o, err = override.apply(o, clusterLabels, note); err != nil {
+				return nil, failure(override.Origin, "%v", err).Failure
+			}
+		}
+	}
+	return o, nil
+}
+
+// sameDefinition reports whether two charts bring one CRD, as two releases of a chart do.
+func sameDefinition(a, b *object.Object) bool {
+	return a.Role == object.Definition && b.Role == object.Definition && a.Hash == b.Hash
 }
 
 func duplicateMessage(first *object.Object) string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
@@ -82,6 +83,7 @@ func (r *Resolved) selectAll() {
 	}
 	if len(failed) == 0 {
 		r.warnUnselected(selectedBy)
+		r.warnUnknownScopes()
 	}
 }
 
@@ -109,16 +111,24 @@ func (r *Resolved) contentOf(id string, objects []*object.Object) *Content {
 	}
 	var charts []api.ChartVariants
 	for _, chart := range r.Set.Charts {
-		if slices.ContainsFunc(chart.Rendered, func(v string) bool { return variants[v] }) {
-			charts = append(charts, chart)
+		scope := r.pool.scopeOf(r.Set.Placements[id], chart.Build)
+		// On some cluster a chart may make objects, though its shared rendering has none.
+		mayTake := chart.Release.PerCluster && (scope.Whole || slices.Contains(scope.Namespaces, chart.Release.Namespace))
+		if !mayTake && !slices.ContainsFunc(chart.Rendered, func(v string) bool { return variants[v] }) {
+			continue
 		}
+		if chart.Release.PerCluster {
+			chart.Release = new(*chart.Release)
+			chart.Release.Scope = scope
+		}
+		charts = append(charts, chart)
 	}
 	return newContent(objects, overrides, charts)
 }
 
 // findDuplicates reports two definitions of one object that some cluster would both get.
 func (r *Resolved) findDuplicates() {
-	all := slices.Clone(r.Set.Pool)
+	all := slices.DeleteFunc(slices.Clone(r.Set.Pool), func(o *object.Object) bool { return o.Role == object.Hook })
 	for _, w := range r.Set.Envelopes {
 		all = append(all, w.Entries...)
 	}
@@ -140,7 +150,7 @@ func (r *Resolved) findDuplicates() {
 			for _, cluster := range reach(o.Audience) {
 				twin, holders[cluster] = cmp.Or(twin, holders[cluster]), o
 			}
-			if twin != nil {
+			if twin != nil && !sameDefinition(twin, o) {
 				r.Problems = append(r.Problems, api.Problem{Origin: o.Origin, Message: duplicateMessage(twin), Contained: true, Object: o.Key})
 			}
 		}
@@ -184,6 +194,22 @@ func (r *Resolved) warnUnselected(selectedBy map[object.Key][]string) {
 		if more := len(objects) - 1; more > 0 {
 			message += fmt.Sprintf(" or %d more in this file", more)
 		}
+		if b := objects[0].Build; b != nil && b.Kind == api.ChartKind {
+			message += fmt.Sprintf("; to take the whole chart, select {group: %s, version: v1alpha1, kind: %s, name: %s}", api.Group, b.Kind, b.Name)
+		}
 		r.Problems = append(r.Problems, api.Problem{Origin: objects[0].Origin, Message: message, Warning: true})
+	}
+}
+
+// warnUnknownScopes names each kind that has no CRD in the repository, where its scope decides what becomes of an object.
+func (r *Resolved) warnUnknownScopes() {
+	for kind, objects := range r.pool.byKind {
+		if _, defined := r.Set.Namespaced[kind]; defined || object.BuiltIn(kind.Group) || kind.Group == api.PlacementGroup || kind.Group == kruise.Group {
+			continue
+		}
+		if i := slices.IndexFunc(objects, func(o *object.Object) bool { return o.Namespace == "" || o.Build != nil }); i >= 0 {
+			r.Problems = append(r.Problems, api.Problem{Origin: objects[i].Origin, Warning: true, Message: fmt.Sprintf(
+				"the scope of %s is not known, as its CRD is not in the repository; each cluster says whether it has a namespace", kind)})
+		}
 	}
 }

@@ -1,8 +1,10 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/text"
 )
 
 // pool indexes the objects of one commit, envelopes included.
@@ -18,6 +21,8 @@ type pool struct {
 	byKind      map[schema.GroupKind][]*object.Object
 	byNamespace map[string][]*object.Object
 	entries     map[*object.Object][]*object.Object
+	// built holds what charts and kustomizations made.
+	built []*object.Object
 }
 
 func newPool(set *api.Set) *pool {
@@ -32,6 +37,9 @@ func newPool(set *api.Set) *pool {
 	for _, o := range all {
 		p.byKind[o.GroupKind()] = append(p.byKind[o.GroupKind()], o)
 		p.byNamespace[o.Namespace] = append(p.byNamespace[o.Namespace], o)
+		if o.Build != nil {
+			p.built = append(p.built, o)
+		}
 	}
 	return p
 }
@@ -61,18 +69,6 @@ func (p *pool) misspelt(s api.ResourceSelector) bool {
 		kind.String() != "APIService.apiregistration.k8s.io" && !scheme.Scheme.Recognizes(kind.WithVersion(s.Version))
 }
 
-func matches(s api.ResourceSelector, o *object.Object) bool {
-	if s.Name != "" || s.LabelSelector == nil {
-		return s.Name == "" || s.Name == o.Name
-	}
-	labels := o.Labels
-	if o.GroupKind() == object.NamespaceKind {
-		labels = map[string]string{"kubernetes.io/metadata.name": o.Name}
-		maps.Copy(labels, o.Labels)
-	}
-	return api.Matches(s.LabelSelector, labels)
-}
-
 // withHiddenLabel returns an object of which a selector cannot tell whether it matches. A wrong guess could delete it.
 func (p *pool) withHiddenLabel(s api.ResourceSelector) *object.Object {
 	if s.LabelSelector == nil {
@@ -93,72 +89,155 @@ func (p *pool) withHiddenLabel(s api.ResourceSelector) *object.Object {
 // choose returns what one selector picks within a namespace, which is "" for the whole cluster.
 func (p *pool) choose(s api.ResourceSelector, namespace string) (chosen []*object.Object) {
 	for _, o := range p.byKind[s.GroupKind()] {
-		if o.Namespace == namespace && matches(s, o) {
+		if o.Namespace == namespace && s.Matches(o) {
 			chosen = append(chosen, o)
 		}
 	}
-	if s.GroupKind() != object.NamespaceKind || s.SelectionScope == api.NamespaceOnly || s.SelectionScope == api.NamespaceWithResourceSelectors {
-		return chosen
-	}
-	names := map[string]bool{}
-	for _, o := range chosen {
-		names[o.Name] = true
-	}
-	if s.Name != "" {
-		names[s.Name] = true
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range p.wholeNamespaces(s) {
 		chosen = append(chosen, p.byNamespace[name]...)
 	}
 	return chosen
 }
 
-// selectFor returns a placement's objects, envelopes still wrapped.
-func (p *pool) selectFor(placement *api.Placement) (selected []*object.Object, problems []api.Problem) {
-	within := placement.Namespace
+// wholeNamespaces lists the namespaces that a selector takes with all that is in them.
+func (p *pool) wholeNamespaces(s api.ResourceSelector) (names []string) {
+	if s.GroupKind() != object.NamespaceKind || s.SelectionScope == api.NamespaceOnly || s.SelectionScope == api.NamespaceWithResourceSelectors {
+		return nil
+	}
+	if s.Name != "" {
+		return []string{s.Name}
+	}
+	for _, o := range p.byKind[object.NamespaceKind] {
+		if s.Matches(o) {
+			names = append(names, o.Name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// within returns the namespace in which a placement's selectors choose, or "".
+func within(placement *api.Placement) string {
 	for _, s := range placement.Spec.ResourceSelectors {
 		if s.GroupKind() == object.NamespaceKind && s.SelectionScope == api.NamespaceWithResourceSelectors {
-			within = s.Name
+			return s.Name
 		}
 	}
+	return placement.Namespace
+}
+
+// scopeOf says what a placement takes of a chart.
+func (p *pool) scopeOf(placement *api.Placement, chart *object.Build) api.Scope {
+	scope := api.Scope{Within: within(placement)}
+	for _, s := range placement.Spec.ResourceSelectors {
+		scope.Whole = scope.Whole || names(placement, s, chart)
+		scope.Namespaces = append(scope.Namespaces, p.wholeNamespaces(s)...)
+		if !s.SelectsBuilds() && s.GroupKind() != object.NamespaceKind {
+			scope.Selectors = append(scope.Selectors, s)
+		}
+	}
+	return scope
+}
+
+// names reports whether a selector names a build. A ResourcePlacement sees no HelmChart of another namespace.
+func names(placement *api.Placement, s api.ResourceSelector, b *object.Build) bool {
+	return s.Names(b) && (placement.Namespace == "" || b.Namespace == "" || b.Namespace == placement.Namespace)
+}
+
+// selection is one placement's selecting.
+type selection struct {
+	*pool
+	placement *api.Placement
+	problems  []api.Problem
+}
+
+func (sel *selection) report(item int, warning bool, format string, args ...any) {
+	placement := sel.placement
+	sel.problems = append(sel.problems, api.Problem{
+		Origin: placement.Origin, Warning: warning, Contained: true, Placements: []string{placement.ID()},
+		Message: fmt.Sprintf("%s %s: spec.resourceSelectors[%d]: %s", placement.Kind, placement.Name, item, fmt.Sprintf(format, args...)),
+	})
+}
+
+// selectFor returns a placement's objects, envelopes still wrapped.
+func (p *pool) selectFor(placement *api.Placement) (selected []*object.Object, problems []api.Problem) {
+	sel, selectors := &selection{pool: p, placement: placement}, placement.Spec.ResourceSelectors
 	reachedBy := map[*object.Object]int{}
-	for i, s := range placement.Spec.ResourceSelectors {
-		report := func(warning bool, format string, args ...any) {
-			problems = append(problems, api.Problem{
-				Origin: placement.Origin, Warning: warning, Contained: true, Placements: []string{placement.ID()},
-				Message: fmt.Sprintf("%s %s: spec.resourceSelectors[%d]: %s", placement.Kind, placement.Name, i, fmt.Sprintf(format, args...)),
-			})
+	for i, s := range selectors {
+		choose := sel.ofKind
+		if s.SelectsBuilds() {
+			choose = sel.ofBuild
 		}
-		namespaced, known := p.namespaced(s.GroupKind())
-		var chosen []*object.Object
-		switch {
-		case p.misspelt(s):
-			report(false, "there is no kind %s in group %q, version %s; check the spelling", s.Kind, s.Group, s.Version)
-			continue
-		case known && !namespaced && placement.Namespace != "":
-			report(false, "%s has no namespace, and a ResourcePlacement cannot reach outside its own; set metadata.namespace on the objects, or use a ClusterResourcePlacement", s.Kind)
-			continue
-		case namespaced && within == "":
-			report(false, "%s is namespaced; select its Namespace, or use a ResourcePlacement", s.Kind)
-			continue
-		case namespaced:
-			chosen = p.choose(s, within)
-		case known:
-			chosen = p.choose(s, "")
-		}
-		if o := p.withHiddenLabel(s); o != nil {
-			report(false, "it reads a label of %s that SOPS has encrypted; leave labels unencrypted", o.Key)
-		}
-		if len(chosen) == 0 {
-			report(true, "matches no object in the repository")
-		}
-		for _, o := range chosen {
-			if first, twice := reachedBy[o]; twice {
-				report(false, "%s is also selected by item %d; narrow one of them", o.Key, first)
+		for _, o := range choose(i, s) {
+			first, twice := reachedBy[o]
+			// A build is usually selected beside its namespace, and their overlap is no mistake.
+			if twice && !s.SelectsBuilds() && !selectors[first].SelectsBuilds() {
+				sel.report(i, false, "%s is also selected by item %d; narrow one of them", o.Key, first)
 				break
 			}
-			reachedBy[o], selected = i, append(selected, o)
+			if !twice {
+				reachedBy[o], selected = i, append(selected, o)
+			}
 		}
 	}
-	return selected, problems
+	return selected, sel.problems
+}
+
+func (sel *selection) ofKind(item int, s api.ResourceSelector) (chosen []*object.Object) {
+	namespaced, known := sel.namespaced(s.GroupKind())
+	switch namespace := within(sel.placement); {
+	case sel.misspelt(s):
+		sel.report(item, false, "there is no kind %s in group %q, version %s; check the spelling", s.Kind, s.Group, s.Version)
+		return nil
+	case known && !namespaced && sel.placement.Namespace != "":
+		sel.report(item, false, "%s has no namespace, and a ResourcePlacement cannot reach outside its own; set metadata.namespace on the objects, or use a ClusterResourcePlacement", s.Kind)
+		return nil
+	case namespaced && namespace == "" && !sel.guessed(s.GroupKind()):
+		sel.report(item, false, "%s is namespaced; select its Namespace, or use a ResourcePlacement", s.Kind)
+		return nil
+	case namespaced && namespace == "":
+		// A chart or a kustomization gives its namespace to every kind whose scope it does not know.
+		chosen = slices.DeleteFunc(slices.Clone(sel.byKind[s.GroupKind()]), func(o *object.Object) bool { return !s.Matches(o) })
+	case namespaced:
+		chosen = sel.choose(s, namespace)
+	case known:
+		chosen = sel.choose(s, "")
+	}
+	if o := sel.withHiddenLabel(s); o != nil {
+		sel.report(item, false, "it reads a label of %s that SOPS has encrypted; leave labels unencrypted", o.Key)
+	}
+	if len(chosen) == 0 {
+		sel.report(item, true, "matches no object in the repository")
+	}
+	return chosen
+}
+
+// guessed reports whether only builds say that a kind is namespaced, with no CRD to go by.
+func (p *pool) guessed(kind schema.GroupKind) bool {
+	_, defined := p.set.Namespaced[kind]
+	return !defined && !object.BuiltIn(kind.Group) && kind.Group != api.PlacementGroup &&
+		!slices.ContainsFunc(p.byKind[kind], func(o *object.Object) bool { return o.Build == nil })
+}
+
+func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*object.Object) {
+	own := sel.placement.Namespace
+	for _, o := range sel.built {
+		if !names(sel.placement, s, o.Build) {
+			continue
+		}
+		if own != "" && o.Namespace != own {
+			sel.report(item, false, "%s %s makes %s, and a ResourcePlacement cannot reach outside its namespace; use a ClusterResourcePlacement", s.Kind, s.Name, o.Key)
+			return nil
+		}
+		chosen = append(chosen, o)
+	}
+	if len(chosen) == 0 && !slices.ContainsFunc(sel.set.Charts, func(c api.ChartVariants) bool { return names(sel.placement, s, c.Build) }) {
+		var others []string
+		for _, o := range sel.built {
+			if o.Build.Kind == s.Kind {
+				others = append(others, cmp.Or(o.Build.Name, path.Dir(o.Build.File)))
+			}
+		}
+		sel.report(item, true, "no %s %q makes any object; %s", s.Kind, s.Name, text.Suggest(s.Name, slices.Compact(slices.Sorted(slices.Values(others)))))
+	}
+	return chosen
 }

@@ -22,7 +22,8 @@ const noteField = "x-fleetwave"
 
 type note struct {
 	object.Audience `json:",inline"`
-	Envelope        string `json:"envelope,omitempty"`
+	Envelope        string      `json:"envelope,omitempty"`
+	Role            object.Role `json:"role,omitempty"`
 }
 
 // Marshal returns the content as YAML documents, without hidden values.
@@ -30,7 +31,7 @@ func (c *Content) Marshal() []byte {
 	out := yamldoc.FromJSON(object.Encode(header{len(c.Objects), c.overrides, c.charts}))
 	for _, o := range c.Objects {
 		out = append(append(out, "---\n"...), yamldoc.FromJSON(o.Public)...)
-		if n := (note{o.Audience, o.Envelope}); n != (note{}) {
+		if n := (note{o.Audience, o.Envelope, o.Role}); n != (note{}) {
 			out = append(out, yamldoc.FromJSON(object.Encode(map[string]note{noteField: n}))...)
 		}
 	}
@@ -67,7 +68,7 @@ func Unmarshal(data []byte) (*Content, error) {
 		}
 		delete(fields, noteField)
 		objects[i] = object.FromPair(fields, nil)
-		objects[i].Audience, objects[i].Envelope = n.Audience, n.Envelope
+		objects[i].Audience, objects[i].Envelope, objects[i].Role = n.Audience, n.Envelope, n.Role
 	}
 	return newContent(objects, h.Overrides, h.Charts), nil
 }

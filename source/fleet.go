@@ -203,7 +203,7 @@ func (r *reader) unwrap(w wrapper) api.Wrapped {
 	for _, name := range slices.Sorted(maps.Keys(w.Data)) {
 		entry := w.doc
 		entry.Document = w.doc.At(object.Path{"data", name})
-		entry.generated, entry.secret = nil, nil
+		entry.secret = nil
 		if !entry.readType() {
 			r.failObject(outer.Key, entry.at(), "entry %q must be a whole object, with apiVersion and kind", name)
 			continue

@@ -2,7 +2,6 @@ package source
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,9 +37,10 @@ func (r *reader) fillPool() {
 			r.set.Namespaced[kind] = namespaced
 		}
 	}
+	r.addCharts()
 	for _, doc := range r.plain {
 		if problems := len(r.set.Problems); madeByCluster(doc) {
-			r.warn(doc.at(), "%s: skipped, as clusters make these themselves or it is being deleted; to place it anyway, wrap it in an envelope", doc.gvk.Kind)
+			r.warn(doc.at(), "%s: skipped, as it is a dump of something that a cluster made itself, or was deleting; to place it, remove its uid, resourceVersion, ownerReferences and deletionTimestamp", doc.gvk.Kind)
 		} else if o := r.toObject(doc, object.Key{}); o != nil {
 			if r.set.Pool = append(r.set.Pool, o); len(r.set.Problems) == problems {
 				doc.memo.addObject(o)
@@ -55,11 +55,14 @@ func (r *reader) fillPool() {
 	object.Sort(r.set.Pool)
 }
 
-// madeByCluster picks out what KubeFleet never selects.
+// madeByCluster picks out dumps of what KubeFleet never selects. What a person wrote is placed, whatever its kind.
 func madeByCluster(doc document) bool {
 	u := unstructured.Unstructured{Object: doc.fields}
+	if !dumped(u) && len(u.GetOwnerReferences()) == 0 && u.GetDeletionTimestamp() == nil {
+		return false
+	}
 	switch doc.gvk.GroupKind().String() {
-	case "Pod", "Node", "Event", "ServiceImport.networking.fleet.azure.com",
+	case "Pod", "Node", "Event", "Endpoints", "ServiceImport.networking.fleet.azure.com",
 		"TrafficManagerProfile.networking.fleet.azure.com", "TrafficManagerBackend.networking.fleet.azure.com":
 		return true
 	case "Rollout." + kruise.Group:
@@ -70,16 +73,19 @@ func madeByCluster(doc document) bool {
 	case "ServiceAccount":
 		return u.GetName() == "default"
 	case "Secret":
-		return doc.fields["type"] == "kubernetes.io/service-account-token"
+		return doc.fields["type"] == object.TokenSecretType
 	case "ReplicaSet.apps", "ControllerRevision.apps":
 		return len(u.GetOwnerReferences()) > 0
-	case "Endpoints":
-		return u.GetUID() != ""
 	case "EndpointSlice.discovery.k8s.io":
 		return u.GetLabels()["endpointslice.kubernetes.io/managed-by"] != ""
 	}
 	return u.GetDeletionTimestamp() != nil ||
 		slices.Contains([]string{"events.k8s.io", "coordination.k8s.io", "metrics.k8s.io"}, doc.gvk.Group)
+}
+
+// dumped reports whether an object was read from a cluster.
+func dumped(u unstructured.Unstructured) bool {
+	return u.GetUID() != "" || u.GetResourceVersion() != ""
 }
 
 func (r *reader) failObject(key object.Key, at object.Origin, format string, args ...any) {
@@ -109,9 +115,11 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 		requireStrings(doc, path, fail)
 	}
 	checkAnnotations(u.GetAnnotations(), fail)
-	clean(u)
+	for _, field := range clean(u, doc.role != "") {
+		r.warn(doc.at(field...), "%s: %s is not applied, as it is for the cluster to set; remove it", key, strings.Join(field, "."))
+	}
 	if key.IsSecret() {
-		foldStringData(doc.fields)
+		object.FoldStringData(doc.fields)
 	}
 	public := object.Decode(object.Encode(doc.fields))
 	for _, path := range secret {
@@ -119,16 +127,8 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 			path.Set(public, object.Mask(value))
 		}
 	}
-	for _, path := range doc.generated {
-		if key.IsSecret() && path[0] == "stringData" {
-			path = slices.Concat(object.Path{"data"}, path[1:])
-		}
-		if _, kept := path.Get(public); kept {
-			path.Set(public, object.Generated)
-		}
-	}
 	o := object.FromPair(public, doc.fields)
-	o.Origin, o.Audience, o.Build = doc.at(), doc.audience, doc.build
+	o.Origin, o.Audience, o.Build, o.Role = doc.at(), doc.audience, doc.build, doc.role
 	if kruise.Carried(o) {
 		_, faults := kruise.Parse(o)
 		for _, fault := range faults {
@@ -194,7 +194,9 @@ func requireStrings(doc document, path object.Path, fail func(object.Path, strin
 			entries[key] = ""
 		default:
 			fail(path.Child(key), "must be a string; write it in quotes")
-			entries[key] = doc.Text(path.Child(key))
+			if entries[key] = fmt.Sprint(entries[key]); !doc.built {
+				entries[key] = doc.Text(path.Child(key))
+			}
 		}
 	}
 	if value == nil {
@@ -218,14 +220,22 @@ func checkAnnotations(annotations map[string]string, fail func(object.Path, stri
 	}
 }
 
-// clean drops what a server adds, so that a dump from a cluster reads like a written manifest.
-func clean(u unstructured.Unstructured) {
-	dumped := u.GetUID() != "" || u.GetResourceVersion() != ""
+// clean drops what a server adds, so that a dump from a cluster reads like a written manifest. It returns what it
+// dropped that someone wrote. A chart may know an owner's UID on each cluster, through lookup.
+func clean(u unstructured.Unstructured, fromChart bool) (written []object.Path) {
+	dumped := dumped(u)
 	drop := func(path ...string) { unstructured.RemoveNestedField(u.Object, path...) }
-	drop("status")
+	if !dumped && !object.BuiltIn(u.GroupVersionKind().Group) && holdsValues(u.Object["status"]) {
+		written = append(written, object.Path{"status"})
+	}
+	if !dumped && !fromChart && len(u.GetOwnerReferences()) > 0 {
+		written = append(written, object.Path{"metadata", "ownerReferences"})
+	}
+	if drop("status"); !fromChart {
+		drop("metadata", "ownerReferences")
+	}
 	for _, field := range []string{
-		"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp",
-		"deletionGracePeriodSeconds", "managedFields", "ownerReferences",
+		"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields",
 	} {
 		drop("metadata", field)
 	}
@@ -234,7 +244,7 @@ func clean(u unstructured.Unstructured) {
 	}
 	drop("metadata", "labels", object.InstallationLabel)
 	if !dumped {
-		return
+		return written
 	}
 	for _, field := range []string{"labels", "annotations"} {
 		if entries, _, _ := unstructured.NestedStringMap(u.Object, "metadata", field); len(entries) == 0 {
@@ -257,15 +267,10 @@ func clean(u unstructured.Unstructured) {
 			}
 		}
 	}
+	return nil
 }
 
-// foldStringData does what the server would: an apply of stringData is never a no-op, and owns no data.
-func foldStringData(secret map[string]any) {
-	plain, ok := secret["stringData"].(map[string]any)
-	for key, value := range plain {
-		object.Path{"data", key}.Set(secret, base64.StdEncoding.EncodeToString(fmt.Append(nil, value)))
-	}
-	if ok {
-		delete(secret, "stringData")
-	}
+func holdsValues(v any) (holds bool) {
+	object.Walk(v, func(_ object.Path, value any) { holds = holds || value != nil && value != "" })
+	return holds
 }

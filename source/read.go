@@ -30,6 +30,7 @@ type reader struct {
 	set           *api.Set
 
 	charts    []*api.HelmChart
+	rendered  []renderedChart
 	plain     []document
 	envelopes []wrapper
 	// declared finds a second fleet manifest of one type and name.
@@ -55,7 +56,7 @@ type document struct {
 	audience object.Audience
 	// namespace is the default for namespaced kinds, if a chart gives one.
 	namespace string
-	generated []object.Path
+	role      object.Role
 	memo      *memo
 	// secret lists what a chart has made of decrypted values.
 	secret []object.Path

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/sops"
 	"github.com/fleetwave/fleetwave/internal/yamldoc"
@@ -98,28 +99,54 @@ func replaced(value json.RawMessage, replace func(map[string]any) ([]object.Path
 	return object.Encode(doc["v"]), err
 }
 
-// renderChart renders a release. If its values hold secrets it also renders a decoy,
-// with other values in their place: whatever differs between the two derives from a secret.
-func (r *reader) renderChart(release build.Release) (output, decoy *build.Output, err error) {
-	render := func(replace func(map[string]any) ([]object.Path, error)) (*build.Output, error) {
-		filled := release
-		filled.Values = slices.Clone(release.Values)
-		for i, layer := range filled.Values {
-			if filled.Values[i], err = replaced(layer, replace); err != nil {
-				return nil, err
-			}
-		}
-		return r.builds.Helm(r.rawTree, filled)
-	}
+// revealValues returns a release with what SOPS decrypted in its values. If there is any, it also returns a
+// decoy with other values in those places: whatever differs between their renderings derives from a secret.
+func (r *reader) revealValues(release build.Release) (revealed build.Release, decoy *build.Release, err error) {
 	if !slices.ContainsFunc(release.Values, func(layer json.RawMessage) bool { return r.vault.Holds(string(layer)) }) {
-		output, err = r.builds.Helm(r.rawTree, release)
-		return output, nil, err
+		return release, nil, nil
 	}
-	if decoy, err = render(r.vault.Disguise); err != nil {
-		return nil, nil, fmt.Errorf("%w; a value that the chart checks or branches on must not be encrypted", err)
+	fill := func(replace func(map[string]any) ([]object.Path, error)) build.Release {
+		filled := release
+		filled.Values = make([]json.RawMessage, len(release.Values))
+		for i := 0; err == nil && i < len(filled.Values); i++ {
+			filled.Values[i], err = replaced(release.Values[i], replace)
+		}
+		return filled
 	}
-	if output, err = render(r.vault.Reveal); err != nil {
-		return nil, nil, errors.New("the chart fails with the decrypted values; its message is withheld, as it may quote them")
+	revealed, disguised := fill(r.vault.Reveal), fill(r.vault.Disguise)
+	return revealed, &disguised, err
+}
+
+// secretPaths returns, for each document, the fields that differ in the decoy's rendering.
+func secretPaths(revealed, decoy *build.Rendering) (paths [][]object.Path, err error) {
+	const remedy = "with other values for what SOPS decrypted; leave unencrypted the values that name objects or turn them on"
+	if len(revealed.Documents) != len(decoy.Documents) {
+		return nil, errors.New("the number of objects differs " + remedy)
 	}
-	return output, decoy, nil
+	paths = make([][]object.Path, len(revealed.Documents))
+	for i, d := range revealed.Documents {
+		if other := decoy.Documents[i]; d.Digest != other.Digest {
+			paths[i] = object.Differences(fieldsOf(d), fieldsOf(other))
+		}
+		if slices.ContainsFunc(paths[i], identifies) {
+			return nil, &chart.Error{Origin: object.Origin{File: d.File}, Message: fmt.Sprintf("the name or metadata of a %s differs %s", decoy.Documents[i].Type.Kind, remedy)}
+		}
+	}
+	return paths, nil
+}
+
+// identifies reports whether a field must be public for its object to be told apart.
+func identifies(at object.Path) bool {
+	return len(at) == 0 || at[0] == "apiVersion" || at[0] == "kind" || at[0] == "metadata" && (len(at) < 3 || at[1] != "labels" && at[1] != "annotations")
+}
+
+// withheld keeps only the place of a failure with decrypted values.
+func withheld(err error) error {
+	failure, ok := errors.AsType[*chart.Error](err)
+	if ok {
+		quiet := *failure
+		quiet.Message = "the chart fails with the decrypted values; its message is withheld, as it may quote them"
+		return &quiet
+	}
+	return err
 }

@@ -59,7 +59,7 @@ func (p *pass) leaveToOwner(ctx context.Context, it *item, v view) (r result, ke
 	switch {
 	case !theirs && (mine || owner == nil || owner.Wanted.Find(it.Key) == nil):
 		return r, false
-	case !mine || it.GroupKind() == object.NamespaceKind || p.Strategy.AllowCoOwnership && v.hash == it.Hash:
+	case !mine || it.GroupKind() == object.NamespaceKind || (p.Strategy.AllowCoOwnership || it.Role == object.Definition) && v.hash == it.Hash:
 		return p.judge(ctx, it, v.live), true
 	}
 	return rejected(takeOverFailed, "it belongs to placement %s; select it in only one, or set allowCoOwnership and keep the two alike", v.placement), true

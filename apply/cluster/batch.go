@@ -40,8 +40,8 @@ func workloadOf(raw []byte) (w workload) {
 	return w
 }
 
-// release is one batch within a pass.
-type release struct {
+// batchRun is one batch within a pass.
+type batchRun struct {
 	work.Batch
 	batch.Objects
 	live batch.Live
@@ -52,20 +52,34 @@ type release struct {
 
 // overlay replaces wanted objects with what each batch makes of them. Both of a
 // batch's snapshots are in the inventory, so every kind that it needs is open.
-func (p *pass) overlay() (releases []*release) {
+func (p *pass) overlay() (releases []*batchRun) {
 	if p.Strategy.Type == api.ReportDiff {
 		return nil
 	}
 	for _, b := range p.Batches {
-		r := &release{Batch: b, live: p.liveOf(b)}
+		if slices.Contains(p.unrendered, b.Workload) {
+			p.holdBack(b.Workload)
+			continue
+		}
+		r := &batchRun{Batch: b, live: p.liveOf(b)}
 		r.Objects = batch.Overlay(b, p.Wanted, r.live)
 		for i, o := range slices.Concat(r.Held, r.Temporary) {
 			it := p.place(o)
+			it.awaited = p.chartBeforeObjects()
 			it.temporary, r.items = i >= len(r.Held), append(r.items, it)
 		}
 		r.items[0].uid, releases = r.live.UID, append(releases, r)
 	}
 	return releases
+}
+
+// holdBack keeps a workload's new version from going out whole, while its batch cannot be carried out.
+func (p *pass) holdBack(workload object.Key) {
+	for _, it := range p.items {
+		if it.Key == workload {
+			it.awaited = &p.charts[0].key
+		}
+	}
 }
 
 func (p *pass) place(o *object.Object) *item {
@@ -102,7 +116,7 @@ func (p *pass) liveOf(b work.Batch) batch.Live {
 }
 
 // excuseStable keeps trouble with the old version from failing the release that is there to end it.
-func excuseStable(releases []*release) {
+func excuseStable(releases []*batchRun) {
 	for _, r := range releases {
 		if main := r.items[0]; main.result.applied && main.result.Health.Failing() && !batch.SameRevision(main.Object, r.Update.Find(r.Workload)) {
 			main.result.Health, r.stableFails = record.Starting, true
@@ -110,7 +124,7 @@ func excuseStable(releases []*release) {
 	}
 }
 
-func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.Key]work.Workload {
+func (p *pass) observeAll(ctx context.Context, releases []*batchRun) map[object.Key]work.Workload {
 	if releases == nil {
 		return nil
 	}
@@ -122,7 +136,7 @@ func (p *pass) observeAll(ctx context.Context, releases []*release) map[object.K
 }
 
 // observe removes what a release no longer needs, and counts its pods.
-func (p *pass) observe(ctx context.Context, r *release) work.Workload {
+func (p *pass) observe(ctx context.Context, r *batchRun) work.Workload {
 	main := r.items[0]
 	if main.kind.err != nil {
 		return work.Workload{Error: main.kind.err.Error()}
@@ -158,7 +172,7 @@ func (p *pass) observe(ctx context.Context, r *release) work.Workload {
 }
 
 // sweep finds temporary objects by their label, whatever has become of the workload, and deletes those not wanted.
-func (p *pass) sweep(ctx context.Context, r *release, seen *work.Workload) error {
+func (p *pass) sweep(ctx context.Context, r *batchRun, seen *work.Workload) error {
 	owner := batch.Owner(r.Workload)
 	for gvk, k := range p.kinds {
 		if !slices.Contains([]string{kruise.Deployment, "Service", "Ingress", "ConfigMap", "Secret"}, gvk.Kind) || notServed(k.err) {

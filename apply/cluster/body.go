@@ -33,9 +33,14 @@ func (p *pass) body(it *item, v *view) (body map[string]any, err error) {
 		return found
 	}
 	for _, hidden := range it.Hidden {
-		if (hidden.Generated || !it.Whole()) && !carry(hidden.Path) && !it.Whole() {
+		if !hidden.Generated && it.Whole() || carry(hidden.Path) {
+			continue
+		}
+		value, generated := hidden.Path.Get(it.formerValues)
+		if !generated || !hidden.Generated {
 			return nil, errors.New("its secret values cannot be read from their commit; push a change to make a new snapshot")
 		}
+		hidden.Path.Set(body, value)
 	}
 	if v == nil {
 		return body, nil
@@ -143,7 +148,7 @@ func (p *pass) request(it *item, v *view) (data []byte, err error) {
 		delete(body, "metadata")
 		return slices.Concat([]byte(bodyStart), object.Encode(metadata)[1:], []byte(","), object.Encode(body)[1:]), nil
 	}
-	if (v == nil || v.doc == nil) && it.uid == "" {
+	if (v == nil || v.doc == nil) && it.uid == "" && it.formerValues == nil {
 		data, err = p.fleet.bodies.get(bodyKey{it.Object, p.slot.placement, it.key.Namespace, p.Grant}, encode)
 	} else {
 		data, err = encode()

@@ -41,13 +41,13 @@ type client struct {
 	inFlight turn
 
 	discovering sync.Mutex // guards served
-	served      map[schema.GroupVersion]*discovery
+	served      map[schema.GroupVersion]*groupDiscovery
 }
 
 func newClient(connect func() (*rest.Config, error), identity string) *client {
 	return &client{
 		connection: connection{connect: connect, settingUp: make(turn, 1), identity: identity},
-		inFlight:   make(turn, clusterConcurrency), served: map[schema.GroupVersion]*discovery{},
+		inFlight:   make(turn, clusterConcurrency), served: map[schema.GroupVersion]*groupDiscovery{},
 	}
 }
 
@@ -184,7 +184,7 @@ func (r resource) stored(key object.Key) object.Key {
 // errNotServed means that the cluster answered, and has no such kind. Failed discovery is never this.
 var errNotServed = errors.New("the cluster does not serve this kind")
 
-type discovery struct {
+type groupDiscovery struct {
 	turn      // guards the rest, but for reading answers
 	answers   atomic.Int64
 	resources []metav1.APIResource
@@ -196,7 +196,7 @@ func (c *client) resolve(ctx context.Context, gvk schema.GroupVersionKind) (reso
 	c.discovering.Lock()
 	d := c.served[gvk.GroupVersion()]
 	if d == nil {
-		d = &discovery{turn: make(turn, 1)}
+		d = &groupDiscovery{turn: make(turn, 1)}
 		c.served[gvk.GroupVersion()] = d
 	}
 	c.discovering.Unlock()
@@ -227,7 +227,7 @@ func (c *client) resolve(ctx context.Context, gvk schema.GroupVersionKind) (reso
 	return resource{}, fmt.Errorf("%w (%s)", errNotServed, gvk.GroupVersion())
 }
 
-func (d *discovery) find(gvk schema.GroupVersionKind) (resource, bool) {
+func (d *groupDiscovery) find(gvk schema.GroupVersionKind) (resource, bool) {
 	for _, r := range d.resources {
 		if r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") {
 			hasStatus := slices.ContainsFunc(d.resources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" })

@@ -22,6 +22,8 @@ type memory struct {
 	deleted []object.Key
 	// outages counts passes in a row that could not finish.
 	outages int
+	charts  map[object.Key]*chartMemory
+	former  formerOutputs
 }
 
 // objectMemory spares requests and comparisons for one object. A fleet has hundreds of thousands, so it is small.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // pass brings one placement on one cluster to its assignment, as far as can be done now.
@@ -24,6 +26,13 @@ type pass struct {
 	*member
 	slot *slot
 	*work.Assignment
+	// Wanted and Batches start as the assignment's. openCharts puts in them what the charts give this cluster.
+	Wanted  *render.Rendering
+	Batches []work.Batch
+	charts  []*chartRun
+	// unrendered lists the workloads whose batches lack this cluster's rendering of a chart.
+	unrendered []object.Key
+
 	now   time.Time
 	kinds map[schema.GroupVersionKind]*kind
 	// items are the wanted objects; leftovers are the rest of the inventory.
@@ -54,6 +63,12 @@ type item struct {
 	absent bool
 	// temporary objects belong to a batch, and are in no manifest.
 	temporary bool
+	// awaited, if set, must come first. Until then drift is repaired, but nothing new is sent.
+	awaited *object.Key
+	// opaque objects are known only by their hashes, and so are never written.
+	opaque bool
+	// formerValues is the object with new generated values, if it has some and its snapshot is of format 1.
+	formerValues map[string]any
 	// uid, if set, is the only object that may be written: a partition on a new one would keep no old pod.
 	uid    string
 	result result
@@ -68,26 +83,36 @@ func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
 			}
 		}
 	}
-	return &pass{member: m, slot: s, Assignment: assignment, now: time.Now(), kinds: map[schema.GroupVersionKind]*kind{}}
+	return &pass{member: m, slot: s, Assignment: assignment, Wanted: assignment.Wanted, Batches: assignment.Batches, now: time.Now(), kinds: map[schema.GroupVersionKind]*kind{}}
 }
 
 func (p *pass) run(ctx context.Context) work.Report {
 	report := work.Report{Terms: p.Terms}
 	defer p.remember()
+	p.findCharts()
 	p.gather()
 	p.openKinds(ctx)
+	ahead := func() bool {
+		report.Ahead, report.Foreign = p.lookAhead()
+		return report.Ahead != 0 || report.Foreign
+	}
 	if report.Identity = p.claimIdentity(); p.outage == nil {
-		if report.Ahead, report.Foreign = p.lookAhead(); report.Ahead != 0 || report.Foreign {
+		if p.readLedgers(ctx); ahead() {
 			return report
 		}
 		if p.LookOnly {
 			p.slot.memory.outages = 0
 			return work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"}
 		}
+		if p.openCharts(ctx) && ahead() {
+			return report
+		}
 		releases := p.overlay()
 		p.converge(ctx)
 		excuseStable(releases)
+		p.advanceCharts(ctx)
 		p.summarise(&report)
+		p.summariseCharts(&report)
 		report.Workloads = p.observeAll(ctx, releases)
 		p.prune(ctx, &report)
 	}
@@ -143,28 +168,43 @@ func (p *pass) neighbours() map[string]*work.Assignment {
 	return p.others(p.slot)
 }
 
+// gather lists the objects of the pass. It is called again once charts have been rendered for the cluster.
 func (p *pass) gather() {
+	memories := map[object.Key]*objectMemory{}
+	for _, it := range slices.Concat(p.items, p.leftovers) {
+		memories[it.Key] = it.memory
+	}
+	p.items, p.leftovers = nil, nil
 	seen := map[object.Key]bool{}
-	add := func(list *[]*item, o *object.Object) {
-		if seen[o.Key] || kruise.Carried(o) {
-			return
+	add := func(list *[]*item, objects []*object.Object) {
+		for _, o := range objects {
+			if seen[o.Key] || kruise.Carried(o) {
+				continue
+			}
+			it := &item{Object: o, kind: p.kindOf(o), key: o.Key, memory: memories[o.Key]}
+			if it.memory == nil {
+				it.memory = p.recall(o)
+			}
+			seen[o.Key], *list = true, append(*list, it)
 		}
-		gvk := o.GroupVersionKind()
-		if p.kinds[gvk] == nil {
-			p.kinds[gvk] = &kind{}
-		}
-		seen[o.Key], *list = true, append(*list, &item{Object: o, kind: p.kinds[gvk], key: o.Key, memory: p.recall(o)})
 	}
 	if p.Wanted != nil {
-		for _, o := range p.Wanted.Objects {
-			add(&p.items, o)
-		}
+		add(&p.items, p.Wanted.Objects)
 	}
 	for _, index := range slices.Backward(slices.Sorted(maps.Keys(p.Inventory))) {
-		for _, o := range p.Inventory[index].Objects {
-			add(&p.leftovers, o)
-		}
+		add(&p.leftovers, p.Inventory[index].Objects)
 	}
+	for _, c := range p.charts {
+		add(&p.leftovers, c.inventory)
+	}
+}
+
+func (p *pass) kindOf(o *object.Object) *kind {
+	gvk := o.GroupVersionKind()
+	if p.kinds[gvk] == nil {
+		p.kinds[gvk] = &kind{}
+	}
+	return p.kinds[gvk]
 }
 
 func (p *pass) openKinds(ctx context.Context) {
@@ -227,6 +267,11 @@ func (p *pass) keep(w *watch) {
 // lookAhead looks for our objects from a later grant than the assignment's.
 // Repairing those would move the cluster back.
 func (p *pass) lookAhead() (ahead int64, foreign bool) {
+	for _, c := range p.charts {
+		if last := c.ledger.Latest(p.slot.placement); last != nil && last.Epoch == p.fleet.options.Epoch && last.Grant > p.Grant {
+			ahead = max(ahead, last.Grant)
+		}
+	}
 	for _, it := range slices.Concat(p.items, p.leftovers) {
 		if it.kind.err != nil {
 			continue
@@ -250,24 +295,32 @@ func (p *pass) isAhead(l *live) bool {
 	return p.stamped(l) && l.epoch == p.fleet.options.Epoch && l.grant > p.Grant
 }
 
-// converge goes through the waves. As in KubeFleet a wave waits for neither the
-// success nor the health of the one before, unless that holds a Helm hook.
+// converge goes through the waves. As in KubeFleet a wave waits for neither the success
+// nor the health of the one before, unless that holds a Job that is annotated as a hook.
 func (p *pass) converge(ctx context.Context) {
 	if p.Strategy.Type == api.ReportDiff {
 		each(p.items, func(it *item) { it.result = p.reportDiff(ctx, it) })
 		return
 	}
+	p.syncInWaves(ctx, p.items)
+}
+
+func (p *pass) syncInWaves(ctx context.Context, items []*item) {
 	var done []*item
-	var awaited *item
-	for _, wave := range inWaves(p.items) {
-		if awaited == nil && waveOf(wave[0].Object).phase == postHooks {
+	var awaited *object.Key
+	for _, wave := range inWaves(items) {
+		phase := waveOf(wave[0].Object).phase
+		if awaited == nil && phase == postHooks {
 			if awaited = firstUnhealthy(done); len(p.Batches) > 0 {
-				awaited = &item{Object: p.Batches[0].Update.Find(p.Batches[0].Workload)}
+				awaited = &p.Batches[0].Workload
 			}
 		}
 		p.lookUp(ctx, wave, done)
-		each(p.judgeSettled(ctx, wave), func(it *item) { it.result = p.sync(ctx, it, awaited) })
-		if phase := waveOf(wave[0].Object).phase; awaited == nil && (phase == preHooks || phase == postHooks) {
+		each(p.judgeSettled(ctx, wave), func(it *item) {
+			it.awaited = cmp.Or(it.awaited, awaited)
+			it.result = p.sync(ctx, it)
+		})
+		if awaited == nil && (phase == preHooks || phase == postHooks) {
 			awaited = firstUnhealthy(wave)
 		}
 		done = append(done, wave...)
@@ -286,9 +339,9 @@ func (p *pass) judgeSettled(ctx context.Context, wave []*item) (others []*item) 
 	return others
 }
 
-func firstUnhealthy(items []*item) *item {
+func firstUnhealthy(items []*item) *object.Key {
 	if i := slices.IndexFunc(items, func(it *item) bool { return it.result.Health != record.Healthy }); i >= 0 {
-		return items[i]
+		return &items[i].Key
 	}
 	return nil
 }
@@ -311,6 +364,11 @@ func (p *pass) redact(message string) string {
 	var secrets []string
 	for _, it := range p.items {
 		secrets = append(secrets, it.SecretStrings()...)
+	}
+	for _, c := range p.charts {
+		for _, h := range c.hooks {
+			secrets = append(secrets, h.SecretStrings()...)
+		}
 	}
 	if secrets == nil {
 		return message

@@ -34,7 +34,7 @@ func listSelected[T any](ctx context.Context, c *client, address string, written
 }
 
 // tendPods reads what a workload's status does not tell, and deletes the pods that its controller will not replace.
-func (p *pass) tendPods(ctx context.Context, r *release, seen *work.Workload) error {
+func (p *pass) tendPods(ctx context.Context, r *batchRun, seen *work.Workload) error {
 	kind, l := r.Workload.Kind, r.items[0].get(r.Workload)
 	pinning := r.State == record.Preparing && r.Plan.Routing.Service != "" && seen.Settled
 	counting := kind != kruise.Deployment && r.Phase == record.BatchProgressing && r.Step > 0

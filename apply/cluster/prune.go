@@ -30,8 +30,16 @@ func (p *pass) owns(l *live) bool {
 // prune counts what is left of the inventory and, if it may, removes it, last wave first.
 func (p *pass) prune(ctx context.Context, report *work.Report) {
 	doomed := p.findLeftovers(report)
-	applied := !slices.ContainsFunc(p.items, func(it *item) bool { return !it.result.applied })
-	if waves := inWaves(doomed); len(waves) > 0 && p.Prune && applied && (report.Health == record.Healthy || !p.PruneWhenHealthy) {
+	applied := !slices.ContainsFunc(p.items, func(it *item) bool { return !it.result.applied }) && p.chartBeforeObjects() == nil
+	healthy := report.Health == record.Healthy
+	if !healthy {
+		// A chart's old pods may need its old objects, and so may its post hooks.
+		doomed = slices.DeleteFunc(doomed, func(it *item) bool {
+			return it.Role != "" || it.GroupKind() == object.NamespaceKind && len(p.charts) > 0
+		})
+	}
+	may := p.Prune && applied && (healthy || !p.PruneWhenHealthy)
+	if waves := inWaves(p.uninstallCharts(ctx, report, doomed, may && healthy)); len(waves) > 0 && may {
 		// A wave must be gone before the next starts: its finalizers may need what comes later.
 		last := waves[len(waves)-1]
 		each(last, func(it *item) { it.result = p.remove(ctx, it) })
@@ -72,6 +80,8 @@ func (p *pass) findLeftovers(report *work.Report) (doomed []*item) {
 				p.blame(report, it)
 			}
 		case wanted[it.key] || !p.owns(it.get(it.key)) || p.wantedUnderAnotherName(it):
+		case it.Annotations[object.HookAnnotation] != "" && p.Assignment.Wanted.HasHook(it.Key):
+			// A snapshot of format 1 had it as an ordinary object. Hooks are never pruned.
 		case p.Strategy.Type == api.ReportDiff && p.Wanted == nil:
 		case p.Strategy.Type == api.ReportDiff || !p.Abandon && p.wantedByOthers(func(r *render.Rendering) bool { return holdsStored(r, it) }):
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
@@ -151,10 +161,18 @@ func (p *pass) remove(ctx context.Context, it *item) result {
 		return p.removed(it, l, err, false)
 	}
 	annotations := l.open(it.resource).meta.Annotations
-	if p.Abandon || slices.Contains(p.Spare, it.Key) || !object.Prunable(it.GroupKind(), annotations) || it.Annotations[object.PruneAnnotation] == "disabled" || p.shelters(it) {
+	if p.Abandon || slices.Contains(p.Spare, it.Key) || !object.Prunable(it.GroupKind(), annotations) || keptByManifest(it.Object) || p.shelters(it) {
 		return p.removed(it, l, p.release(ctx, it, l), false)
 	}
 	return p.removed(it, l, p.delete(ctx, it.address(l.namespace, l.name), l.uid), true)
+}
+
+// keptByManifest reports whether git forbids deleting an object, whatever has become of its live annotations.
+func keptByManifest(o *object.Object) bool {
+	if setting, set := o.Annotations[object.PruneAnnotation]; set {
+		return setting == "disabled"
+	}
+	return o.Role == object.Definition || object.KeptByHelm(o.Annotations)
 }
 
 func (p *pass) removed(it *item, l *live, err error, deleted bool) result {

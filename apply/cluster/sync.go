@@ -91,8 +91,8 @@ func (p *pass) settled(it *item) *live {
 	return l
 }
 
-// sync brings one object to its manifest. While awaited is set, drift is repaired but nothing new is sent.
-func (p *pass) sync(ctx context.Context, it, awaited *item) result {
+// sync brings one object to its manifest.
+func (p *pass) sync(ctx context.Context, it *item) result {
 	if it.kind.err != nil {
 		r := p.failWith(it, nil, it.kind.err)
 		if notServed(it.kind.err) && slices.ContainsFunc(p.items, func(crd *item) bool {
@@ -113,6 +113,13 @@ func (p *pass) sync(ctx context.Context, it, awaited *item) result {
 	if settled := p.settled(it); settled != nil {
 		return p.judge(ctx, it, settled)
 	}
+	if it.opaque {
+		return p.judgeOpaque(ctx, it, l)
+	}
+	if p.Rollback && annotatedAsHook(it.Object) && (l == nil || l.hash != it.Hash) {
+		// It is for installs and upgrades. It would run an old migration.
+		return result{Verdict: health.Verdict{Health: record.Healthy}, applied: true}
+	}
 	if r, known := p.rememberedJob(it, l); known {
 		return r
 	}
@@ -120,8 +127,11 @@ func (p *pass) sync(ctx context.Context, it, awaited *item) result {
 		p.retryAt(s.until)
 		return s.result
 	}
-	if awaited != nil && (l == nil || l.hash != it.Hash) {
-		return pending("it waits for %s", awaited.Key)
+	if it.awaited != nil && (l == nil || l.hash != it.Hash) {
+		return pending("it waits for %s", it.awaited)
+	}
+	if err := p.generateFormerValues(ctx, it); err != nil {
+		return p.failWith(it, l, err)
 	}
 	defer p.lock(it.key)()
 	return p.reconcile(ctx, it)
@@ -228,7 +238,9 @@ func (p *pass) maintain(ctx context.Context, it *item, v view) result {
 		// This is what the server made of the manifest. Sending it again would change nothing.
 		drifts, changed = nil, false
 	}
-	if changed {
+	if changed && it.awaited != nil {
+		return pending("it waits for %s", it.awaited)
+	} else if changed {
 		return p.write(ctx, it, &v)
 	}
 	extras := p.extras(v, body)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
@@ -51,13 +53,23 @@ var phaseOf = func() map[string]int {
 // wave is a phase and, among hooks, a weight.
 type wave struct{ phase, weight int }
 
+// annotatedAsHook reports whether a Job that is an ordinary object goes before or after the workloads.
+// It is from a plain file, a kustomization, or a chart in a snapshot of format 1.
+func annotatedAsHook(o *object.Object) bool {
+	return o.Role == "" && o.GroupKind() == object.JobKind && o.Annotations[object.HookAnnotation] != ""
+}
+
 func waveOf(o *object.Object) wave {
-	if hooks := o.Annotations[object.HookAnnotation]; hooks != "" && o.GroupKind() == object.JobKind {
+	if hooks := o.Annotations[object.HookAnnotation]; annotatedAsHook(o) {
 		weight, _ := strconv.Atoi(o.Annotations["helm.sh/hook-weight"])
 		if strings.Contains(hooks, "pre-install") || strings.Contains(hooks, "pre-upgrade") {
 			return wave{preHooks, weight}
 		}
 		return wave{postHooks, weight}
+	}
+	if o.IsSecret() && o.Annotations[corev1.ServiceAccountNameKey] != "" {
+		// A token whose ServiceAccount is not there yet is deleted at once.
+		return wave{phase: roles}
 	}
 	if phase, listed := phaseOf[o.Kind]; listed && object.BuiltIn(o.Group) {
 		return wave{phase: phase}

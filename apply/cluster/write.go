@@ -114,7 +114,8 @@ func missingNamespace(err error) bool {
 // createNamespace makes a namespace that is placed into but declared nowhere. It gets no mark, and is never deleted.
 func (p *pass) createNamespace(ctx context.Context, name string) bool {
 	key := object.Key{Kind: object.NamespaceKind.Kind, Name: name}
-	if p.Namespace != "" || p.Wanted.Find(key) != nil {
+	// A chart's own Namespace is applied after its pre-install hooks, which need it.
+	if declared := p.Assignment.Wanted.Find(key); p.Namespace != "" || declared != nil && declared.Role != object.Templated {
 		return false
 	}
 	for _, other := range p.neighbours() {
@@ -150,7 +151,7 @@ func immutableFields(err error) (fields []string) {
 }
 
 func (p *pass) recreate(ctx context.Context, it *item, old *live, fields []string) result {
-	setting, isHook := it.Annotations[object.RecreateAnnotation], it.Annotations[object.HookAnnotation] != "" && it.GroupKind() == object.JobKind
+	setting, isHook := it.Annotations[object.RecreateAnnotation], annotatedAsHook(it.Object)
 	if setting != "enabled" && (!isHook || setting == "disabled") || old.placement != p.slot.placement {
 		return p.fail(it, old, rejected("ImmutableField", "%s cannot change on the live object; give it a new name, or annotate it %s: enabled to have it deleted and created again",
 			strings.Join(p.narrow(it, old, fields), ", "), object.RecreateAnnotation))

@@ -32,6 +32,10 @@ func (s *pass) assign() {
 			a.Wanted = snapshot.For(b.Cluster)
 			// Without git, secret values cannot come, and the rest is still worth repairing.
 			a.Paused = a.Wanted.Failure != nil || !s.restore(snapshot) && s.FetchError == ""
+			a.Rollback = b.Current.Rollback
+		}
+		if !s.assignCharts(b, &a) && s.FetchError == "" {
+			a.Paused = true
 		}
 		if a.Prune {
 			a.Spare = s.spare(a)
@@ -45,6 +49,27 @@ func (s *pass) assign() {
 		s.out.Assignments[b.Cluster] = a
 		s.out.Busy = s.out.Busy || s.underWay(b, a)
 	}
+}
+
+// assignCharts adds what charts need of earlier snapshots: their delete hooks, and whether a
+// release changes them at all. It reports whether those snapshots' commits have been looked for.
+func (s *pass) assignCharts(b *record.Binding, a *work.Assignment) (known bool) {
+	known = true
+	for index, rendering := range a.Inventory {
+		if len(rendering.Charts) > 0 {
+			known = s.restore(s.p.Snapshot(index)) && known
+		}
+	}
+	proven := b.Previous
+	if b.Proven {
+		proven = b.Current.Snapshot
+	}
+	if proven != nil && a.Wanted != nil && len(a.Wanted.Charts) > 0 {
+		snapshot := s.p.Snapshot(*proven)
+		known = s.restore(snapshot) && s.reread(snapshot) && known
+		a.Proven = snapshot.Comparable().For(b.Cluster, snapshot.Labels[b.Cluster])
+	}
+	return known
 }
 
 // underWay reports whether a cluster will get further with no one's help.

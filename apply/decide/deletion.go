@@ -99,7 +99,7 @@ func (s *pass) doomed() losses {
 // compare notes what a cluster has held, and returns what of it would be pruned.
 func (l losses) compare(old, wanted *render.Rendering) (pruned []object.Key) {
 	for _, o := range old.Objects {
-		if l.held[o.Key] = true; wanted.Find(o.Key) == nil && object.Prunable(o.GroupKind(), o.Annotations) {
+		if l.held[o.Key] = true; wanted.Find(o.Key) == nil && !wanted.HasHook(o.Key) && object.Prunable(o.GroupKind(), o.Annotations) {
 			pruned = append(pruned, o.Key)
 		}
 	}

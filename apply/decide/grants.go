@@ -43,7 +43,7 @@ func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
 	if s.numbers[key] <= newest {
 		s.numbers[key] = s.nextGrant()
 	}
-	wanted.Number = s.numbers[key]
+	wanted.Number, wanted.Rollback = s.numbers[key], s.goesBack(wanted) && b.Current.Snapshot != nil
 	b.Grants = append(b.Grants, wanted)
 	// The cluster may get these objects before the next push, so they enter the inventory now.
 	if wanted.Snapshot != nil && !slices.Contains(b.Inventory, *wanted.Snapshot) {

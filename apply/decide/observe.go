@@ -102,6 +102,7 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 		s.finishWithdrawal(b)
 		return
 	}
+	s.noteNotes(b, report.Notes)
 	b.Failures, b.Untrackable = report.Failures, report.Untrackable
 	b.Drifts = s.dated(report.Drifts, b.Drifts, func(f *record.Finding) *time.Time { return &f.FirstDrifted })
 	b.Diffs = s.dated(report.Diffs, b.Diffs, func(f *record.Finding) *time.Time { return &f.FirstDiffed })
@@ -165,6 +166,15 @@ func (s *pass) noteDeletions(b *record.Binding, report work.Report) {
 		b.Versions = history.Amend(b.Versions, anyEntry, func(e *record.Entry) { e.Deleted = slices.Concat(known, fresh) })
 		s.tell(record.Milestone, b.Current.Run, "deleted %s from %s", text.List(fresh, 3), b.Cluster)
 	}
+}
+
+func (s *pass) noteNotes(b *record.Binding, notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(b.Notes, note) {
+			s.tell(record.Trouble, "", "%s: %s", b.Cluster, note)
+		}
+	}
+	b.Notes = notes
 }
 
 func anyEntry(record.Entry) bool { return true }

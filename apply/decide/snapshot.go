@@ -53,7 +53,20 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 			snapshot.Version, text.ShortCommit(snapshot.Revision))
 	}
 	snapshot.Restored, snapshot.SecretsLost = true, lost
-	return true
+	return s.reread(snapshot)
+}
+
+// reread looks for what today's reading makes of an older snapshot's commit, and reports whether that is known.
+// The head is compared with it, so that an upgrade of Fleetwave alone starts no release and runs no hook.
+func (s *pass) reread(snapshot *record.Snapshot) bool {
+	if snapshot.Reading == record.Reading || snapshot.Sought {
+		return true
+	}
+	commit, known := s.commitAt(snapshot.Revision)
+	if snapshot.Sought = known; commit != nil {
+		snapshot.Reread = commit.Contents[s.p.ID]
+	}
+	return known
 }
 
 // takeSnapshot makes the next snapshot if the head would give any cluster something else than the latest does.
@@ -70,16 +83,22 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		// Secret values are compared too, and they have been asked for.
 		return
 	}
+	unchanged := latest != nil && s.matches(latest, latest.Content)
+	if latest != nil && !unchanged {
+		if !s.reread(latest) {
+			return
+		}
+		unchanged = latest.Reread != nil && s.matches(latest, latest.Reread)
+	}
 	s.p.Compared = s.Head.ID
-	if strategy := s.p.Spec.Strategy; latest != nil && s.matches(latest, s.content) &&
-		(!strategy.Staged() || latest.ApplyStrategy == strategy.ApplyStrategy) {
+	if strategy := s.p.Spec.Strategy; unchanged && (!strategy.Staged() || latest.ApplyStrategy == strategy.ApplyStrategy) {
 		latest.ApplyStrategy = strategy.ApplyStrategy
 		return
 	}
 	snapshot := s.addSnapshot(s.Head, s.content)
 	s.p.Status.Latest = new(snapshot.Index)
 	for _, old := range s.p.Snapshots {
-		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Content.Resembles(snapshot.Content) {
+		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Comparable().Resembles(snapshot.Content) {
 			snapshot.Blocked = old.Blocked
 		}
 	}
@@ -111,9 +130,9 @@ func (s *pass) pin(snapshot *record.Snapshot) {
 	}
 }
 
-// matches reports whether content, with today's labels, gives every picked cluster what a snapshot does.
+// matches reports whether the head, with today's labels, gives every picked cluster what a snapshot's content does.
 func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool {
-	if !snapshot.Content.SameSource(content) {
+	if !content.SameSource(s.content) {
 		return false
 	}
 	compared := map[[2]*render.Rendering]bool{}
@@ -121,7 +140,7 @@ func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool 
 		if b.State == record.Unscheduled {
 			continue
 		}
-		pair := [2]*render.Rendering{snapshot.For(b.Cluster), content.For(b.Cluster, s.labelsOf(b.Cluster))}
+		pair := [2]*render.Rendering{content.For(b.Cluster, snapshot.Labels[b.Cluster]), s.content.For(b.Cluster, s.labelsOf(b.Cluster))}
 		if !compared[pair] && !pair[0].Same(pair[1]) {
 			return false
 		}
@@ -135,6 +154,7 @@ func (s *pass) addSnapshot(commit *Commit, content *render.Content) *record.Snap
 	snapshot := record.Snapshot{
 		Index: s.p.Status.NextIndex, Revision: revision, Version: cmp.Or(s.Tags[revision], text.ShortCommit(revision)),
 		Verified: commit.Verified, Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,
+		Reading: record.Reading,
 	}
 	if content.HoldsSecrets() {
 		snapshot.SecretsRevision = revision

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"maps"
 	"path"
 
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -31,4 +32,17 @@ func (s ResourceSelector) Names(b *object.Build) bool {
 		return false
 	}
 	return s.Name == b.Name || s.Name == JoinID(b.Namespace, b.Name) || b.Kind == KustomizationKind && s.Name == path.Dir(b.File)
+}
+
+// Matches reports whether an object of the selector's kind has its name or its labels.
+func (s ResourceSelector) Matches(o *object.Object) bool {
+	if s.Name != "" || s.LabelSelector == nil {
+		return s.Name == "" || s.Name == o.Name
+	}
+	labels := o.Labels
+	if o.GroupKind() == object.NamespaceKind {
+		labels = map[string]string{"kubernetes.io/metadata.name": o.Name}
+		maps.Copy(labels, o.Labels)
+	}
+	return Matches(s.LabelSelector, labels)
 }

@@ -142,14 +142,17 @@ type HelmChart struct {
 
 // HelmChartSpec names its files relative to the manifest's own folder.
 type HelmChartSpec struct {
-	Chart         string          `json:"chart"`
-	ReleaseName   string          `json:"releaseName,omitempty"`
-	Namespace     string          `json:"namespace,omitempty"`
-	ValuesFiles   []string        `json:"valuesFiles,omitempty"`
-	Values        json.RawMessage `json:"values,omitempty"`
-	ClusterValues []ClusterValues `json:"clusterValues,omitempty"`
-	KubeVersion   string          `json:"kubeVersion,omitempty"`
-	APIVersions   []string        `json:"apiVersions,omitempty"`
+	Chart             string          `json:"chart"`
+	ReleaseName       string          `json:"releaseName,omitempty"`
+	Namespace         string          `json:"namespace,omitempty"`
+	ValuesFiles       []string        `json:"valuesFiles,omitempty"`
+	Values            json.RawMessage `json:"values,omitempty"`
+	ClusterValues     []ClusterValues `json:"clusterValues,omitempty"`
+	KubeVersion       string          `json:"kubeVersion,omitempty"`
+	APIVersions       []string        `json:"apiVersions,omitempty"`
+	Wait              *bool           `json:"wait,omitempty"`
+	Test              bool            `json:"test,omitempty"`
+	RenewCertificates string          `json:"renewCertificates,omitempty"`
 }
 
 // ClusterValues are merged over a chart's values on matching clusters.

@@ -45,40 +45,6 @@ type Wrapped struct {
 	Entries  []*object.Object
 }
 
-// ChartVariants tells which rendering of a chart a cluster gets, without holding any values.
-type ChartVariants struct {
-	Name string `json:"name"`
-	// Selector limits the chart to some clusters.
-	Selector string `json:"clusterSelector,omitempty"`
-	// Layers are the chart's sets of values, in the order in which they merge.
-	Layers []ValuesLayer `json:"layers"`
-	// Rendered lists the variants that exist.
-	Rendered []string `json:"rendered"`
-}
-
-// ValuesLayer is the part of one set of values that decides between variants.
-type ValuesLayer struct {
-	Selector string `json:"clusterSelector,omitempty"`
-	// Labels are those that its variables read.
-	Labels []string `json:"labels,omitempty"`
-}
-
-// VariantFor names the rendering for a cluster. Clusters that get equal values share a name.
-func (c ChartVariants) VariantFor(labels map[string]string) string {
-	inputs := map[int][]string{}
-	for i, layer := range c.Layers {
-		if MatchesString(layer.Selector, labels) {
-			inputs[i] = []string{}
-			for _, key := range layer.Labels {
-				if value, ok := labels[key]; ok {
-					inputs[i] = append(inputs[i], key+"="+value)
-				}
-			}
-		}
-	}
-	return c.Name + "@" + object.Digest(object.Encode(inputs))[:12]
-}
-
 // Errors returns the problems that invalidate a placement. With "", it returns
 // those that invalidate the whole commit.
 func Errors(problems []Problem, placement string) (errs []Problem) {

@@ -70,7 +70,7 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 
 // same compares renderings by identity: they are shared, and large.
 func same(a, b *work.Assignment) bool {
-	if a.Terms != b.Terms || a.Wanted != b.Wanted || a.Claimed != b.Claimed || !maps.Equal(a.Inventory, b.Inventory) {
+	if a.Terms != b.Terms || a.Wanted != b.Wanted || a.Claimed != b.Claimed || a.Proven != b.Proven || !maps.Equal(a.Inventory, b.Inventory) {
 		return false
 	}
 	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {

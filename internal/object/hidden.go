@@ -88,7 +88,7 @@ func findHidden(doc map[string]any) (found []Hidden) {
 }
 
 // Restore returns o with its hidden values taken from the same places in fresh.
-// If fresh lacks one, o is returned as it is.
+// If fresh lacks one, o is returned as it is. Generated values are a cluster's own, and keep their placeholders.
 func (o *Object) Restore(fresh *Object) *Object {
 	if o.Whole() || fresh == nil || !fresh.Whole() {
 		return o
@@ -96,10 +96,13 @@ func (o *Object) Restore(fresh *Object) *Object {
 	doc, values := Decode(o.Public), fresh.Reveal()
 	for _, h := range o.Hidden {
 		value, ok := h.Path.Get(values)
-		if !ok {
+		switch {
+		case h.Generated:
+		case !ok:
 			return o
+		default:
+			h.Path.Set(doc, value)
 		}
-		h.Path.Set(doc, value)
 	}
 	restored := *o
 	restored.private = Encode(doc)

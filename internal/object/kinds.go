@@ -1,6 +1,8 @@
 package object
 
 import (
+	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -22,6 +24,7 @@ const (
 var (
 	NamespaceKind = schema.GroupKind{Kind: "Namespace"}
 	CRDKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	PodKind       = schema.GroupKind{Kind: "Pod"}
 	JobKind       = schema.GroupKind{Group: "batch", Kind: "Job"}
 )
 
@@ -31,9 +34,17 @@ func Prunable(kind schema.GroupKind, annotations map[string]string) bool {
 	if setting, set := annotations[PruneAnnotation]; set {
 		return setting == "enabled"
 	}
-	holdsData := kind == NamespaceKind || kind == CRDKind ||
-		kind.Group == "" && (kind.Kind == "PersistentVolume" || kind.Kind == "PersistentVolumeClaim")
-	return !holdsData && annotations["helm.sh/resource-policy"] != "keep"
+	return !HoldsData(kind) && !KeptByHelm(annotations)
+}
+
+// HoldsData reports whether deleting an object of a kind destroys data.
+func HoldsData(kind schema.GroupKind) bool {
+	return kind == NamespaceKind || kind == CRDKind || kind.Group == "" && (kind.Kind == "PersistentVolume" || kind.Kind == "PersistentVolumeClaim")
+}
+
+// KeptByHelm reports whether Helm would never delete an object.
+func KeptByHelm(annotations map[string]string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotations["helm.sh/resource-policy"]), "keep")
 }
 
 // Defines returns the kind that a CustomResourceDefinition defines, and its scope.
@@ -79,4 +90,18 @@ func SameFamily(a, b string) bool {
 	x, _, _ := strings.Cut(a, ".")
 	y, _, _ := strings.Cut(b, ".")
 	return x == y
+}
+
+// TokenSecretType is the type of a Secret that a controller fills with a ServiceAccount's token.
+const TokenSecretType = "kubernetes.io/service-account-token"
+
+// FoldStringData does to a Secret what the server would: an apply of stringData is never a no-op, and owns no data.
+func FoldStringData(secret map[string]any) {
+	plain, ok := secret["stringData"].(map[string]any)
+	for key, value := range plain {
+		Path{"data", key}.Set(secret, base64.StdEncoding.EncodeToString(fmt.Append(nil, value)))
+	}
+	if ok {
+		delete(secret, "stringData")
+	}
 }

@@ -77,6 +77,17 @@ type Build struct {
 	File string
 }
 
+// Role is what an object is to the chart that made it.
+type Role string
+
+// The roles. An object has none if no chart made it, or if its snapshot was made in status format 1.
+const (
+	Templated Role = "template"
+	// Definition is from crds/. It is applied before the chart is rendered for a cluster.
+	Definition Role = "crds"
+	Hook       Role = "hook"
+)
+
 // Object is one manifest. It is never changed once built.
 type Object struct {
 	Key
@@ -85,6 +96,7 @@ type Object struct {
 	Audience Audience
 	// Envelope names the envelope that carried the object, if any.
 	Envelope string
+	Role     Role
 	// Build is what made the object, if anything did. Like Origin, it is not stored.
 	Build *Build
 
@@ -130,7 +142,7 @@ func FromPair(public, private map[string]any) *Object {
 
 // Like gives a newly built object the place and audience of the one it derives from.
 func (o *Object) Like(from *Object) *Object {
-	o.Origin, o.Audience, o.Envelope, o.Build = from.Origin, from.Audience, from.Envelope, from.Build
+	o.Origin, o.Audience, o.Envelope, o.Role, o.Build = from.Origin, from.Audience, from.Envelope, from.Role, from.Build
 	return o
 }
 

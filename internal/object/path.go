@@ -2,6 +2,7 @@ package object
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,4 +111,31 @@ func walk(path Path, v any, visit func(Path, any)) {
 	default:
 		visit(path, v)
 	}
+}
+
+// Differences returns the deepest paths at which two values differ. Where their shapes do, that is the whole map or list.
+func Differences(a, b any) []Path { return differences(nil, a, b) }
+
+func differences(at Path, a, b any) (found []Path) {
+	if reflect.DeepEqual(a, b) {
+		return nil
+	}
+	mapA, _ := a.(map[string]any)
+	mapB, _ := b.(map[string]any)
+	listA, _ := a.([]any)
+	listB, _ := b.([]any)
+	switch keys := slices.Sorted(maps.Keys(mapA)); {
+	case mapA != nil && slices.Equal(keys, slices.Sorted(maps.Keys(mapB))):
+		for _, key := range keys {
+			found = append(found, differences(at.Child(key), mapA[key], mapB[key])...)
+		}
+	case listA != nil && len(listA) == len(listB):
+		for i := range listA {
+			found = append(found, differences(at.Child(strconv.Itoa(i)), listA[i], listB[i])...)
+		}
+	}
+	if found == nil {
+		return []Path{at}
+	}
+	return found
 }

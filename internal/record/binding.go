@@ -53,6 +53,8 @@ type Grant struct {
 	Order    int    `json:"order,omitempty"`
 	// Revert marks a return to what the cluster had before the run or target of that order.
 	Revert bool `json:"revert,omitempty"`
+	// Rollback marks any return to earlier content, by hand or after a failure, of a cluster that has some.
+	Rollback bool `json:"rollback,omitempty"`
 }
 
 // Withdraws reports whether the grant removes the placement from the cluster.
@@ -79,6 +81,7 @@ type Binding struct {
 	Failures         []Finding `json:"failedPlacements,omitempty"`
 	Drifts           []Finding `json:"driftedPlacements,omitempty"`
 	Diffs            []Finding `json:"diffedPlacements,omitempty"`
+	Notes            []string  `json:"notes,omitempty"`
 
 	Score schedule.Score `json:"clusterScore,omitzero"`
 	// Floor is the newest grant whose stamp does not mean that the cluster has moved: it is older than the binding, or came too late.

@@ -117,6 +117,9 @@ func (w Wait) String() string {
 	return w.Message + " until " + w.Until.UTC().Format(time.RFC3339)
 }
 
+// Reading is Snapshot.Reading for new snapshots. It rises when an unchanged commit would give other content.
+const Reading = 1
+
 // Snapshot is one version of a placement's content.
 type Snapshot struct {
 	Index    int       `json:"index"`
@@ -139,18 +142,26 @@ type Snapshot struct {
 	ClearedStages []string `json:"clearedStages,omitempty"`
 	// SecretsLost is set while the commit that holds the secret values is gone.
 	SecretsLost bool `json:"secretsLost,omitempty"`
+	// Reading counts the ways in which Fleetwave has read commits. It is 0 for a snapshot that was made in status format 1.
+	Reading int `json:"reading,omitempty"`
 	// Labels pins, for each cluster, the labels that rendering reads. It is replaced, never changed.
 	Labels map[string]map[string]string `json:"clusterLabels,omitempty"`
 
 	Content *render.Content `json:"-"`
 	// Restored is set once this process has looked for the secret values.
 	Restored bool `json:"-"`
+	// Reread is what today's reading makes of the commit, for a snapshot of an earlier one. Sought is set once it has been looked for.
+	Reread *render.Content `json:"-"`
+	Sought bool            `json:"-"`
 }
 
 // For renders the snapshot for a cluster.
 func (s *Snapshot) For(cluster string) *render.Rendering {
 	return s.Content.For(cluster, s.Labels[cluster])
 }
+
+// Comparable returns the content as today's reading gives it, where that is known.
+func (s *Snapshot) Comparable() *render.Content { return cmp.Or(s.Reread, s.Content) }
 
 // Target is the goal of a rolling update.
 type Target struct {

@@ -32,6 +32,10 @@ type Assignment struct {
 	Inventory map[int]*render.Rendering
 	// Claimed is what the placement's newest content has for the cluster. No other placement deletes it.
 	Claimed *render.Rendering
+	// Proven is what was last healthy here, as this release of Fleetwave reads it. It is set only if Wanted has charts.
+	Proven *render.Rendering
+	// Rollback is set if Wanted is being returned to.
+	Rollback bool
 
 	Batches []Batch
 
@@ -81,6 +85,8 @@ type Report struct {
 
 	Failures, Drifts, Diffs []record.Finding
 	Jobs                    map[string]record.Job
+	// Notes are what a person should know, and does not affect health.
+	Notes []string
 
 	Workloads map[object.Key]Workload
 

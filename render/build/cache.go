@@ -1,12 +1,10 @@
-// Package build runs kustomize and Helm in process, on the repository's files alone.
+// Package build runs kustomize and Helm on the repository's files alone. Each build runs in a
+// child process of this program, since nothing else can bound the memory that a template takes.
 package build
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
-	"slices"
+	"sync"
 
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -23,125 +21,75 @@ type Output struct {
 type File struct {
 	Name string
 	YAML []byte
-	// Again is a second rendering, if it differed from the first.
+	// Again is always nil.
+	//
+	// Deprecated: a chart's generated values have stand-ins, so no two renderings differ.
 	Again []byte
 }
 
-// Cache remembers builds by what they read. Failures are never kept. The zero
-// value is ready; it is not safe for concurrent use.
+// FileError is a fault in one input of a build.
+type FileError struct {
+	Origin  object.Origin
+	Message string
+}
+
+func (e *FileError) Error() string { return e.Origin.String() + ": " + e.Message }
+
+// Cache remembers builds by their inputs. It remembers failures too, so that a build which runs
+// into a limit costs that time once, and not at every commit. The zero value is ready.
 type Cache struct {
-	recent, older map[string]cached
 	// Builds counts the builds that were really run.
 	Builds int
+
+	mu            sync.Mutex // guards all
+	recent, older map[string]cached
 }
 
 type cached struct {
-	output *Output
-	reads  map[access]string
+	err error
+	// output and reads are a kustomization's, rendering and chart a chart's.
+	output    *Output
+	reads     map[access]string
+	rendering *Rendering
+	chart     *Chart
 }
 
 // Age forgets the builds that were not used since it was last called.
-func (c *Cache) Age() { c.older, c.recent = c.recent, nil }
+func (c *Cache) Age() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.older, c.recent = c.recent, nil
+}
 
-func (c *Cache) run(tree *files.Tree, key string, build func(*reader) ([]File, error)) (output *Output, err error) {
-	entry, found := c.recent[key]
-	if !found {
+func (c *Cache) recall(key string) (entry cached, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry, found = c.recent[key]; !found {
 		entry, found = c.older[key]
 	}
-	if !found || !entry.current(tree) {
-		r := &reader{tree: tree, reads: map[access]string{}}
-		defer func() {
-			if cause := recover(); cause != nil {
-				output, err = nil, fmt.Errorf("the build crashed: %v", cause)
-			}
-		}()
-		c.Builds++
-		built, err := build(r)
-		if err != nil {
-			return nil, err
-		}
-		entry = cached{output: &Output{Files: built, Inputs: r.inputs()}, reads: r.reads}
-	}
+	return entry, found
+}
+
+func (c *Cache) keep(key string, entry cached) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.recent == nil {
 		c.recent = map[string]cached{}
 	}
 	c.recent[key] = entry
-	return entry.output, nil
 }
 
-func (c cached) current(tree *files.Tree) bool {
-	r := &reader{tree: tree, reads: map[access]string{}}
-	for a := range c.reads {
-		// The results, failures included, are compared through r.reads.
-		switch a.verb {
-		case reading:
-			_, _ = r.read(a.name)
-		case listing:
-			_, _ = r.list(a.name)
-		case resolving:
-			_, _, _ = r.resolve(a.name)
-		}
+// run builds, unless an entry under the key still holds for the tree. A build that reads no file needs no tree.
+func (c *Cache) run(tree *files.Tree, key string, build func() cached) cached {
+	entry, found := c.recall(key)
+	if !found || !unchanged(tree, entry.reads) {
+		entry = build()
+		c.mu.Lock()
+		c.Builds++
+		c.mu.Unlock()
 	}
-	return maps.Equal(r.reads, c.reads)
-}
-
-type verb int
-
-const (
-	reading verb = iota
-	listing
-	resolving
-)
-
-type access struct {
-	verb verb
-	name string
-}
-
-// reader notes the outcome of every access to a tree.
-type reader struct {
-	tree  *files.Tree
-	reads map[access]string
-}
-
-func (r *reader) note(a access, outcome []byte, err error) error {
-	r.reads[a] = object.Digest(outcome) + fmt.Sprint(err)
-	if err != nil {
-		return &fs.PathError{Op: "reading", Path: a.name, Err: err}
+	if !errors.Is(entry.err, errWorker) {
+		c.keep(key, entry)
 	}
-	return nil
-}
-
-func (r *reader) read(name string) ([]byte, error) {
-	data, err := r.tree.Read(name)
-	return data, r.note(access{reading, name}, data, err)
-}
-
-func (r *reader) list(dir string) ([]files.Entry, error) {
-	entries, err := r.tree.List(dir)
-	return entries, r.note(access{listing, dir}, object.Encode(entries), err)
-}
-
-func (r *reader) resolve(name string) (string, files.Kind, error) {
-	resolved, kind, err := r.tree.Resolve(name)
-	return resolved, kind, r.note(access{resolving, name}, fmt.Append(nil, resolved, kind), err)
-}
-
-// readOptional returns nil for a file that does not exist.
-func (r *reader) readOptional(name string) ([]byte, error) {
-	data, err := r.read(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return data, err
-}
-
-func (r *reader) inputs() (names []string) {
-	for a := range r.reads {
-		if a.verb == reading {
-			names = append(names, a.name)
-		}
-	}
-	slices.Sort(names)
-	return names
+	return entry
 }

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
+	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/text"
@@ -28,40 +29,46 @@ func IsKustomization(name string) bool {
 	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
 }
 
-// FileError is a fault in one input of a build.
-type FileError struct {
-	Origin  object.Origin
-	Message string
-}
-
-func (e *FileError) Error() string { return e.Origin.String() + ": " + e.Message }
-
-// kustomizeLock guards the OpenAPI schema, which kustomize keeps in globals.
-var kustomizeLock sync.Mutex
-
-// Kustomize does what `kustomize build` does for the folder of a kustomization file.
+// Kustomize does what `kustomize build --load-restrictor LoadRestrictionsNone` does for the folder of a kustomization file.
 func (c *Cache) Kustomize(tree *files.Tree, file string) (*Output, error) {
-	return c.run(tree, "kustomize "+file, func(r *reader) ([]File, error) {
-		kustomizeLock.Lock()
-		defer kustomizeLock.Unlock()
-		confined := &confinedFS{FileSystem: filesys.MakeFsInMemory(), reader: r}
-		defer func() {
-			if confined.customSchema {
-				openapi.ResetOpenAPI()
-			}
-		}()
-		options := krusty.MakeDefaultOptions()
-		options.Reorder = krusty.ReorderOptionUnspecified
-		resources, err := krusty.MakeKustomizer(options).Run(confined, "/"+path.Dir(file))
-		if confined.refusal != nil {
-			return nil, confined.refusal
+	entry := c.run(tree, "kustomize "+file, func() cached {
+		r := newRecorder(tree)
+		built, err := workers.run(context.Background(), job{Kustomization: file}, r.answer)
+		if failure, ok := errors.AsType[*chart.Error](err); ok && failure.Origin.File != "" {
+			err = &FileError{failure.Origin, failure.Message}
 		}
 		if err != nil {
-			return nil, confined.explain(err)
+			return cached{reads: r.reads, err: err}
 		}
-		built, err := resources.AsYaml()
-		return []File{{Name: file, YAML: built}}, err
+		return cached{reads: r.reads, output: &Output{Files: []File{{Name: file, YAML: built.YAML}}, Inputs: r.inputs()}}
 	})
+	return entry.output, entry.err
+}
+
+// kustomize runs in a worker.
+func kustomize(r *reader, file string) ([]byte, error) {
+	confined := &confinedFS{FileSystem: filesys.MakeFsInMemory(), reader: r}
+	defer func() {
+		// kustomize keeps the schema in globals.
+		if confined.customSchema {
+			openapi.ResetOpenAPI()
+		}
+	}()
+	options := krusty.MakeDefaultOptions()
+	// The file system is the wall: it holds the repository and nothing else.
+	options.Reorder, options.LoadRestrictions = krusty.ReorderOptionUnspecified, types.LoadRestrictionsNone
+	resources, err := krusty.MakeKustomizer(options).Run(confined, "/"+path.Dir(file))
+	if confined.refusal != nil {
+		return nil, confined.refusal
+	}
+	if err != nil {
+		return nil, confined.explain(err)
+	}
+	built, err := resources.AsYaml()
+	if len(built) > maxOutput {
+		return nil, errTooMuchOutput
+	}
+	return built, err
 }
 
 // confinedFS shows kustomize the repository as the root of an otherwise empty
@@ -188,7 +195,7 @@ var objectDump = regexp.MustCompile("(?s)(\\n|map\\[|\\{\"|\\[\\{|`|\\\\n|litera
 // explain prefers a syntax error in an input, which has a line, to kustomize's own words.
 func (f *confinedFS) explain(err error) error {
 	if message := err.Error(); strings.Contains(message, "yaml") || strings.Contains(message, "YAML") {
-		for _, name := range f.reader.inputs() {
+		for _, name := range slices.Sorted(slices.Values(f.reader.inputs)) {
 			data, readErr := f.reader.read(name)
 			if errors.Is(readErr, fs.ErrNotExist) || !strings.Contains(message, path.Base(name)) {
 				continue

@@ -69,6 +69,9 @@ func checkResourceSelectors(c *checker, p *api.Placement) {
 		if s.Name != "" {
 			c.forbidden(at+".labelSelector", "cannot be combined with name")
 		}
+		if s.SelectsBuilds() {
+			c.required(at+".name", s.Name)
+		}
 		if p.Namespace != "" && object.BuiltInClusterScoped(s.GroupKind()) {
 			c.fail(at+".kind", "a ResourcePlacement cannot reach outside its namespace; select %s with a ClusterResourcePlacement", s.Kind)
 		}

@@ -1,0 +1,203 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/internal/hook"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// This file carries out what package hook decides.
+
+const hookFailed = "HookFailed"
+
+// hookStep is one step of one release, within a pass.
+type hookStep struct {
+	*pass
+	ctx   context.Context
+	chart *chartRun
+	items map[object.Key]*item
+	// fetched holds what has a hook's name and is not in our watch. It is nil for a name that is free.
+	fetched map[object.Key]*live
+}
+
+// runHooks takes a release's present step as far as it can go now. The result is applied if the step is over.
+func (p *pass) runHooks(ctx context.Context, c *chartRun) result {
+	if c.local.HooksLost {
+		return rejected("ChartNotRendered", "its hooks cannot be run: %v; push a change to make a new snapshot", c.local.Lost)
+	}
+	s := &hookStep{pass: p, ctx: ctx, chart: c, items: map[object.Key]*item{}, fetched: map[object.Key]*live{}}
+	event, hooks := c.release.Event(), c.release.Hooks(c.local)
+	for _, h := range hooks {
+		s.itemOf(h)
+	}
+	for c.release.Event() == event {
+		action := hook.Next(hooks, c.release.Progress, s.see, p.now.UTC().Truncate(time.Second))
+		if r, again := s.perform(action); !again {
+			if action.Verb != hook.Store {
+				c.subject, r.Message = action.Hook.Object, fmt.Sprintf("%s hook %s: %s", event, action.Hook.Key, r.Message)
+			}
+			r.applied = false
+			return r
+		}
+	}
+	return finished
+}
+
+// itemOf stamps a hook with a hash that no other attempt, step or release has.
+func (s *hookStep) itemOf(h hook.Hook) *item {
+	r, memory := s.chart.release, s.chart.memory
+	stamped := *h.Object
+	stamped.Hash = object.Digest(fmt.Append(nil, h.Hash, r.Run, r.Event(), r.Progress.Attempt))
+	if it := s.items[h.Key]; it != nil && it.Hash == stamped.Hash {
+		return it
+	}
+	it := &item{Object: &stamped, kind: s.kindOf(h.Object), key: h.Key, memory: memory.hooks[stamped.Hash]}
+	if it.memory == nil {
+		it.memory = &objectMemory{troubles: &troubles{}}
+	}
+	if it.watch == nil && it.kind.err == nil {
+		s.openKind(s.ctx, h.GroupVersionKind(), it.kind, true)
+	}
+	if it.watch != nil {
+		it.key = it.stored(h.Key)
+	}
+	memory.nextHooks[stamped.Hash], s.items[h.Key], s.chart.hooks = it.memory, it, append(s.chart.hooks, it)
+	return it
+}
+
+func (s *hookStep) liveOf(it *item) *live {
+	if it.kind.err != nil {
+		return nil
+	}
+	return cmp.Or(it.get(it.key), s.fetched[it.Key])
+}
+
+func (s *hookStep) see(h hook.Hook) hook.Seen {
+	it := s.itemOf(h)
+	l := s.liveOf(it)
+	// A chart may have an object both as a hook and as its own.
+	own := s.chart.wanted != nil && slices.ContainsFunc(s.chart.local.Objects, func(o *object.Object) bool { return o.Key == h.Key })
+	seen := hook.Seen{Kept: own || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
+	progress := s.chart.release.Progress
+	if l == nil && it.kind.err == nil && h.Runs() && progress.Failure == "" && it.memory.removed == "" {
+		// A Job may delete itself as soon as it has a result.
+		if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
+			if verdict := s.verdict(it, last); verdict.Health != record.Starting {
+				return hook.Seen{Presence: hook.Current, Kept: true, Health: verdict.Health, Message: verdict.Message}
+			}
+		}
+	}
+	switch {
+	case l == nil:
+	case l.uid == it.memory.removed:
+		seen.Presence = hook.Leaving
+	case l.hash == it.Hash && h.Runs():
+		it.result = s.judge(s.ctx, it, l)
+		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.deleting
+	case l.deleting:
+		seen.Presence = hook.Leaving
+	case l.hash == it.Hash, own && s.owns(l):
+		seen.Presence = hook.Current
+	case s.leftByHook(l):
+		seen.Presence = hook.Earlier
+	default:
+		seen.Presence = hook.Foreign
+	}
+	return seen
+}
+
+// leftByHook reports whether an object is an earlier hook: ours, or one of the Helm release that we adopted.
+func (s *hookStep) leftByHook(l *live) bool {
+	if l.installation != "" && l.installation != s.fleet.options.Installation && l.installation != s.TakeOverFrom {
+		return false
+	}
+	_, annotated := object.Path{"metadata", "annotations", object.HookAnnotation}.Get(object.Decode(l.raw()))
+	// A ConfigMap of ours may be known only by its marks.
+	return annotated || l.isShed() && s.owns(l)
+}
+
+// perform reports whether to ask for the next action at once. If not, the result says what the step waits for.
+func (s *hookStep) perform(action hook.Action) (r result, again bool) {
+	if action.Verb == hook.Store {
+		r = s.storeProgress(s.ctx, s.chart, action.Progress)
+		return r, r.applied
+	}
+	it := s.itemOf(action.Hook)
+	switch action.Verb {
+	case hook.Create:
+		return s.create(it)
+	case hook.Remove:
+		return s.removeHook(it)
+	case hook.Refuse:
+		return s.fail(it, nil, rejected("NameTaken", "something that is no hook has its name; remove or rename that")), false
+	case hook.Stop:
+		return result{Verdict: health.Verdict{Health: record.Broken, Message: s.chart.release.Progress.Failure}, reason: hookFailed}, false
+	default:
+		if it.result.Health != "" {
+			return it.result, false
+		}
+		// What is not ours is not watched.
+		s.retryIn(500 * time.Millisecond)
+		return pending("the one from an earlier release is being deleted"), false
+	}
+}
+
+func (s *hookStep) create(it *item) (r result, again bool) {
+	if _, looked := s.fetched[it.Key]; !looked && it.kind.err == nil && s.liveOf(it) == nil {
+		l, err := s.fetch(s.ctx, it)
+		if err != nil {
+			return s.failWith(it, nil, err), false
+		}
+		s.fetched[it.Key], it.absent = l, l == nil
+		return r, true
+	}
+	// Creating a hook again is no fight with a rival.
+	it.memory.agreed = nil
+	if r = s.sync(s.ctx, it); !r.applied {
+		return r, false
+	}
+	if l := s.liveOf(it); l == nil || l.hash != it.Hash {
+		s.retryIn(200 * time.Millisecond)
+		return pending("it has been created"), false
+	}
+	s.fleet.options.Log.Info("running a hook", "placement", s.slot.placement, "cluster", s.name, "event", s.chart.release.Event().String(), "object", it.Key.String())
+	return r, true
+}
+
+func (s *hookStep) removeHook(it *item) (r result, again bool) {
+	l := s.liveOf(it)
+	if s.Namespace != "" && it.key.Namespace != s.Namespace {
+		return rejected(applyFailed, "a ResourcePlacement cannot reach outside its own namespace"), false
+	}
+	switch err := s.delete(s.ctx, it.address(l.namespace, l.name), l.uid); {
+	case errors.Is(err, errOvertaken) || outdated(err):
+		s.retryIn(200 * time.Millisecond)
+		return pending("it changed while it was being deleted"), false
+	case err != nil:
+		return s.failWith(it, l, err), false
+	}
+	it.memory.removed, it.result = l.uid, result{}
+	// Most objects are gone at once, and the next need not wait for the watch to say so.
+	delete(s.fetched, it.Key)
+	return r, true
+}
+
+// storeProgress changes the release only if the change is on the cluster.
+func (p *pass) storeProgress(ctx context.Context, c *chartRun, progress hook.Progress) result {
+	before := c.release.Progress
+	c.release.Progress = progress
+	c.release.SkipEmptySteps(c.local)
+	r := p.store(ctx, c)
+	if !r.applied {
+		c.release.Progress = before
+	}
+	return r
+}

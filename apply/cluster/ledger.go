@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/apply/internal/release"
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// This file reads and writes the Secret in which a cluster keeps a chart's ledger.
+
+const (
+	ledgerPrefix = "fleetwave."
+	ledgerType   = "fleetwave.dev/release"
+	ledgerField  = "ledger"
+)
+
+// finished is the result of a step that nothing holds up.
+var finished = result{Verdict: health.Verdict{Health: record.Healthy}, applied: true}
+
+func ledgerSecret(chart object.Key) map[string]any {
+	return map[string]any{
+		"apiVersion": "v1", "kind": "Secret", "type": ledgerType,
+		"metadata": map[string]any{"namespace": chart.Namespace, "name": ledgerPrefix + chart.Name},
+	}
+}
+
+func (p *pass) ledgerItem(chart object.Key) *item {
+	o := object.New(ledgerSecret(chart))
+	return &item{Object: o, kind: p.kindOf(o), key: o.Key, memory: p.recall(o)}
+}
+
+// readLedgers leaves a result that is not applied on each chart whose ledger cannot be read. Nothing is generated for those.
+func (p *pass) readLedgers(ctx context.Context) {
+	for _, c := range p.charts {
+		if err := p.readLedger(ctx, c); err != nil && c.needsLedger() {
+			c.result = p.ledgerFailure(c, err)
+		}
+	}
+}
+
+func (p *pass) readLedger(ctx context.Context, c *chartRun) (err error) {
+	if c.secret.kind.err != nil {
+		return c.secret.kind.err
+	}
+	if c.stored = c.secret.get(c.secret.key); c.stored == nil && c.wanted != nil {
+		// It may have lost our label, or have another shard's.
+		if c.stored, err = p.fetch(ctx, c.secret); err != nil {
+			return err
+		}
+	}
+	packed := c.memory.packed
+	if c.stored != nil {
+		if err := p.mayUse(c.stored); err != nil {
+			return err
+		}
+		// What is not base64 is reported as damage.
+		packed, _ = base64.StdEncoding.DecodeString(gjson.GetBytes(c.stored.raw(), "data."+ledgerField).Str)
+	} else if packed == nil {
+		return nil
+	}
+	ledger, err := release.Decode(packed)
+	if err != nil {
+		return ledgerError{err.Error() + "; delete it, and its values are read back from the live objects"}
+	}
+	c.ledger, c.memory.packed = ledger, packed
+	return nil
+}
+
+// ledgerError is a failure in our own words.
+type ledgerError struct{ message string }
+
+func (e ledgerError) Error() string { return e.message }
+
+func (p *pass) mayUse(stored *live) error {
+	switch owner := stored.installation; {
+	case gjson.GetBytes(stored.raw(), "type").Str != ledgerType:
+		return ledgerError{"another Secret has this name; rename it, or give the chart another releaseName"}
+	case owner != "" && owner != p.TakeOverFrom && !object.SameFamily(owner, p.fleet.options.Installation):
+		return ledgerError{"it belongs to another Fleetwave installation; to take it, annotate the placement " + api.TakeOverAnnotation + ": " + owner}
+	}
+	return nil
+}
+
+func (p *pass) ledgerFailure(c *chartRun, err error) result {
+	if _, ours := errors.AsType[ledgerError](err); ours {
+		return p.fail(c.secret, nil, rejected("ReleaseNotRecorded", "its record, %s, cannot be used: %v", c.secret.Key, err))
+	}
+	r := p.failWith(c.secret, nil, err)
+	r.Message = "its record, " + c.secret.Key.String() + ", cannot be read or written: " + r.Message
+	c.secret.memory.setback.result = r
+	return r
+}
+
+// store writes the ledger, unless it has changed on the cluster since it was read.
+func (p *pass) store(ctx context.Context, c *chartRun) result {
+	packed, err := c.ledger.Encode()
+	if err != nil {
+		return p.ledgerFailure(c, ledgerError{err.Error()})
+	}
+	body, version := ledgerSecret(c.key), noVersion
+	if c.stored != nil {
+		version = c.stored.version
+	}
+	object.Path{"data", ledgerField}.Set(body, packed)
+	object.Path{"metadata", "resourceVersion"}.Set(body, version)
+	object.Path{"metadata", "labels", object.InstallationLabel}.Set(body, p.fleet.options.Installation)
+	object.Path{"metadata", "annotations", object.PlacementAnnotation}.Set(body, p.slot.placement)
+	apply := func(r *rest.RESTClient) *rest.Request {
+		return r.Patch(types.ApplyPatchType).AbsPath(c.secret.address(c.key.Namespace, c.secret.Name)).
+			Param("fieldManager", manager).Param("force", "true").Body(object.Encode(body))
+	}
+	reply, err := p.send(ctx, apply)
+	if missingNamespace(err) && p.createNamespace(ctx, c.key.Namespace) {
+		reply, err = p.send(ctx, apply)
+	}
+	switch {
+	case errors.Is(err, errOvertaken) || outdated(err):
+		p.retryIn(100 * time.Millisecond)
+		return pending("its record changed while it was being written")
+	case err != nil:
+		return p.ledgerFailure(c, err)
+	}
+	c.secret.put(reply)
+	c.stored, c.memory.packed, c.secret.memory.setback = reply, packed, setback{}
+	return finished
+}
+
+// repairLedger puts back a ledger that someone has deleted, or taken our label from.
+func (p *pass) repairLedger(ctx context.Context, c *chartRun) result {
+	if c.stored != nil && c.stored.installation == p.fleet.options.Installation {
+		return finished
+	}
+	if s := c.secret.memory.setback; p.now.Before(s.until) {
+		p.retryAt(s.until)
+		return s.result
+	}
+	return p.store(ctx, c)
+}

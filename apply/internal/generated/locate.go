@@ -1,0 +1,141 @@
+package generated
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/fleetwave/fleetwave/internal/chart"
+	"github.com/fleetwave/fleetwave/internal/hook"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// call is a call of the probing rendering, with where its stand-in landed.
+type call struct {
+	chart.Call
+	// copies hold the stand-in as it is. If none does, traces are the fields that change with it.
+	copies []copyOf
+	traces []field
+
+	kept *Value
+	// found is set if its value was read from the cluster.
+	found bool
+}
+
+// copyOf is a stand-in within a field.
+type copyOf struct {
+	field
+	// within is the field's text under depth layers of base64. The stand-in is within[start:end].
+	within            string
+	depth, start, end int
+	isKey             bool
+}
+
+// mostProbes bounds the renderings that are spent on values which no search finds. The rest are known by their calls' names.
+const mostProbes = 48
+
+// locate searches for each stand-in. One that is cut, hashed or too short to tell is changed alone, to see what moves.
+func (c Chart) locate(probe *chart.Output) (calls []*call, err error) {
+	fields := fieldsOf(probe.Objects)
+	for _, made := range probe.Calls {
+		calls = append(calls, &call{Call: made})
+	}
+	for _, f := range fields {
+		texts := layers(f.text)
+		for _, call := range calls {
+			if chart.Findable(call.Text) {
+				call.search(f, texts)
+			}
+		}
+	}
+	lost := slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return len(c.copies) > 0 })
+	// Most are defaults that were not needed, and one rendering shows that for them all.
+	if len(lost) > 1 {
+		if moved, err := c.moved(probe, lost...); err != nil || moved == nil {
+			return calls, err
+		}
+	}
+	for _, call := range lost[:min(len(lost), mostProbes)] {
+		if call.traces, err = c.moved(probe, call); err != nil {
+			return nil, err
+		}
+		for _, f := range call.traces {
+			call.search(f, layers(f.text))
+		}
+	}
+	return calls, nil
+}
+
+func (c *call) search(f field, texts []string) {
+	for depth, text := range texts {
+		for _, part := range []string{c.Text, c.Key} {
+			// A template may trim the line break that ends a certificate.
+			standIn := strings.TrimSuffix(part, "\n")
+			if start := strings.Index(text, standIn); start >= 0 && standIn != "" {
+				c.copies = append(c.copies, copyOf{f, text, depth, start, start + len(standIn), part == c.Key})
+			}
+		}
+	}
+}
+
+func (c Chart) moved(probe *chart.Output, calls ...*call) (fields []field, err error) {
+	var request chart.Request
+	for _, call := range calls {
+		request.Vary = append(request.Vary, call.Name)
+	}
+	varied, err := c.Render(request)
+	if err != nil || len(varied.Objects) != len(probe.Objects) {
+		return nil, err
+	}
+	for i, o := range probe.Objects {
+		if o == varied.Objects[i] {
+			continue
+		}
+		doc := o.Reveal()
+		for _, at := range object.Differences(doc, varied.Objects[i].Reveal()) {
+			value, _ := at.Get(doc)
+			if text, _ := value.(string); len(at) > 0 {
+				fields = append(fields, field{o, doc, at, text})
+			}
+		}
+	}
+	return fields, nil
+}
+
+func (c *call) fields() (fields []field) {
+	for _, found := range c.copies {
+		fields = append(fields, found.field)
+	}
+	if fields == nil {
+		return c.traces
+	}
+	return fields
+}
+
+func (c *call) places() (places []Place) {
+	const context = 80
+	for i, f := range c.fields() {
+		place := Place{Field: f.name()}
+		if len(c.copies) > 0 {
+			found := c.copies[i]
+			place.After = strings.ToValidUTF8(found.within[max(0, found.start-context):found.start], "")
+		}
+		places = append(places, place)
+	}
+	return places
+}
+
+func (c *call) once() bool {
+	fields := c.fields()
+	return len(fields) > 0 && !slices.ContainsFunc(fields, func(f field) bool { return !runs(f.object) })
+}
+
+func runs(o *object.Object) bool { return o.Role == object.Hook && hook.FromHelm(o).Runs() }
+
+func (c *call) showsKey() bool {
+	return slices.ContainsFunc(c.copies, func(found copyOf) bool { return found.isKey })
+}
+
+// hasHiddenSigner reports whether another call signed this one's certificate, and lands nowhere itself.
+func (c *call) hasHiddenSigner(other *call) bool {
+	return other.Name == c.Signer && len(other.fields()) == 0
+}

@@ -1,0 +1,153 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/apply/internal/generated"
+	"github.com/fleetwave/fleetwave/internal/chart"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
+)
+
+// Local is a chart as one release gives it to one cluster. It is immutable.
+type Local struct {
+	*render.Chart
+	Expiry generated.Expiry
+	// Lost is why the chart cannot be rendered again. Opaque objects are then known only by their hashes.
+	// If a hook is among them, HooksLost is set and there are none.
+	Lost      error
+	Opaque    map[object.Key]bool
+	HooksLost bool
+}
+
+// ErrNoRecipe is the error for a chart whose commit is gone, or now gives another chart.
+var ErrNoRecipe = errors.New("the chart cannot be read from its commit")
+
+// Lasting reports whether a failure to render would only happen again.
+func Lasting(err error) bool {
+	_, own := errors.AsType[*chart.Error](err)
+	return own || errors.Is(err, ErrNoRecipe) || errors.Is(err, generated.ErrChanged)
+}
+
+// Replay renders a release again, from what it recorded. If that fails, the result has what the snapshot alone can tell.
+func Replay(ctx context.Context, c *render.Chart, r Rendering) *Local {
+	local, err := replay(ctx, c, r)
+	if err == nil && c.PerCluster && local.Private != r.Output {
+		err = generated.ErrChanged
+	}
+	if err == nil {
+		return local
+	}
+	left := *c
+	local = &Local{Chart: &left, Lost: err, Opaque: map[object.Key]bool{}}
+	var stubs []*object.Object
+	for _, own := range r.Own {
+		if local.HooksLost = local.HooksLost || own.Hook; !own.Hook {
+			local.Opaque[own.Key], stubs = true, append(stubs, own.Stub())
+		}
+	}
+	lacking := func(o *object.Object) bool { return slices.Contains(r.Lacks, o.Key) }
+	left.Objects = slices.DeleteFunc(slices.Clone(c.Objects), func(o *object.Object) bool { return local.Opaque[o.Key] || lacking(o) })
+	left.Objects = append(left.Objects, stubs...)
+	object.Sort(left.Objects)
+	left.Hooks = slices.DeleteFunc(slices.Clone(c.Hooks), func(o *object.Object) bool { return local.HooksLost || lacking(o) })
+	return local
+}
+
+func replay(ctx context.Context, c *render.Chart, r Rendering) (*Local, error) {
+	switch {
+	case !c.PerCluster:
+		return &Local{Chart: c}, nil
+	case c.Recipe == nil:
+		return nil, ErrNoRecipe
+	}
+	with := &renderer{ctx: ctx, chart: c, facts: r.Facts}
+	objects, err := with.generator().Replay(r.Choices)
+	if err != nil {
+		return nil, err
+	}
+	return with.localise(objects, r.Choices)
+}
+
+// renderer renders a chart with a cluster's facts, to which it adds whatever the templates look up.
+type renderer struct {
+	ctx   context.Context
+	chart *render.Chart
+	facts chart.Facts
+	// cluster is nil in a replay.
+	cluster Cluster
+	// renewing hides the chart's own certificates from lookup, so that it makes new ones.
+	renewing bool
+}
+
+func (r *renderer) generator() generated.Chart {
+	return generated.Chart{Render: r.render, Shared: r.chart.Recipe.Shared}
+}
+
+// render goes round until no answer is new. No worker waits for a cluster that way.
+func (r *renderer) render(request chart.Request) (*chart.Output, error) {
+	const mostRounds = 20
+	for range mostRounds {
+		request.Facts = r.facts
+		output, err := r.chart.Recipe.Render(r.ctx, request)
+		var queries []chart.Query
+		if failure, ok := errors.AsType[*chart.Error](err); ok {
+			queries = failure.Queries
+		} else if err == nil {
+			queries = output.Queries
+		}
+		if news, lookUpErr := r.lookUp(queries); lookUpErr != nil {
+			return nil, lookUpErr
+		} else if !news {
+			return output, err
+		}
+	}
+	return nil, errors.New("each thing that the chart looks up leads it to another")
+}
+
+func (r *renderer) lookUp(queries []chart.Query) (news bool, err error) {
+	for _, query := range queries {
+		if _, answered := r.facts.Lookup(query); answered || r.cluster == nil {
+			continue
+		}
+		answer, err := r.cluster.LookUp(query)
+		if err != nil {
+			return false, err
+		}
+		key := object.Key{Kind: query.Kind, Namespace: query.Namespace, Name: query.Name}
+		own := slices.ContainsFunc(r.chart.Recipe.Shared, func(o *object.Object) bool { return o.Key == key })
+		if r.renewing && own && generated.HoldsCertificate(object.Decode(answer.Found)) {
+			answer.Found = nil
+		}
+		r.facts.Lookups, news = append(slices.Clip(r.facts.Lookups), answer), news || answer.Found != nil
+	}
+	return news, nil
+}
+
+func (r *renderer) localise(objects []*object.Object, choices generated.Choices) (*Local, error) {
+	secret := len(choices.Values)+len(choices.Pins) > 0 || slices.ContainsFunc(r.facts.Lookups, func(l chart.Lookup) bool { return l.Found != nil })
+	localised, err := r.chart.Localised(objects, secret)
+	return &Local{Chart: localised, Expiry: generated.FirstExpiry(objects, r.chart.Recipe.Shared)}, err
+}
+
+// noteOutput records how a cluster's chart differs from the snapshot's.
+func (r *Rendering) noteOutput(shared *render.Chart, local *Local) {
+	if r.Output, r.Own, r.Lacks = "", nil, nil; !shared.PerCluster {
+		return
+	}
+	r.Output = local.Private
+	ours, theirs := slices.Concat(local.Objects, local.Hooks), slices.Concat(shared.Objects, shared.Hooks)
+	for _, o := range ours {
+		if !slices.ContainsFunc(theirs, func(twin *object.Object) bool { return twin.Hash == o.Hash && twin.SameSecrets(o) }) {
+			r.Own = append(r.Own, Own{Resource: record.Resource{Key: o.Key, Version: o.Version}, Hash: o.Hash, Hook: o.Role == object.Hook})
+		}
+	}
+	for _, o := range theirs {
+		if !slices.ContainsFunc(ours, func(twin *object.Object) bool { return twin.Key == o.Key }) {
+			r.Lacks = append(r.Lacks, o.Key)
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/chart"
+	"github.com/fleetwave/fleetwave/internal/files"
+	"github.com/fleetwave/fleetwave/internal/hook"
+	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/sops"
+	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/source/internal/kinds"
+)
+
+// This file turns a chart's output into objects: for the pool now, and for a cluster later.
+
+func fieldsOf(d build.Document) map[string]any { return object.Decode([]byte(d.JSON.Value())) }
+
+// addCharts needs the scopes that plain files give, and adds those that charts do.
+func (r *reader) addCharts() {
+	defined := map[string]bool{}
+	for _, c := range r.rendered {
+		for _, v := range c.variants {
+			for _, d := range v.install.Documents {
+				if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
+					kind, namespaced := object.Defines(fieldsOf(d))
+					r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
+				}
+			}
+		}
+	}
+	for _, c := range r.rendered {
+		r.addChart(c)
+	}
+}
+
+func (r *reader) addChart(c renderedChart) {
+	spec := c.manifest.Spec
+	c.Release = &api.ChartRelease{
+		Name: spec.ReleaseName, Namespace: spec.Namespace, NoWait: spec.Wait != nil && !*spec.Wait, Renewal: spec.RenewCertificates,
+		PerCluster: slices.ContainsFunc(c.variants, (*variant).perCluster),
+	}
+	c.Recipes = map[string]*chart.Recipe{}
+	// Most objects are the same in every variant.
+	converted := map[string]*object.Object{}
+	var all []*object.Object
+	for _, v := range c.variants {
+		out := outputReader{
+			namespace: spec.Namespace, tests: spec.Test, build: c.Build, namespaced: r.set.Namespaced,
+			audience: object.Audience{Selector: c.Selector, Variant: v.name},
+		}
+		shared, byDigest, problems := out.readShared(v, converted)
+		for _, w := range v.install.Warnings {
+			problems = append(problems, warning(w.Origin, "%s", w.Message))
+		}
+		if r.reportOutput(c.manifest, problems) {
+			return
+		}
+		r.addFleetKinds(out, v.install)
+		if all = append(all, shared...); c.Release.PerCluster {
+			c.Recipes[v.name] = recipeFor(c.source, v, out, shared, byDigest)
+		}
+	}
+	r.set.Pool, r.set.Charts = append(r.set.Pool, all...), append(r.set.Charts, c.ChartVariants)
+}
+
+func (r *reader) reportOutput(manifest *api.HelmChart, problems []api.Problem) (failed bool) {
+	for _, p := range problems {
+		if failed = failed || !p.Warning; !p.Warning {
+			r.failChart(manifest, p.Origin, p.Message)
+		} else if !slices.ContainsFunc(r.set.Problems, func(told api.Problem) bool { return told.Origin == p.Origin && told.Message == p.Message }) {
+			r.set.Problems = append(r.set.Problems, p)
+		}
+	}
+	return failed
+}
+
+// addFleetKinds takes a chart's envelopes, and refuses its other fleet kinds.
+func (r *reader) addFleetKinds(out outputReader, rendering *build.Rendering) {
+	for _, d := range rendering.Documents {
+		if kinds.Claims(d.Type) {
+			docs, _ := parse(out.template(d), []byte(d.JSON.Value()))
+			r.addAll(docs)
+		}
+	}
+}
+
+func recipeFor(source *build.Chart, v *variant, out outputReader, shared []*object.Object, byDigest map[string]*object.Object) *chart.Recipe {
+	recipe := &chart.Recipe{Shared: shared, Confidential: v.decoy != nil}
+	if v.upgrade != nil {
+		recipe.AsUpgrade = v.upgrade.Digest()
+	}
+	if recipe.Digest = v.install.Digest() + recipe.AsUpgrade; v.asksCluster() {
+		recipe.Digest += source.InputsDigest(v.release)
+	}
+	recipe.Render = func(ctx context.Context, request chart.Request) (*chart.Output, error) {
+		rendering, err := source.Render(ctx, v.release, request)
+		if err != nil {
+			return nil, v.publishable(err)
+		}
+		objects, problems := out.read(rendering, func(scratch *reader, i int) *object.Object {
+			d := rendering.Documents[i]
+			if twin := byDigest[d.Digest]; twin != nil && twin.Role == d.Role {
+				return twin
+			}
+			return out.convert(scratch, d, fieldsOf(d), nil)
+		})
+		if i := slices.IndexFunc(problems, func(p api.Problem) bool { return !p.Warning }); i >= 0 {
+			return nil, &chart.Error{Origin: problems[i].Origin, Message: problems[i].Message, Queries: rendering.Queries}
+		}
+		return &chart.Output{Objects: objects, Calls: rendering.Calls, Queries: rendering.Queries}, nil
+	}
+	return recipe
+}
+
+// outputReader reads the output of one variant. It is immutable, and outlives the reading of its commit.
+type outputReader struct {
+	namespace  string
+	tests      bool
+	build      *object.Build
+	audience   object.Audience
+	namespaced map[schema.GroupKind]bool
+}
+
+// readShared also returns, by their documents' digests, the objects that a cluster can take as they are.
+func (out outputReader) readShared(v *variant, converted map[string]*object.Object) (shared []*object.Object, byDigest map[string]*object.Object, problems []api.Problem) {
+	byDigest = map[string]*object.Object{}
+	standIns := standInsOf(v.install.Calls)
+	shared, problems = out.read(v.install, func(scratch *reader, i int) *object.Object {
+		d := v.install.Documents[i]
+		holdsStandIn := slices.ContainsFunc(standIns, func(s string) bool {
+			return d.Role != object.Definition && strings.Contains(d.JSON.Value(), string(bytes.Trim(object.Encode(s), `"`)))
+		})
+		if holdsStandIn {
+			return out.convert(scratch, d, withPlaceholders(fieldsOf(d), standIns), v.secret[i])
+		}
+		key := fmt.Sprint(d.Digest, d.Role, d.File, v.secret[i])
+		if converted[key] == nil {
+			converted[key] = out.convert(scratch, d, fieldsOf(d), v.secret[i])
+		}
+		if converted[key] == nil {
+			return nil
+		}
+		o := new(*converted[key])
+		o.Audience, byDigest[d.Digest] = out.audience, o
+		return o
+	})
+	return shared, byDigest, problems
+}
+
+// read keeps the objects that Helm would leave on a cluster: of two with one name, the last.
+func (out outputReader) read(rendering *build.Rendering, objectOf func(scratch *reader, i int) *object.Object) (objects []*object.Object, problems []api.Problem) {
+	scratch := newReader(files.New(files.Memory{}), nil, sops.NewVault(sops.Keys{}))
+	scratch.set.Namespaced = out.namespaced
+	positions := map[object.Key]int{}
+	for i, d := range rendering.Documents {
+		if kinds.Claims(d.Type) {
+			continue
+		}
+		o := objectOf(scratch, i)
+		if o == nil {
+			continue
+		}
+		switch first, repeated := positions[o.Key]; {
+		case o.Role == object.Hook:
+			if out.tests || !onlyTests(o) {
+				objects = append(objects, o)
+			}
+		case repeated:
+			if objects[first].Hash != o.Hash {
+				scratch.warn(o.Origin, "%s replaces the one from %s, as it does under Helm", o.Key, objects[first].Origin)
+			}
+			objects[first] = o
+		default:
+			positions[o.Key], objects = len(objects), append(objects, o)
+		}
+	}
+	return objects, scratch.set.Problems
+}
+
+func onlyTests(o *object.Object) bool {
+	return !slices.ContainsFunc(hook.FromHelm(o).Events, func(e hook.Event) bool { return e.Step != hook.Verify })
+}
+
+func (out outputReader) template(d build.Document) document {
+	return document{file: d.File, built: true, build: out.build, audience: out.audience, namespace: out.namespace}
+}
+
+func (out outputReader) convert(scratch *reader, d build.Document, fields map[string]any, secret []object.Path) *object.Object {
+	doc := out.template(d)
+	doc.Value, doc.role, doc.secret = fields, d.Role, secret
+	doc.readType()
+	name, prefix := object.Path{"metadata", "name"}, object.Path{"metadata", "generateName"}
+	if _, named := name.Get(fields); !named && d.Role == object.Hook {
+		// A hook is created anew for each release whatever its name, so one name will do.
+		if start, ok := prefix.Get(fields); ok {
+			name.Set(fields, fmt.Sprint(start, object.Digest([]byte(path.Base(d.File)))[:5]))
+		}
+	}
+	return scratch.toObject(doc, object.Key{})
+}
+
+// standInsOf lists the spellings by which stand-ins can be found.
+func standInsOf(calls []chart.Call) (standIns []string) {
+	for _, call := range calls {
+		for _, text := range []string{call.Text, call.Key} {
+			if chart.Findable(text) && call.Family() != chart.RandomNumber {
+				standIns = append(standIns, text, base64.StdEncoding.EncodeToString([]byte(text)))
+			}
+		}
+	}
+	return standIns
+}
+
+// withPlaceholders shows people where values will be generated. A name keeps its stand-in, since it must stay a name.
+func withPlaceholders(fields map[string]any, standIns []string) map[string]any {
+	object.Walk(fields, func(at object.Path, value any) {
+		text, isText := value.(string)
+		if !isText || identifies(at) {
+			return
+		}
+		for _, standIn := range standIns {
+			text = strings.ReplaceAll(text, standIn, object.Generated)
+		}
+		at.Set(fields, text)
+	})
+	return fields
+}
