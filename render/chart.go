@@ -66,6 +66,9 @@ func (c *Chart) Key() object.Key {
 	return object.Key{Group: api.Group, Kind: api.ChartKind, Namespace: c.Namespace, Name: c.Name}
 }
 
+// NeedsLedger reports whether a cluster has anything to remember of the chart. Otherwise its objects are like plain ones.
+func (c *Chart) NeedsLedger() bool { return c.PerCluster || len(c.Hooks) > 0 }
+
 // SameRelease reports whether two charts are one release on a cluster.
 func (c *Chart) SameRelease(other *Chart) bool { return c.Key() == other.Key() }
 

@@ -27,7 +27,7 @@ func errorsOf(r *render.Resolved) (all string) {
 
 func TestSelection(t *testing.T) {
 	pool := f.Namespace("a, labels: {team: x}") + f.ConfigMap("a/one, labels: {team: z}", "") + f.Secret("a/two", "") + f.ConfigMap("undeclared/three", "") +
-		f.Doc("rbac.authorization.k8s.io/v1", "ClusterRole", "a/reader", "") + f.Doc("v1", "Pod", "a/skipped", "") +
+		f.Doc("rbac.authorization.k8s.io/v1", "ClusterRole", "a/reader", "") + f.Doc("v1", "Pod", "a/skipped, uid: dumped", "") +
 		f.Doc("placement.kubernetes-fleet.io/v1beta1", "ResourceEnvelope", "wrapped/e", "data: {p: {apiVersion: v1, kind: Pod, metadata: {name: p, namespace: wrapped}}}")
 	core := func(fields string) string { return `{group: "", version: v1, ` + fields + "}" }
 	const role = "{group: rbac.authorization.k8s.io, version: v1, kind: ClusterRole}"

@@ -91,7 +91,9 @@ func (p *pass) findCharts() {
 	}
 }
 
-func (c *chartRun) needsLedger() bool { return slices.ContainsFunc(c.known, release.Needed) }
+func (c *chartRun) needsLedger() bool {
+	return slices.ContainsFunc(c.known, (*render.Chart).NeedsLedger)
+}
 
 // openCharts replaces each chart's shared objects with the cluster's own, and reports whether there was any chart.
 func (p *pass) openCharts(ctx context.Context) bool {
@@ -270,7 +272,7 @@ func (p *pass) heldNow(ctx context.Context, c *chartRun) *release.Local {
 	if i := slices.IndexFunc(c.known, applied.Of); i >= 0 {
 		earlier := p.replay(ctx, c, c.known[i], applied)
 		held.Objects, held.Opaque = slices.Clone(earlier.Objects), earlier.Opaque
-	} else if proven := p.Proven.Chart(c.key); proven != nil && !release.Needed(proven) && slices.Contains(c.known, proven) {
+	} else if proven := p.Proven.Chart(c.key); proven != nil && !proven.NeedsLedger() && slices.Contains(c.known, proven) {
 		held.Objects = slices.Clone(proven.Objects)
 	}
 	held.Objects = slices.DeleteFunc(held.Objects, func(o *object.Object) bool { return o.Role == object.Definition })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -15,6 +16,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/work"
 )
 
 // This file reads and writes the Secret in which a cluster keeps a chart's ledger.
@@ -38,6 +40,34 @@ func ledgerSecret(chart object.Key) map[string]any {
 func (p *pass) ledgerItem(chart object.Key) *item {
 	o := object.New(ledgerSecret(chart))
 	return &item{Object: o, kind: p.kindOf(o), key: o.Key, memory: p.recall(o)}
+}
+
+func isLedger(secret *live) bool { return gjson.GetBytes(secret.raw(), "type").Str == ledgerType }
+
+func packedLedger(secret *live) []byte {
+	// What is not base64 is reported as damage.
+	packed, _ := base64.StdEncoding.DecodeString(gjson.GetBytes(secret.raw(), "data."+ledgerField).Str)
+	return packed
+}
+
+// releasesIn lists what each placement last released, by a ledger. One that cannot be read tells nothing.
+func releasesIn(key object.Key, secret *live) (placed []work.Placed) {
+	ledger, err := release.Decode(packedLedger(secret))
+	if err != nil {
+		return nil
+	}
+	chart := object.Key{Group: api.Group, Kind: api.ChartKind, Namespace: key.Namespace, Name: strings.TrimPrefix(key.Name, ledgerPrefix)}
+	for _, r := range ledger.Releases {
+		if r != ledger.Latest(r.Placement) {
+			continue
+		}
+		found := &work.PlacedRelease{Private: r.Content.Private}
+		for _, own := range r.Own {
+			found.Own = append(found.Own, own.Key)
+		}
+		placed = append(placed, work.Placed{Key: chart, Placement: r.Placement, Hash: r.Content.Digest, Epoch: r.Epoch, Grant: r.Grant, Release: found})
+	}
+	return placed
 }
 
 // readLedgers leaves a result that is not applied on each chart whose ledger cannot be read. Nothing is generated for those.
@@ -64,8 +94,7 @@ func (p *pass) readLedger(ctx context.Context, c *chartRun) (err error) {
 		if err := p.mayUse(c.stored); err != nil {
 			return err
 		}
-		// What is not base64 is reported as damage.
-		packed, _ = base64.StdEncoding.DecodeString(gjson.GetBytes(c.stored.raw(), "data."+ledgerField).Str)
+		packed = packedLedger(c.stored)
 	} else if packed == nil {
 		return nil
 	}
@@ -84,7 +113,7 @@ func (e ledgerError) Error() string { return e.message }
 
 func (p *pass) mayUse(stored *live) error {
 	switch owner := stored.installation; {
-	case gjson.GetBytes(stored.raw(), "type").Str != ledgerType:
+	case !isLedger(stored):
 		return ledgerError{"another Secret has this name; rename it, or give the chart another releaseName"}
 	case owner != "" && owner != p.TakeOverFrom && !object.SameFamily(owner, p.fleet.options.Installation):
 		return ledgerError{"it belongs to another Fleetwave installation; to take it, annotate the placement " + api.TakeOverAnnotation + ": " + owner}

@@ -84,6 +84,10 @@ func (f *Fleet) FindMarked(ctx context.Context, cluster string, kinds []schema.G
 func (f *Fleet) Marked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found []work.Placed, identity string, err error) {
 	for _, gvk := range kinds {
 		err := f.listMarked(ctx, cluster, gvk, false, func(key object.Key, l *live) error {
+			if key.IsSecret() && isLedger(l) {
+				found = append(found, releasesIn(key, l)...)
+				return nil
+			}
 			found = append(found, work.Placed{Key: key, Placement: l.placement, Hash: l.hash, Epoch: l.epoch, Grant: l.grant, JSON: l.raw()})
 			return nil
 		})

@@ -152,6 +152,9 @@ func (s *pass) phase() (record.Phase, string) {
 	if latest := s.p.Latest(); latest != nil && latest.Blocked != "" {
 		return record.Current, fmt.Sprintf("%s is blocked (%s)", latest.Version, latest.Blocked)
 	}
+	if i := slices.IndexFunc(status.Bindings, func(b *record.Binding) bool { return len(b.Notes) > 0 }); i >= 0 {
+		return record.Current, status.Bindings[i].Cluster + ": " + status.Bindings[i].Notes[0]
+	}
 	return record.Current, ""
 }
 

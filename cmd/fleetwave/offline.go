@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -60,7 +59,6 @@ func readFolder(dir string, k *ageKeys) (folder, error) {
 	if err != nil {
 		return folder{}, err
 	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	top, within, err := files.Checkout(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return folder{}, fmt.Errorf("there is no folder %s", dir)
@@ -109,6 +107,7 @@ warnings of likely mistakes. Files are checked document by document, without cro
 		Example: "  fleetwave validate .\n  fleetwave validate placements/*.yaml",
 		Args:    cobra.MinimumNArgs(1),
 	}
+	buildLimitFlags(cmd)
 	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		problems, summary, err := validate(args, keys)
@@ -176,13 +175,15 @@ func newRenderCommand() *cobra.Command {
 		Use:   "render DIR --cluster NAME",
 		Short: "Print what one cluster would get, offline",
 		Long: `Print the objects that one cluster would get from every placement that picks it, with
-overrides applied. Clusters are picked afresh, from the folder alone. Secret values are masked.`,
+overrides applied. Clusters are picked afresh, from the folder alone. Secret values are masked.
+A chart is shown as a first install, with its hooks, and with placeholders for what it generates.`,
 		Example: "  fleetwave render . --cluster prod-eu",
 		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&name, "cluster", "", "the MemberCluster's `name`")
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print secret values too")
 	_ = cmd.MarkFlagRequired("cluster")
+	buildLimitFlags(cmd)
 	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "yaml", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		f, err := readFolder(args[0], keys)
@@ -236,7 +237,7 @@ func (f folder) objectsFor(cluster string) (objects []*object.Object, err error)
 		if rendering.Failure != nil {
 			return nil, invalid(*rendering.Failure)
 		}
-		objects = append(objects, rendering.Objects...)
+		objects = slices.Concat(objects, rendering.Objects, rendering.Hooks())
 	}
 	object.Sort(objects)
 	// Two placements may share a Namespace.

@@ -48,6 +48,7 @@ contacts no cluster. DIR defaults to the folder that the reconciler reads.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	f, output := &planFlags{recorded: newRecorded(cmd), keys: ageKeysFlag(cmd)}, outputFlag(cmd, "text", "markdown", "json")
+	buildLimitFlags(cmd)
 	cmd.Flags().StringVar(&f.base, "base", "", "compare with this `revision` of the checkout, not with the status branch")
 	cmd.Flags().BoolVar(&f.explain, "explain", false, "say why each cluster is or is not picked, and which override sets each field")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -42,6 +42,7 @@ func (f *settings) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.access.addFlags(flags)
 	f.clusterAccess.addFlags(flags)
+	buildLimitFlags(cmd)
 	flags.StringVar(&f.branch, "branch", "main", "the source branch's `name`")
 	flags.StringVar(&f.path, "path", ".", "the `folder` of the repository to read")
 	flags.StringVar(&f.cacheDir, "cache-dir", "", "a `folder` for a disposable copy of the source (default: a temporary one)")
@@ -98,8 +99,6 @@ type installation struct {
 
 // wire contacts nothing but, for --cluster-secrets, the home cluster.
 func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, error) {
-	// Helm and kustomize write remarks that may quote values.
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	in, err := &installation{close: func() {}}, f.validate()
 	if err != nil {
 		return nil, err

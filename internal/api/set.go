@@ -71,6 +71,10 @@ func (s *Set) Kinds() []schema.GroupVersionKind {
 	for _, o := range s.Pool {
 		kinds[o.GroupVersionKind()] = true
 	}
+	if len(s.Charts) > 0 {
+		// A cluster keeps a chart's releases in one.
+		kinds[schema.GroupVersionKind{Version: "v1", Kind: "Secret"}] = true
+	}
 	for _, w := range s.Envelopes {
 		for _, o := range w.Entries {
 			kinds[o.GroupVersionKind()] = true

@@ -58,7 +58,18 @@ func (p Patient) needsOf(resolved *render.Resolved) map[string]map[need]bool {
 			if account.Name != "" {
 				needs[cluster][need{kind: core.WithKind("ServiceAccount"), namespace: account.Namespace, name: account.Name, verbs: "impersonate"}] = true
 			}
-			for _, o := range content.For(cluster, resolved.Set.Clusters[cluster].Labels).Objects {
+			rendering := content.For(cluster, resolved.Set.Clusters[cluster].Labels)
+			objects := slices.Concat(rendering.Objects, rendering.Hooks())
+			for _, c := range rendering.Charts {
+				if c.NeedsLedger() {
+					secrets := need{kind: core.WithKind("Secret"), namespace: c.Namespace, verbs: "get list create patch delete", user: account.User()}
+					if placement.Spec.Strategy.ApplyStrategy.Type == api.ReportDiff {
+						secrets.verbs = "get list"
+					}
+					needs[cluster][secrets], needs[cluster][need{kind: secrets.kind, verbs: "list watch"}] = true, true
+				}
+			}
+			for _, o := range objects {
 				own := need{kind: o.GroupVersionKind(), namespace: o.Namespace, verbs: "get create patch delete", user: account.User()}
 				switch {
 				case kruise.Carried(o):

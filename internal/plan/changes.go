@@ -91,7 +91,7 @@ func compare(from, to *render.Rendering) (group Group) {
 	// Deletions come first, so that they survive where a list is cut short.
 	for _, o := range objectsOf(from) {
 		switch {
-		case to.Find(o.Key) != nil:
+		case to.Find(o.Key) != nil || to.HasHook(o.Key):
 		case object.Prunable(o.GroupKind(), o.Annotations):
 			group.Changes = append(group.Changes, Change{Object: o.Key, Action: Delete})
 		default:
@@ -120,6 +120,7 @@ func compare(from, to *render.Rendering) (group Group) {
 			group.Changes = append(group.Changes, change)
 		}
 	}
+	group.Changes = append(group.Changes, chartChanges(from, to)...)
 	return group
 }
 

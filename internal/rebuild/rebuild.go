@@ -16,6 +16,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/cluster"
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/kruise"
 	"github.com/fleetwave/fleetwave/internal/loop"
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -99,6 +100,7 @@ func (s *search) readClusters(ctx context.Context, options loop.Options, commits
 	var every api.Set
 	for _, commit := range commits {
 		every.Pool, every.Envelopes = append(every.Pool, commit.Set.Pool...), append(every.Envelopes, commit.Set.Envelopes...)
+		every.Charts = append(every.Charts, commit.Set.Charts...)
 	}
 	kinds, names := every.Kinds(), slices.Sorted(maps.Keys(commits[0].Set.Clusters))
 	found, identities, errs := make([][]work.Placed, len(names)), make([]string, len(names)), make([]error, len(names))
@@ -153,11 +155,16 @@ func (s *search) giveUp(head *decide.Commit) {
 
 // compare reports whether the objects are a rendering's, and returns the Jobs that have expired.
 func compare(rendering *render.Rendering, objects map[object.Key]work.Placed) (jobs map[string]record.Job, same bool) {
+	objects, vouched, same := withoutCharts(rendering, objects)
+	if !same {
+		return nil, false
+	}
 	matched := 0
 	jobs = map[string]record.Job{}
 	for _, o := range rendering.Objects {
 		live, exists := objects[o.Key]
 		switch {
+		case vouched[o.Key]:
 		case exists && live.Hash == o.Hash && sameSecrets(o, live):
 			matched++
 		case exists:
@@ -170,6 +177,32 @@ func compare(rendering *render.Rendering, objects map[object.Key]work.Placed) (j
 		}
 	}
 	return jobs, matched == len(objects)
+}
+
+// withoutCharts takes out hooks, and the objects that a chart's ledger vouches for: a cluster's own rendering has other hashes.
+func withoutCharts(rendering *render.Rendering, objects map[object.Key]work.Placed) (rest map[object.Key]work.Placed, vouched map[object.Key]bool, same bool) {
+	vouched = map[object.Key]bool{}
+	for _, c := range rendering.Charts {
+		placed := objects[c.Key()]
+		if placed.Release == nil {
+			continue
+		}
+		if placed.Hash != c.Digest || placed.Release.Private != c.Private {
+			return nil, nil, false
+		}
+		vouched[c.Key()] = true
+		for _, o := range c.Objects {
+			vouched[o.Key] = c.PerCluster
+		}
+		for _, key := range placed.Release.Own {
+			vouched[key] = true
+		}
+	}
+	rest = maps.Clone(objects)
+	maps.DeleteFunc(rest, func(key object.Key, live work.Placed) bool {
+		return vouched[key] || rendering.Find(key) == nil && chart.IsHook(object.Decode(live.JSON))
+	})
+	return rest, vouched, true
 }
 
 // sameSecrets keeps a cluster from being matched with newer values than it has passed the gates for.

@@ -107,7 +107,7 @@ func (b *Binding) Remark() string {
 	if len(b.Diffs) > 0 {
 		parts = append(parts, fmt.Sprintf("objects that differ: %d", len(b.Diffs)))
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(append(parts, b.Notes...), "; ")
 }
 
 // Remark says what is worth knowing about an entry beyond its state, or "".

@@ -128,4 +128,13 @@ type Placed struct {
 	Placement, Hash, Epoch string
 	Grant                  int64
 	JSON                   []byte
+	// Release is set, in place of JSON, for what a chart's ledger says that the placement last released. Hash is then the chart's digest.
+	Release *PlacedRelease
+}
+
+// PlacedRelease is a chart on a cluster.
+type PlacedRelease struct {
+	Private string
+	// Own lists the objects that are not as any snapshot has them.
+	Own []object.Key
 }

@@ -64,7 +64,7 @@ type helmRun struct {
 
 func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)) (helmResult, error) {
 	if w.digest != j.Digest {
-		unpacked, err := unpack(ask(access{Verb: loadingChart}).Chart)
+		unpacked, err := unpackChart(ask(access{Verb: loadingChart}).Chart)
 		if err != nil {
 			return helmResult{}, err
 		}
@@ -78,7 +78,7 @@ func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)
 	return run.helmResult, err
 }
 
-func unpack(found []chartFile) (unpacked []*archive.BufferedFile, err error) {
+func unpackChart(found []chartFile) (unpacked []*archive.BufferedFile, err error) {
 	if len(found) == 1 && found[0].Name == "" {
 		return archive.LoadArchiveFiles(bytes.NewReader(found[0].Data))
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -47,9 +46,8 @@ type worker struct {
 func serve() {
 	// A terminal sends these to the parent too, which must not see a build fail as it ends.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	w := &worker{heard: make(chan toWorker), out: gob.NewEncoder(os.Stdout)}
-	// What a library prints must not get into the conversation.
+	// What a library prints must not get into the conversation. It may quote values, and the parent discards it.
 	os.Stdout = os.Stderr
 	go w.listen()
 	for message := range w.heard {

@@ -50,9 +50,6 @@ type Begun struct {
 	whole []*object.Object
 }
 
-// Needed reports whether a chart has anything for a ledger to remember.
-func Needed(c *render.Chart) bool { return c != nil && (c.PerCluster || len(c.Hooks) > 0) }
-
 // Begin decides what a chart that the ledger's latest release is not of does to the cluster, and renders it.
 func (t Turn) Begin(ctx context.Context) (b Begun, err error) {
 	last := t.Ledger.Latest(t.Placement)
