@@ -102,6 +102,8 @@ func recipeFor(source *build.Chart, v *variant, out outputReader, shared []*obje
 	if recipe.Digest = v.install.Digest() + recipe.AsUpgrade; v.asksCluster() {
 		recipe.Digest += source.InputsDigest(v.release)
 	}
+	// A recipe lives as long as its snapshot, and has no use for the shared renderings.
+	v = &variant{release: v.release, decoy: v.decoy}
 	recipe.Render = func(ctx context.Context, request chart.Request) (*chart.Output, error) {
 		rendering, err := source.Render(ctx, v.release, request)
 		if err != nil {

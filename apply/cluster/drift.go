@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ func (p *pass) compare(it *item, v view, body map[string]any) (drifts []diff.Dif
 	for _, hidden := range it.Hidden {
 		wanted, _ := hidden.Path.Get(body)
 		actual, at, found := diff.Counterpart(body, v.doc, hidden.Path)
-		changed = changed || found && v.ours.Owns(v.doc, at) && !reflect.DeepEqual(wanted, actual)
+		changed = changed || found && v.ours.Owns(v.doc, at) && !diff.SameValue(at, wanted, actual)
 	}
 	return diff.Drift(body, v.doc, v.ours), changed
 }

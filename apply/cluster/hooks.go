@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/internal/hook"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // This file carries out what package hook decides.
@@ -83,9 +83,8 @@ func (s *hookStep) liveOf(it *item) *live {
 func (s *hookStep) see(h hook.Hook) hook.Seen {
 	it := s.itemOf(h)
 	l := s.liveOf(it)
-	// A chart may have an object both as a hook and as its own.
-	own := s.chart.wanted != nil && slices.ContainsFunc(s.chart.local.Objects, func(o *object.Object) bool { return o.Key == h.Key })
-	seen := hook.Seen{Kept: own || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
+	placed := s.placedToo(h.Key, l)
+	seen := hook.Seen{Kept: placed || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
 	progress := s.chart.release.Progress
 	if l == nil && it.kind.err == nil && h.Runs() && progress.Failure == "" && it.memory.removed == "" {
 		// A Job may delete itself as soon as it has a result.
@@ -104,7 +103,7 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.deleting
 	case l.deleting:
 		seen.Presence = hook.Leaving
-	case l.hash == it.Hash, own && s.owns(l):
+	case l.hash == it.Hash, placed && !h.Runs() && l.installation == s.fleet.options.Installation:
 		seen.Presence = hook.Current
 	case s.leftByHook(l):
 		seen.Presence = hook.Earlier
@@ -112,6 +111,14 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Foreign
 	}
 	return seen
+}
+
+// placedToo reports whether a hook's name is also that of an ordinary object, of this placement or another. That one counts.
+func (s *hookStep) placedToo(key object.Key, l *live) bool {
+	if s.Assignment.Wanted.Find(key) != nil || s.Wanted.Find(key) != nil {
+		return true
+	}
+	return l != nil && l.placement != s.slot.placement && s.wantedByOthers(func(r *render.Rendering) bool { return r.Find(key) != nil })
 }
 
 // leftByHook reports whether an object is an earlier hook: ours, or one of the Helm release that we adopted.

@@ -30,6 +30,8 @@ type Request struct {
 	Answers map[string]Answer
 	// Generate gives the other calls new values. Without it they get stand-ins.
 	Generate bool
+	// Probe makes each stand-in follow its call's arguments, so that a value which only feeds another can be traced. The result is secret.
+	Probe bool
 	// Vary names calls that get another stand-in than their usual one, to show where it lands.
 	Vary []string
 }

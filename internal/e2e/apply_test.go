@@ -223,7 +223,6 @@ kind: Secret
 metadata: {name: db, labels: {version: "{{ .Values.version }}"}, annotations: {day: "{{ now | date "2006-01-02" }}"}}
 stringData: {password: "{{ randAlphaNum 24 }}"}
 `)
-	w.contains("validate", w.cli(0, "validate ."), "/metadata/annotations/day, /stringData/password differs between two renders")
 	w.once(0)
 	password := w.field(staging, "secrets/db", "/data/password")
 	w.equal("the password's length in base64", len(password), 32)

@@ -96,25 +96,28 @@ func TestKustomizeReachesNothingOutsideTheRepository(t *testing.T) {
 	const address, remoteRefused = "http://127.0.0.1:1/x", "vendor them with `kustomize localize`"
 	plugin := "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: p}\npath: " + address + "\n"
 	for kustomization, want := range map[string]string{
-		"resources: [" + address + "]":                                     remoteRefused,
-		"Resources: [" + address + "]":                                     remoteRefused,
-		"bases: ['ssh://git@127.0.0.1:1/x']":                               remoteRefused,
-		"components: ['file:///nowhere']":                                  remoteRefused,
-		"patches: [{path: '" + address + "'}]":                             remoteRefused,
-		"configMapGenerator: [{name: c, files: ['key=" + address + "']}]":  remoteRefused,
-		"openapi: {path: '" + address + "'}":                               remoteRefused,
-		"resources: [../nested]":                                           "nested/kustomization.yaml:1: remote files",
-		"transformers: [plugin.yaml]":                                      "plugin.yaml:4: remote files",
-		"transformers: [" + string(object.Encode(plugin)) + "]":            remoteRefused,
-		"transformers: [../nested]":                                        "is a folder",
-		"helmCharts: [{name: x}]":                                          "use a HelmChart",
-		"resources: [../../outside]":                                       "leads outside the repository",
-		"resources: [broken.yaml]":                                         "app/broken.yaml:2:",
-		"secretGenerator: [{name: s, literals: [hunter2]}]":                "kustomize:",
-		"configMapGenerator: [{name: c, literals: ['u=" + address + "']}]": "",
+		"resources: [" + address + "]":                                          remoteRefused,
+		"Resources: [" + address + "]":                                          remoteRefused,
+		"bases: ['ssh://git@127.0.0.1:1/x']":                                    remoteRefused,
+		"components: ['file:///nowhere']":                                       remoteRefused,
+		"patches: [{path: '" + address + "'}]":                                  remoteRefused,
+		"configMapGenerator: [{name: c, files: ['key=" + address + "']}]":       remoteRefused,
+		"openapi: {path: '" + address + "'}":                                    remoteRefused,
+		"resources: [../nested]":                                                "nested/kustomization.yaml:1: remote files",
+		"transformers: [plugin.yaml]":                                           "plugin.yaml:4: remote files",
+		"transformers: [" + string(object.Encode(plugin)) + "]":                 remoteRefused,
+		"transformers: [../nested]":                                             "is a folder",
+		"helmCharts: [{name: x}]":                                               "use a HelmChart",
+		"resources: [../../outside]":                                            "leads outside the repository",
+		"configMapGenerator: [{name: c, files: [../nested/kustomization.txt]}]": "",
+		"configMapGenerator: [{name: c, files: [/etc/hostname]}]":               "does not exist",
+		"configMapGenerator: [{name: c, files: [../../../etc/hostname]}]":       "does not exist",
+		"resources: [broken.yaml]":                                              "app/broken.yaml:2:",
+		"secretGenerator: [{name: s, literals: [hunter2]}]":                     "kustomize:",
+		"configMapGenerator: [{name: c, literals: ['u=" + address + "']}]":      "",
 	} {
 		_, err := new(Cache).Kustomize(files.New(files.Memory{
-			"app/kustomization.yaml": kustomization, "app/plugin.yaml": plugin, "app/broken.yaml": "a: 1\n b: [", "nested/kustomization.yaml": "resources: [" + address + "]",
+			"app/kustomization.yaml": kustomization, "nested/kustomization.txt": "", "app/plugin.yaml": plugin, "app/broken.yaml": "a: 1\n b: [", "nested/kustomization.yaml": "resources: [" + address + "]",
 		}), "app/kustomization.yaml")
 		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("%s: got %v, want %q", kustomization, err, want)
@@ -126,7 +129,7 @@ func TestAChartMustBeWholeInTheRepository(t *testing.T) {
 	const chart = "apiVersion: v2\nname: c\nversion: 1.0.0\n"
 	for want, tree := range map[string]files.Memory{
 		"helm dependency build": {"c/Chart.yaml": chart + "dependencies: [{name: db, version: 1.0.0, repository: 'http://127.0.0.1:1'}]"},
-		"is not fetched":        {"c/Chart.yaml": chart, "c/values.schema.json": `{"properties": {"a": {"$ref": "http://127.0.0.1:1/x"}}}`},
+		"library chart cannot":  {"c/Chart.yaml": chart + "type: library"},
 		"set spec.kubeVersion":  {"c/Chart.yaml": chart + "kubeVersion: '>=2.0.0'"},
 		"helm pull --untar":     {"other": ""},
 		object.Masked:           {"c/Chart.yaml": chart, "c/templates/x.yaml": "{{ fail .Values.password }}"},
@@ -147,7 +150,7 @@ func TestBuildsAreCachedByTheirInputs(t *testing.T) {
 		builds        int
 	}{
 		{"README.md", "first", 2}, {"README.md", "not an input", 2}, {"k/a.yaml", valid + "\n", 3},
-		{"c/templates/new.yaml", valid, 4}, {"k/a.yaml", "[", 5}, {"README.md", "a failure is not kept", 6},
+		{"c/templates/new.yaml", valid, 4}, {"k/a.yaml", "[", 5}, {"README.md", "a failure is kept too", 5}, {"k/a.yaml", valid, 6},
 	} {
 		tree[step.file] = step.content
 		cache.Age()

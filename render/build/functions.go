@@ -136,7 +136,11 @@ func (f *functions) answer(in invocation) chart.Answer {
 		}
 		value, call.Source = in.generate(), chart.Generated
 	default:
-		value = in.standIn(fmt.Sprint(call.Name, slices.Contains(f.request.Vary, call.Name)))
+		seed := fmt.Sprint(call.Name, slices.Contains(f.request.Vary, call.Name))
+		if f.request.Probe {
+			seed += call.Inputs
+		}
+		value = in.standIn(seed)
 	}
 	call.Text, call.Key = value.Text, value.Key
 	f.calls = append(f.calls, call)

@@ -58,7 +58,7 @@ func drift(path object.Path, wanted, live any, owned Fields, found *[]Difference
 			}
 		}
 	default:
-		if owned == nil && wanted != nil && !sameScalar(path, wanted, live) {
+		if owned == nil && wanted != nil && !SameValue(path, wanted, live) {
 			*found = append(*found, Difference{path, wanted, live})
 		}
 	}
@@ -132,10 +132,11 @@ func Counterpart(wanted, live any, path object.Path) (value any, at object.Path,
 
 var quantityFields = []string{"resources", "hard", "capacity", "limits", "sizeLimit", "overhead"}
 
-func sameScalar(path object.Path, wanted, live any) bool {
+// SameValue reports whether a live scalar is a wanted one, as a server writes that.
+func SameValue(path object.Path, wanted, live any) bool {
 	if live == nil {
 		// Servers leave out zero values.
-		return reflect.ValueOf(wanted).IsZero()
+		return wanted == nil || reflect.ValueOf(wanted).IsZero()
 	}
 	if reflect.DeepEqual(wanted, live) {
 		return true

@@ -60,7 +60,7 @@ type Situation struct {
 
 // Settle renders a new release.
 func (c Chart) Settle(s Situation) (objects []*object.Object, choices Choices, err error) {
-	probe, err := c.Render(chart.Request{})
+	probe, err := c.Render(chart.Request{Probe: true})
 	if err != nil {
 		return nil, choices, err
 	}

@@ -78,7 +78,7 @@ func (c *call) search(f field, texts []string) {
 }
 
 func (c Chart) moved(probe *chart.Output, calls ...*call) (fields []field, err error) {
-	var request chart.Request
+	request := chart.Request{Probe: true}
 	for _, call := range calls {
 		request.Vary = append(request.Vary, call.Name)
 	}
@@ -135,7 +135,7 @@ func (c *call) showsKey() bool {
 	return slices.ContainsFunc(c.copies, func(found copyOf) bool { return found.isKey })
 }
 
-// hasHiddenSigner reports whether another call signed this one's certificate, and lands nowhere itself.
+// hasHiddenSigner reports whether another call signed this one's certificate, and is shown nowhere itself.
 func (c *call) hasHiddenSigner(other *call) bool {
-	return other.Name == c.Signer && len(other.fields()) == 0
+	return other.Name == c.Signer && len(other.copies) == 0
 }

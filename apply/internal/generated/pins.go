@@ -55,14 +55,21 @@ type pinFinder func([]*object.Object) ([]Pin, error)
 func unreadValues(calls []*call, s Situation) pinFinder {
 	return func(objects []*object.Object) ([]Pin, error) {
 		var fields []field
+		// A hash or a certificate that does not fit its inputs is meant to change.
+		changing := map[string]bool{}
 		for _, c := range calls {
-			// A hash or a certificate that was read, and did not fit its inputs, is meant to change.
 			meant := c.Family() == chart.Hash || c.Family() == chart.Certificate && (s.Renewing || len(c.copies) > 0)
-			if c.Source == chart.Generated && c.kept == nil && !meant {
+			switch {
+			case c.Source != chart.Generated:
+			case meant || c.kept != nil:
+				for _, f := range c.fields() {
+					changing[f.name()] = true
+				}
+			default:
 				fields = append(fields, c.fields()...)
 			}
 		}
-		return pinsFor(slices.DeleteFunc(fields, func(f field) bool { return runs(f.object) || f.isChecksum() }), objects, s)
+		return pinsFor(slices.DeleteFunc(fields, func(f field) bool { return runs(f.object) || f.isChecksum() || changing[f.name()] }), objects, s)
 	}
 }
 
