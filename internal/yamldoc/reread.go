@@ -2,19 +2,29 @@ package yamldoc
 
 import (
 	"bytes"
+	"encoding/json"
+	"slices"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/fleetwave/fleetwave/internal/object"
 )
 
-// ToJSON undoes FromJSON for a mapping, many times faster than Parse. For text in any
-// other style it reports false, and so it does for block scalars. Parse reads those.
+// deepestJSON is how deep encoding/json reads, so no value that we hold is deeper.
+const deepestJSON = 10_000
+
+// ToJSON undoes FromJSON for any mapping that has fields. It is many times faster than
+// Parse, and has none of its limits. For text in any other style it reports false.
 func ToJSON(data []byte) ([]byte, bool) {
 	r := rereader{rest: data, out: make([]byte, 0, len(data))}
 	r.nextLine()
+	if !r.mapping(0, 0) || r.line != nil {
+		return nil, false
+	}
 	// Writing it again proves that nothing was misread: only one value is written this way.
-	ok := r.mapping(0, 0) && r.line == nil && bytes.Equal(FromJSON(r.out), data)
-	return r.out, ok
+	again, fits := FromJSONWithin(r.out, len(data))
+	return r.out, fits && bytes.Equal(again, data)
 }
 
 type rereader struct {
@@ -51,39 +61,89 @@ func (r *rereader) key() []byte {
 	return nil
 }
 
+// atLongKey reports whether the line holds a key whose colon is on the next.
+func (r *rereader) atLongKey() bool { return bytes.HasPrefix(r.line, []byte("? ")) }
+
+// takeKey returns the next key, or nil, and moves past its colon.
+func (r *rereader) takeKey() []byte {
+	key := r.key()
+	if r.atLongKey() {
+		key = r.line[len("? "):]
+		r.nextLine()
+	} else {
+		r.line = r.line[len(key):]
+	}
+	rest, found := bytes.CutPrefix(r.line, []byte(":"))
+	if !found {
+		return nil
+	}
+	r.line = rest
+	return key
+}
+
 func (r *rereader) mapping(indent, depth int) bool {
-	// A repeated key is for Parse to report.
-	seen := make([][]byte, 0, 24)
+	keys := make([][]byte, 0, 24)
 	for r.out = append(r.out, '{'); r.indent == indent && !r.atItem(); r.out = append(r.out, ',') {
-		key := r.key()
-		for i := 0; i < len(seen) && key != nil; i++ {
-			if bytes.Equal(seen[i], key) {
-				return false
-			}
-		}
-		if seen = append(seen, key); key == nil || !r.text(key) {
+		key := r.takeKey()
+		if key == nil || !r.text(key) {
 			return false
 		}
-		r.out = append(r.out, ':')
-		if value := r.line[len(key)+1:]; len(value) > 0 {
-			r.line = value[1:]
-			if !r.scalar() {
-				return false
-			}
-		} else if r.nextLine(); !r.nested(depth + 1) {
+		keys, r.out = append(keys, key), append(r.out, ':')
+		if !r.value(indent, depth) {
 			return false
 		}
 	}
 	r.out[len(r.out)-1] = '}'
-	return len(seen) > 0
+	return len(keys) > 0 && !repeats(keys)
+}
+
+// repeats finds a repeated key, which is for Parse to report. Keys that are not
+// UTF-8 do not count, since JSON itself can make two of them alike.
+func repeats(keys [][]byte) bool {
+	slices.SortFunc(keys, bytes.Compare)
+	for i := 1; i < len(keys); i++ {
+		if bytes.Equal(keys[i-1], keys[i]) && !bytes.ContainsRune(keys[i], utf8.RuneError) {
+			return true
+		}
+	}
+	return false
+}
+
+// value reads what follows the colon of a key in column indent.
+func (r *rereader) value(indent, depth int) bool {
+	switch string(r.line) {
+	case "":
+		r.nextLine()
+		return r.nested(depth + 1)
+	case " |":
+		r.out = append(r.out, object.Encode(r.block(indent+2))...)
+	case " |-":
+		r.out = append(r.out, object.Encode(strings.TrimSuffix(r.block(indent+2), "\n"))...)
+	default:
+		r.line = r.line[1:]
+		return r.scalar()
+	}
+	return true
+}
+
+// block reads the lines of a block scalar that starts in column margin.
+func (r *rereader) block(margin int) string {
+	var text []byte
+	for r.nextLine(); r.line != nil && (r.indent >= margin || len(r.line) == 0); r.nextLine() {
+		for range r.indent - margin {
+			text = append(text, ' ')
+		}
+		text = append(append(text, r.line...), '\n')
+	}
+	return string(text)
 }
 
 func (r *rereader) nested(depth int) bool {
 	indent := r.indent
 	switch {
-	case depth > maxDepth || r.line == nil:
+	case depth > deepestJSON || r.line == nil:
 		return false
-	case !r.atItem() && r.key() != nil:
+	case r.atLongKey(), !r.atItem() && r.key() != nil:
 		return r.mapping(indent, depth)
 	case !r.atItem():
 		return r.scalar()
@@ -105,9 +165,9 @@ func (r *rereader) scalar() bool {
 		return true
 	}
 	if len(value) > 0 && (value[0] == '-' || value[0] >= '0' && value[0] <= '9') {
-		n, err := strconv.ParseInt(string(value), 10, 64)
-		r.out = strconv.AppendInt(r.out, n, 10)
-		return err == nil
+		r.out = append(r.out, value...)
+		_, err := strconv.ParseFloat(string(value), 64)
+		return err == nil && json.Valid(value)
 	}
 	return r.text(value)
 }

@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,12 +14,32 @@ import (
 // the order of fields, never folds a line, and reads back as the same value
 // under YAML 1.1 and 1.2, so diffs are small and stored content is exact.
 func FromJSON(data []byte) []byte {
-	w := writer{in: data, out: make([]byte, 0, len(data)+len(data)/4)}
-	w.value(0, 0, false)
-	return w.out
+	out, _ := FromJSONWithin(data, math.MaxInt)
+	return out
 }
 
-type writer struct{ in, out []byte }
+// FromJSONWithin is FromJSON, but gives up once the result would pass limit bytes.
+// Indentation can make deeply nested JSON hundreds of times as long.
+func FromJSONWithin(data []byte, limit int) (out []byte, fits bool) {
+	w := writer{in: data, out: make([]byte, 0, len(data)+len(data)/4), limit: limit}
+	w.value(0, 0, false)
+	if !w.hasRoom(0) {
+		return nil, false
+	}
+	return w.out, true
+}
+
+type writer struct {
+	in, out []byte
+	limit   int
+	full    bool
+}
+
+// hasRoom reports whether n more bytes fit. Once they do not, nothing does.
+func (w *writer) hasRoom(n int) bool {
+	w.full = w.full || len(w.out)+n > w.limit
+	return !w.full
+}
 
 // peek returns the first byte of the next token. In valid JSON, commas and colons tell nothing.
 func (w *writer) peek() byte {
@@ -100,7 +121,7 @@ func (w *writer) entries(open byte, indent int, afterKey bool) {
 	if afterKey {
 		w.out = append(w.out, '\n')
 	}
-	for first := true; w.more(); first = false {
+	for first := true; w.more() && w.hasRoom(0); first = false {
 		if !first || afterKey {
 			w.indent(indent)
 		}
@@ -128,6 +149,10 @@ func (w *writer) scalar(value []byte, indent int, afterKey bool) {
 		return
 	}
 	body, ended := strings.CutSuffix(string(value), "\n")
+	// Of the blank lines in a row, only every other one is indented.
+	if indented := strings.Count(body, "\n") / 2; !w.hasRoom(indented * indent) {
+		return
+	}
 	header, margin := "|-", "\n"+strings.Repeat(" ", indent)
 	if ended {
 		header = "|"
