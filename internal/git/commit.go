@@ -193,6 +193,10 @@ func (c *Commit) Blob(name string) ([]byte, error) {
 }
 
 func (c *Commit) read(kind plumbing.ObjectType, id plumbing.Hash) ([]byte, error) {
+	// The way through go-git would copy a file twice more, and some are hundreds of megabytes.
+	if packed, ok := c.store.(packedStore); ok && packed.blobs[id] != nil && kind == plumbing.BlobObject {
+		return packed.blobs[id].Bytes(), nil
+	}
 	stored, err := c.store.EncodedObject(kind, id)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/fleetwave/fleetwave/internal/git"
@@ -115,5 +116,23 @@ func TestAnAddressNeverShowsItsPassword(t *testing.T) {
 	}
 	if _, err := git.NewRemote("https://user:hunter2@bad host/x", git.Credentials{}); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFileMovesWithoutItsDataAndMayReplaceAFolder(t *testing.T) {
+	repository := must(sandbox.NewRepository(t.TempDir(), ""))
+	remote := must(git.NewRemote(repository.URL, git.Credentials{}))
+	first := draft(git.Base{}, git.Changes{"a/b": git.File([]byte("moved"))})
+	second := draft(first.Base, git.Changes{"a/b": nil, "a": first.File("a/b")})
+	for o := range second.Objects {
+		if o.Type == plumbing.BlobObject {
+			t.Errorf("a blob is sent: %q", o.Content)
+		}
+	}
+	if err := errors.Join(remote.Push(t.Context(), "status", "", first), remote.Push(t.Context(), "status", first.ID, second)); err != nil {
+		t.Fatal(err)
+	}
+	if got := must(repository.Git("--git-dir", repository.URL, "show", "status:a")); got != "moved" {
+		t.Errorf("the file holds %q", got)
 	}
 }

@@ -52,6 +52,22 @@ func (c *Commit) node(name string) (*node, error) {
 	return n, err
 }
 
+// File stands for the content of one of the commit's files, or is nil if there is none.
+// It holds no data: it serves to give the file another name in a draft on b, with nothing to send.
+func (b Base) File(name string) *Content {
+	at := b.root
+	for step := range strings.SplitSeq(name, "/") {
+		if at == nil {
+			return nil
+		}
+		at = at.children[step]
+	}
+	if at == nil || at.mode == filemode.Dir {
+		return nil
+	}
+	return &Content{kind: plumbing.BlobObject, id: at.hash}
+}
+
 // Author is the name on our commits.
 const Author = "Fleetwave"
 
@@ -167,6 +183,10 @@ func (d *Draft) edit(old *node, changes Changes) (*node, error) {
 		}
 	}
 	for name, inner := range deeper {
+		if changes[name] != nil {
+			// A file has taken the folder's place.
+			continue
+		}
 		if children[name], err = d.edit(children[name], inner); err != nil {
 			return nil, err
 		}
@@ -194,7 +214,9 @@ func (d *Draft) file(old *node, content *Content) *node {
 	if old != nil && old.hash == content.id {
 		return old
 	}
-	d.objects[content.id] = content
+	if content.packed != nil {
+		d.objects[content.id] = content
+	}
 	return &node{mode: filemode.Regular, hash: content.id}
 }
 
