@@ -85,9 +85,14 @@ func ApprovalsFor(entry record.Entry, whole []record.Entry, ofCluster bool) (app
 }
 
 func historyAt(commit *git.Commit, file string) ([]record.Entry, error) {
-	data, err := files.New(commit).Read(file)
+	resolved, _, err := files.New(commit).Resolve(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	}
+	var data []byte
+	if err == nil {
+		// A tree would refuse a file that is too large for a user's.
+		data, err = commit.Blob(resolved)
 	}
 	var versions record.Versions
 	if err == nil {

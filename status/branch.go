@@ -4,6 +4,7 @@ package status
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -20,30 +21,39 @@ type Branch struct {
 
 	remote git.Host
 	name   string
-	// tip is the commit that holds stored. The next push must find the branch there.
-	tip    git.Base
-	stored *record.Fleet
+	stored state
 	// resign is set while the tip is acceptable only thanks to an older key, or to being vouched for.
 	resign bool
 }
 
+// state is what the branch holds at one commit.
+type state struct {
+	// tip is where the next push must find the branch.
+	tip   git.Base
+	fleet *record.Fleet
+	// objects are by placement.
+	objects map[string]objectFiles
+	// outdated is set if the files are in an earlier format.
+	outdated bool
+}
+
 // Open does not contact the repository.
 func Open(remote git.Host, name string) *Branch {
-	return &Branch{remote: remote, name: name, stored: &record.Fleet{}}
+	return &Branch{remote: remote, name: name, stored: state{fleet: &record.Fleet{}}}
 }
 
 func (b *Branch) String() string { return b.name + " in " + b.remote.String() }
 
 // Tip returns the commit that was last loaded or pushed, or "".
-func (b *Branch) Tip() string { return b.tip.ID }
+func (b *Branch) Tip() string { return b.stored.tip.ID }
 
 // Moved reports whether the branch is anywhere else than at Tip.
 func (b *Branch) Moved(ctx context.Context) (bool, error) {
 	refs, err := b.remote.List(ctx)
-	return refs.Branch(b.name) != b.tip.ID, err
+	return refs.Branch(b.name) != b.Tip(), err
 }
 
-// Load reads the record. It returns nil if the branch does not exist.
+// Load reads the record, in whichever format it has, and writes nothing. It returns nil if the branch does not exist.
 func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 	commit, err := b.remote.Tip(ctx, b.name)
 	if err != nil || commit == nil {
@@ -61,7 +71,7 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	fleet, err := decodeFrom(names, func(name string) []byte {
+	loaded, err := decodeFrom(names, func(name string) []byte {
 		// A failure is reported as damage.
 		data, _ := commit.Blob(name)
 		return data
@@ -72,9 +82,9 @@ func (b *Branch) Load(ctx context.Context) (*record.Fleet, error) {
 	if err := b.checkEdits(ctx, commit); err != nil {
 		return nil, err
 	}
-	b.tip, b.resign = base, b.resign || commit.ID == b.Signing.Trusted
-	b.stored = fleet
-	return fleet, nil
+	loaded.tip = base
+	b.stored, b.resign = loaded, b.resign || commit.ID == b.Signing.Trusted
+	return loaded.fleet, nil
 }
 
 // Replace commits a record on top of whatever the branch holds, and keeps none of its files.
@@ -83,44 +93,60 @@ func (b *Branch) Replace(ctx context.Context, fleet *record.Fleet, events []reco
 	if err != nil {
 		return err
 	}
-	b.tip, b.stored = git.Base{}, &record.Fleet{}
+	b.stored = state{fleet: &record.Fleet{}}
 	changes := git.Changes{}
 	if commit != nil {
-		if b.tip, err = commit.Base(); err != nil {
+		if b.stored.tip, err = commit.Base(); err != nil {
 			return err
 		}
 	}
-	for name := range b.tip.Paths {
+	for name := range b.stored.tip.Paths {
 		changes[name] = nil
 	}
-	maps.Copy(changes, encode(b.stored, fleet))
-	return b.commit(ctx, changes, fleet, events, now)
+	written, objects, err := encode(b.stored, fleet)
+	if err != nil {
+		return err
+	}
+	maps.Copy(changes, written)
+	return b.commit(ctx, changes, state{fleet: fleet, objects: objects}, events, now)
 }
 
-// Store commits a record on top of the one last loaded or stored, unless no file
-// would change. The error is git.ErrMoved if someone else has written since.
+// Store commits a record on top of the one last loaded or stored, unless no file would change.
+// That commit also migrates a branch of an earlier format. The error is git.ErrMoved if someone else has written since.
 func (b *Branch) Store(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error {
-	return b.commit(ctx, encode(b.stored, fleet), fleet, events, now)
+	changes, objects, err := encode(b.stored, fleet)
+	if err != nil {
+		return err
+	}
+	return b.commit(ctx, changes, state{fleet: fleet, objects: objects}, events, now)
 }
 
-func (b *Branch) commit(ctx context.Context, changes git.Changes, fleet *record.Fleet, events []record.Event, now time.Time) error {
+func (b *Branch) commit(ctx context.Context, changes git.Changes, next state, events []record.Event, now time.Time) error {
 	signing := git.Signing{Always: b.resign}
 	if len(b.Signing.Keys) > 0 {
 		signing.Sign = b.Signing.Keys.Sign
 	}
 	if b.resign {
-		events = append(slices.Clone(events), record.Event{Weight: record.Milestone, Message: "take the branch over from its last writer"})
+		events = withMilestone(events, "take the branch over from its last writer")
 	}
-	draft, err := b.tip.SignedDraft(changes, message(b.stored, fleet, events)+b.Signing.trailer(), now, signing)
+	if b.stored.outdated {
+		events = withMilestone(events, fmt.Sprintf("migrate the status branch to format %d", record.FormatVersion))
+	}
+	next.tip = b.stored.tip
+	draft, err := next.tip.SignedDraft(changes, message(b.stored.fleet, next.fleet, events)+b.Signing.trailer(), now, signing)
 	if err != nil {
 		return err
 	}
 	if draft != nil {
-		if err := b.remote.Push(ctx, b.name, b.tip.ID, draft); err != nil {
+		if err := b.remote.Push(ctx, b.name, b.Tip(), draft); err != nil {
 			return err
 		}
-		b.tip, b.resign = draft.Base, false
+		next.tip, b.resign = draft.Base, false
 	}
-	b.stored = fleet
+	b.stored = next
 	return nil
+}
+
+func withMilestone(events []record.Event, message string) []record.Event {
+	return append(slices.Clone(events), record.Event{Weight: record.Milestone, Message: message})
 }

@@ -8,12 +8,11 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/yamldoc"
-	"github.com/fleetwave/fleetwave/render"
 )
 
 // ErrUnusable means that the branch was read, and cannot be trusted. Trying again will not help.
@@ -37,11 +36,25 @@ type decoder struct {
 	names []string
 	load  func(name string) []byte
 	err   error
+
+	format int
+	// objectFiles are by placement.
+	objectFiles map[string]objectFiles
 }
 
 func (d *decoder) has(name string) bool {
 	_, found := slices.BinarySearch(d.names, name)
 	return found
+}
+
+// under returns the files below a folder.
+func (d *decoder) under(dir string) []string {
+	start, _ := slices.BinarySearch(d.names, dir+"/")
+	end := start
+	for end < len(d.names) && strings.HasPrefix(d.names[end], dir+"/") {
+		end++
+	}
+	return d.names[start:end]
 }
 
 func (d *decoder) fail(name, format string, args ...any) {
@@ -59,31 +72,27 @@ func (d *decoder) read(name string, into any) {
 }
 
 func unmarshal(data []byte, into any) error {
-	if converted, ok := yamldoc.ToJSON(data); ok {
-		return json.Unmarshal(converted, into)
+	converted, err := yamldoc.ReadOwn(data)
+	if err != nil {
+		return err
 	}
-	docs, errs := yamldoc.Parse(data)
-	switch {
-	case len(errs) > 0:
-		return errs[0]
-	case len(docs) != 1:
-		return errors.New("it should hold one document")
-	}
-	return json.Unmarshal(object.Encode(docs[0].Value), into)
+	return json.Unmarshal(converted, into)
 }
 
-func decodeFrom(names []string, load func(string) []byte) (*record.Fleet, error) {
-	d, fleet := &decoder{names: names, load: load}, record.New("", "")
+// decodeFrom reads a branch of any format up to ours. The state that it returns has no tip.
+func decodeFrom(names []string, load func(string) []byte) (state, error) {
+	d, fleet := &decoder{names: names, load: load, objectFiles: map[string]objectFiles{}}, record.New("", "")
 	if !d.has(formatFile) {
-		return nil, ErrForeign
+		return state{}, ErrForeign
 	}
 	fleet.Format.Version = 0
 	switch d.read(formatFile, &fleet.Format); {
 	case fleet.Format.Version > record.FormatVersion:
-		return nil, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade Fleetwave", ErrTooNew, fleet.Format.Version, record.FormatVersion)
+		return state{}, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade Fleetwave", ErrTooNew, fleet.Format.Version, record.FormatVersion)
 	case fleet.Format.Version < 1 || fleet.Format.Installation == "" || fleet.Format.Epoch == "":
 		d.fail(formatFile, "version, installation and epoch are required")
 	}
+	d.format = fleet.Format.Version
 	d.read(ledgerFile, &fleet.Ledger)
 	for _, name := range names {
 		switch {
@@ -106,9 +115,9 @@ func decodeFrom(names []string, load func(string) []byte) (*record.Fleet, error)
 		d.check(fleet, p)
 	}
 	if d.err != nil {
-		return nil, d.err
+		return state{}, d.err
 	}
-	return fleet, nil
+	return state{fleet: fleet, objects: d.objectFiles, outdated: d.format < record.FormatVersion}, nil
 }
 
 func (d *decoder) placement(name string) *record.Placement {
@@ -120,20 +129,11 @@ func (d *decoder) placement(name string) *record.Placement {
 		d.fail(name, "a binding is empty")
 		p.Status.Bindings = nil
 	}
-	var index snapshotIndex
+	var list snapshotList
 	d.read(path.Join(dir, historyFile), &p.Versions)
-	d.read(path.Join(dir, indexFile), &index)
-	p.Snapshots = index.Snapshots
-	for i := range p.Snapshots {
-		snapshot := &p.Snapshots[i]
-		file := snapshotFile(p.ID, snapshot.Index)
-		var err error
-		if snapshot.Content, err = render.Unmarshal(d.load(file)); err != nil {
-			d.fail(file, "%v", err)
-		} else if snapshot.Content.Digest() != snapshot.ContentDigest {
-			d.fail(file, "its content does not match its digest")
-		}
-	}
+	d.read(path.Join(dir, snapshotsFile), &list)
+	p.Snapshots = list.Snapshots
+	d.snapshots(p)
 	for _, b := range p.Status.Bindings {
 		var stored bindingRecord
 		if file := record.BindingFile(b.Cluster, p.ID); !b.Untouched() || d.has(file) {
@@ -166,7 +166,7 @@ func (d *decoder) check(fleet *record.Fleet, p *record.Placement) {
 	name := path.Join(record.PlacementDir(p.ID), statusFile)
 	for i := 1; i < len(p.Snapshots); i++ {
 		if p.Snapshots[i-1].Index >= p.Snapshots[i].Index {
-			d.fail(path.Join(path.Dir(name), indexFile), "snapshots are out of order")
+			d.fail(path.Join(path.Dir(name), snapshotsFile), "snapshots are out of order")
 		}
 	}
 	for index := range p.SnapshotsInUse() {

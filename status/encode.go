@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
 
@@ -12,24 +13,11 @@ import (
 	"github.com/fleetwave/fleetwave/status/internal/pages"
 )
 
-// The fixed names on the branch.
-const (
-	formatFile    = "format.yaml"
-	ledgerFile    = "fleet.yaml"
-	pageFile      = "README.md"
-	statusFile    = "status.yaml"
-	historyFile   = "history.yaml"
-	indexFile     = "snapshots.yaml"
-	manifestsFile = "manifests.yaml"
-	clusterFile   = "cluster.yaml"
-)
+// maxFileSize is the largest file that is pushed. A forge such as GitHub refuses a push with a larger one.
+const maxFileSize = 100 << 20
 
-func snapshotFile(placement string, index int) string {
-	return path.Join(record.PlacementDir(placement), "snapshots", fmt.Sprintf("%d.yaml", index))
-}
-
-// snapshotIndex is snapshots.yaml.
-type snapshotIndex struct {
+// snapshotList is snapshots.yaml.
+type snapshotList struct {
 	Snapshots []record.Snapshot `json:"snapshots"`
 }
 
@@ -42,8 +30,6 @@ type bindingRecord struct {
 	record.Versions `json:",inline"`
 }
 
-func marshal(v any) *git.Content { return git.File(yamldoc.FromJSON(object.Encode(v))) }
-
 func withHistory(v record.Versions) record.Versions {
 	if v.History == nil {
 		v.History = []record.Entry{}
@@ -51,13 +37,73 @@ func withHistory(v record.Versions) record.Versions {
 	return v
 }
 
-// encode returns the files that differ between two records. Unchanged parts share pointers, so its cost follows the change.
-func encode(old, next *record.Fleet) git.Changes {
-	changes := git.Changes{formatFile: marshal(next.Format), ledgerFile: marshal(next.Ledger), pageFile: git.File(pages.Fleet(next))}
+// encoder keeps the first error, so that writing can go on without a test at each step.
+type encoder struct {
+	base    state
+	changes git.Changes
+	// objectFiles are by placement, as they are after the changes.
+	objectFiles map[string]objectFiles
+	err         error
+}
+
+// encode returns the files that turn a state into the next record, in the newest format, and the object
+// files that there are then. Unchanged parts share pointers, so its cost follows the change.
+func encode(base state, next *record.Fleet) (git.Changes, map[string]objectFiles, error) {
+	e := &encoder{base: base, changes: git.Changes{}, objectFiles: map[string]objectFiles{}}
+	maps.Copy(e.objectFiles, base.objects)
+	format := next.Format
+	format.Version = record.FormatVersion
+	e.marshal(formatFile, format)
+	e.marshal(ledgerFile, next.Ledger)
+	e.write(pageFile, pages.Fleet(next))
+	e.placements(base.fleet, next)
+	e.clusters(base.fleet, next)
+	return e.changes, e.objectFiles, e.err
+}
+
+func (e *encoder) fail(name string, err error) {
+	if e.err == nil {
+		e.err = fmt.Errorf("%s cannot be stored, so nothing was pushed: %w", name, err)
+	}
+}
+
+func (e *encoder) write(name string, data []byte) {
+	if len(data) > maxFileSize {
+		e.fail(name, fmt.Errorf("it is larger than %d MiB, the limit for a file of the status branch; "+
+			"make the object or the placement smaller, and start Fleetwave again", maxFileSize>>20))
+		return
+	}
+	e.changes[name] = git.File(data)
+}
+
+func (e *encoder) marshal(name string, v any) { e.write(name, yamldoc.FromJSON(object.Encode(v))) }
+
+// remove yields to a write, since a run that never started may move to another placement in one commit.
+func (e *encoder) remove(name string) {
+	if _, written := e.changes[name]; !written {
+		e.changes[name] = nil
+	}
+}
+
+func (e *encoder) clusters(old, next *record.Fleet) {
+	for name := range old.Clusters {
+		if next.Clusters[name] == nil {
+			e.remove(path.Join(record.ClusterDir(name), clusterFile))
+		}
+	}
+	for name, c := range next.Clusters {
+		if old.Clusters[name] != c {
+			e.marshal(path.Join(record.ClusterDir(name), clusterFile), c)
+		}
+	}
+}
+
+func (e *encoder) placements(old, next *record.Fleet) {
 	for id, p := range old.Placements {
 		if next.Placements[id] == nil {
-			changes[record.PlacementDir(id)] = nil
-			removeParts(changes, p, &record.Placement{})
+			e.remove(record.PlacementDir(id))
+			e.removeParts(p, &record.Placement{})
+			delete(e.objectFiles, id)
 		}
 	}
 	for id, p := range next.Placements {
@@ -66,71 +112,52 @@ func encode(old, next *record.Fleet) git.Changes {
 			before = &record.Placement{}
 		}
 		if before != p {
-			removeParts(changes, before, p)
-			encodePlacement(changes, next, before, p)
+			e.removeParts(before, p)
+			e.placement(next, before, p)
+		}
+		if e.base.outdated {
+			e.migrate(p)
+		} else if before != p {
+			e.snapshots(before, p)
 		}
 	}
-	for name := range old.Clusters {
-		changes[path.Join(record.ClusterDir(name), clusterFile)] = nil
-	}
-	for name, c := range next.Clusters {
-		file := path.Join(record.ClusterDir(name), clusterFile)
-		if delete(changes, file); old.Clusters[name] != c {
-			changes[file] = marshal(c)
-		}
-	}
-	return changes
 }
 
-func removeParts(changes git.Changes, before, p *record.Placement) {
-	remove := func(name string) {
-		// A run that never started may have moved to another placement in the same commit.
-		if _, written := changes[name]; !written {
-			changes[name] = nil
-		}
-	}
+func (e *encoder) removeParts(before, p *record.Placement) {
 	for _, snapshot := range before.Snapshots {
 		if p.Snapshot(snapshot.Index) == nil {
-			remove(snapshotFile(before.ID, snapshot.Index))
+			e.remove(snapshotFile(before.ID, snapshot.Index, 0))
+			e.remove(snapshotDir(before.ID, snapshot.Index))
 		}
 	}
 	for _, run := range before.Runs {
 		if p.Run(run.ID) == nil {
-			remove(record.RunFile(run.ID))
-			remove(record.RunPage(before.ID, run.ID))
+			e.remove(record.RunFile(run.ID))
+			e.remove(record.RunPage(before.ID, run.ID))
 		}
 	}
 	for _, b := range before.Status.Bindings {
 		if now := p.Binding(b.Cluster); now == nil || now.Untouched() && !b.Untouched() {
-			remove(record.BindingFile(b.Cluster, before.ID))
+			e.remove(record.BindingFile(b.Cluster, before.ID))
 		}
 	}
 }
 
-func encodePlacement(changes git.Changes, fleet *record.Fleet, before, p *record.Placement) {
+func (e *encoder) placement(fleet *record.Fleet, before, p *record.Placement) {
 	dir := record.PlacementDir(p.ID)
-	changes[path.Join(dir, statusFile)] = marshal(p)
-	changes[path.Join(dir, historyFile)] = marshal(withHistory(p.Versions))
-	changes[path.Join(dir, indexFile)] = marshal(snapshotIndex{p.Snapshots})
-	changes[path.Join(dir, pageFile)] = git.File(pages.Placement(fleet, p))
-	for _, snapshot := range p.Snapshots {
-		if before.Snapshot(snapshot.Index) == nil {
-			changes[snapshotFile(p.ID, snapshot.Index)] = git.File(snapshot.Content.Marshal())
-		}
-	}
-	// The same blob under a name that stays, so that a release shows as a diff.
-	if latest := p.Latest(); latest != nil && !reflect.DeepEqual(before.Status.Latest, p.Status.Latest) {
-		changes[path.Join(dir, manifestsFile)] = git.File(latest.Content.Marshal())
-	}
+	e.marshal(path.Join(dir, statusFile), p)
+	e.marshal(path.Join(dir, historyFile), withHistory(p.Versions))
+	e.marshal(path.Join(dir, snapshotsFile), snapshotList{p.Snapshots})
+	e.write(path.Join(dir, pageFile), pages.Placement(fleet, p))
 	for _, run := range p.Runs {
 		if before.Run(run.ID) != run {
-			changes[record.RunFile(run.ID)] = marshal(run)
-			changes[record.RunPage(p.ID, run.ID)] = git.File(pages.Run(fleet, p, run))
+			e.marshal(record.RunFile(run.ID), run)
+			e.write(record.RunPage(p.ID, run.ID), pages.Run(fleet, p, run))
 		}
 	}
 	for _, b := range p.Status.Bindings {
 		if was := before.Binding(b.Cluster); !b.Untouched() && (was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions)) {
-			changes[record.BindingFile(b.Cluster, p.ID)] = marshal(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)})
+			e.marshal(record.BindingFile(b.Cluster, p.ID), bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)})
 		}
 	}
 }

@@ -74,8 +74,19 @@ func publish(t *testing.T, s *scenario.Scenario) (*sandbox.Repository, func() *B
 
 func filesOf(fleet *record.Fleet) map[string][]byte {
 	files := map[string][]byte{}
-	for name, content := range encode(&record.Fleet{}, fleet) {
-		files[name] = content.Bytes()
+	changes, _, err := encode(state{fleet: &record.Fleet{}}, fleet)
+	for name, content := range must(changes, err) {
+		if content != nil {
+			files[name] = content.Bytes()
+		}
+	}
+	return files
+}
+
+func filesAt(tip *git.Commit) map[string][]byte {
+	files := map[string][]byte{}
+	for name := range must(tip.Base()).Paths {
+		files[name] = must(tip.Blob(name))
 	}
 	return files
 }
@@ -113,7 +124,7 @@ func TestPagesAndTimeline(t *testing.T) {
 	if got, want := strings.Count(log("--format=%b"), "[skip ci]"), strings.Count(log("--format=%h"), "\n"); got != want {
 		t.Errorf("%d of %d commits have the skip marker", got, want)
 	}
-	if diff := log("--format=", "--patch", "--", "placements/shop/manifests.yaml"); !strings.Contains(diff, "-  v: v1.1.0-broken\n+  v: v1.2.0") {
+	if diff := log("--format=", "--patch", "--", "placements/shop/manifests"); !strings.Contains(diff, "-  v: v1.1.0-broken\n+  v: v1.2.0") {
 		t.Errorf("a release does not show as a diff:\n%s", diff)
 	}
 }
@@ -126,10 +137,7 @@ func TestCommitsOfChangesAddUpToTheWholeRecord(t *testing.T) {
 		release(s, fmt.Sprint("v2.0.", i))
 	}
 	repository, open := publish(t, s)
-	tip, stored := must(must(git.NewRemote(repository.URL, git.Credentials{})).Tip(t.Context(), "status")), map[string][]byte{}
-	for name := range must(tip.Base()).Paths {
-		stored[name] = must(tip.Blob(name))
-	}
+	stored := filesAt(must(must(git.NewRemote(repository.URL, git.Credentials{})).Tip(t.Context(), "status")))
 	want := string(archiveOf(filesOf(s.Fleet), ".yaml"))
 	if diff := cmp.Diff(want, string(archiveOf(stored, ".yaml"))); diff != "" {
 		t.Errorf("the branch differs from the record:\n%s", diff)
@@ -148,26 +156,32 @@ func formatOne() map[string][]byte {
 	return files
 }
 
-func TestFormatOneOpensWhole(t *testing.T) {
-	files := formatOne()
-	if diff := cmp.Diff(string(archiveOf(files, ".yaml")), string(archiveOf(filesOf(must(decode(files))), ".yaml"))); diff != "" {
-		t.Error(diff)
-	}
-}
+func formatTwo() map[string][]byte { return filesOf(must(decode(formatOne()))) }
 
 func TestADamagedBranchIsRefusedByName(t *testing.T) {
-	for _, tc := range []struct{ file, old, replacement, want string }{
-		{"format.yaml", "version: 1", "version: 2", "upgrade Fleetwave"},
-		{"format.yaml", "", "", "Fleetwave did not write it"},
-		{"placements/shop/snapshots/0.yaml", "v1.0.0", "edited", "does not match its digest"},
-		{"placements/shop/snapshots/0.yaml", "", "", "snapshots/0.yaml: the file is empty"},
-		{"placements/shop/history.yaml", "", "", "history.yaml: the file is missing"},
-		{"placements/shop/status.yaml", "latestSnapshotIndex: 2", "latestSnapshotIndex: 9", "snapshot 9 is in use"},
-		{"placements/cart/status.yaml", "        name: web", "        name: other", "does not fit its snapshots"},
-		{"runs/shop-2.yaml", "status:", "<<<<<<< HEAD\nstatus:", "conflict marker"},
-		{"fleet.yaml", "grants: 1", "grants: ", "does not count"},
+	const app = "placements/shop/manifests/shop/ConfigMap.app.yaml"
+	for _, tc := range []struct {
+		branch                       func() map[string][]byte
+		file, old, replacement, want string
+	}{
+		{formatOne, "placements/shop/snapshots/0.yaml", "v1.0.0", "edited", "does not match its digest"},
+		{formatOne, "placements/shop/snapshots/0.yaml", "", "", "snapshots/0.yaml: the file is empty"},
+		{formatTwo, "format.yaml", "version: 2", "version: 3", "upgrade Fleetwave"},
+		{formatTwo, "format.yaml", "", "", "Fleetwave did not write it"},
+		{formatTwo, app, "v1.2.0", "edited", "snapshots/2.yaml: no file holds ConfigMap shop/app"},
+		{formatTwo, app, "", "", "snapshots/2.yaml: no file holds ConfigMap shop/app"},
+		{formatTwo, app, "data:", "data: [", "ConfigMap.app.yaml: line"},
+		{formatTwo, "placements/shop/snapshots/0.yaml", "  hash:", "  envelope: e\n  hash:", "does not match its digest"},
+		{formatTwo, "placements/shop/snapshots/0.yaml", "  hash:", "  group: 1\n  hash:", "a group that is not listed"},
+		{formatTwo, "placements/shop/snapshots/0.yaml", "objects:", "parts: 2\nobjects:", "snapshots/0.yaml: part 2: the file is empty"},
+		{formatTwo, "placements/shop/snapshots/0.yaml", "", "", "snapshots/0.yaml: the file is empty"},
+		{formatTwo, "placements/shop/history.yaml", "", "", "history.yaml: the file is missing"},
+		{formatTwo, "placements/shop/status.yaml", "latestSnapshotIndex: 2", "latestSnapshotIndex: 9", "snapshot 9 is in use"},
+		{formatTwo, "placements/cart/status.yaml", "        name: web", "        name: other", "does not fit its snapshots"},
+		{formatTwo, "runs/shop-2.yaml", "status:", "<<<<<<< HEAD\nstatus:", "conflict marker"},
+		{formatTwo, "fleet.yaml", "grants: 1", "grants: ", "does not count"},
 	} {
-		files := formatOne()
+		files := tc.branch()
 		if files[tc.file] = []byte(strings.Replace(string(files[tc.file]), tc.old, tc.replacement, 1)); tc.old == "" {
 			delete(files, tc.file)
 		}
@@ -225,13 +239,16 @@ func TestPagesStayShortForAThousandClusters(t *testing.T) {
 }
 
 func FuzzDecode(fuzz *testing.F) {
-	for name, content := range formatOne() {
-		if strings.HasPrefix(name, "placements/shop/s") || name == "runs/shop-2.yaml" {
-			fuzz.Add(name, content)
+	branches := map[bool]map[string][]byte{false: formatOne(), true: formatTwo()}
+	for migrated, files := range branches {
+		for name, content := range files {
+			if strings.HasPrefix(name, "placements/shop/") || name == "runs/shop-2.yaml" {
+				fuzz.Add(migrated, name, content)
+			}
 		}
 	}
-	fuzz.Fuzz(func(t *testing.T, name string, content []byte) {
-		files := formatOne()
+	fuzz.Fuzz(func(t *testing.T, migrated bool, name string, content []byte) {
+		files := maps.Clone(branches[migrated])
 		files[name] = content
 		if fleet, err := decode(files); err == nil {
 			filesOf(fleet)
@@ -242,5 +259,6 @@ func FuzzDecode(fuzz *testing.F) {
 }
 
 func decode(files map[string][]byte) (*record.Fleet, error) {
-	return decodeFrom(slices.Sorted(maps.Keys(files)), func(name string) []byte { return files[name] })
+	loaded, err := decodeFrom(slices.Sorted(maps.Keys(files)), func(name string) []byte { return files[name] })
+	return loaded.fleet, err
 }

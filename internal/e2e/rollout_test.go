@@ -48,7 +48,7 @@ func TestAPushRollsOutInStagesAndLandsOnTheStatusBranch(t *testing.T) {
 	w.contains("the status branch", w.statusHistory(), "NS: canary passed "+commit[:7])
 	for file, want := range map[string]string{
 		"runs/NS-0.yaml": "reason: UpdateRunSucceeded", "placements/NS/history.yaml": "state: Completed",
-		"placements/NS/status.yaml": "type: ClusterResourcePlacementAvailable", "placements/NS/snapshots/0.yaml": "image: web:1",
+		"placements/NS/status.yaml": "type: ClusterResourcePlacementAvailable", "placements/NS/manifests/NS/Deployment.web.yaml": "image: web:1",
 	} {
 		w.contains(file, w.git("show", "origin/"+statusBranch+":"+w.expand(file)), want)
 	}

@@ -89,6 +89,7 @@ func (l *loop) load() (recorded *record.Fleet, err error) {
 // adopt makes a record that was read from the branch the working one.
 func (l *loop) adopt(recorded *record.Fleet) {
 	working := *recorded
+	working.Format.Version = record.FormatVersion
 	working.Ledger.Source.Location = l.Location
 	l.fleet, l.world.Durable, l.allDirty = &working, recorded, true
 	l.store.events, l.store.urgent = nil, false

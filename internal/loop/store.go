@@ -98,6 +98,9 @@ func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool
 	if s.failures, s.retry = 0, (time.Time{}); committed {
 		s.last = time.Now()
 	}
+	if was := l.world.Durable.Format.Version; was != fleet.Format.Version {
+		l.Log.Info("the status branch is migrated", "from", was, "to", fleet.Format.Version)
+	}
 	granted := fleet.Ledger.Grants != l.world.Durable.Ledger.Grants
 	for id := range l.fleet.Placements {
 		if fleet.Placements[id] != l.world.Durable.Placements[id] || granted && l.outcomes[id].Busy {
@@ -141,9 +144,9 @@ func (l *loop) reload(suspicion string, suspected *record.Fleet) {
 			l.fatal = l.halt(suspicion)
 		case recorded == nil:
 			s.stale, s.suspicion, l.allDirty = false, "", true
-		case recorded.Format != durable.Format && tip == "":
+		case !recorded.Format.SameBranch(durable.Format) && tip == "":
 			l.fatal = errRace
-		case recorded.Format != durable.Format || recorded.Ledger.Grants < durable.Ledger.Grants:
+		case !recorded.Format.SameBranch(durable.Format) || recorded.Ledger.Grants < durable.Ledger.Grants:
 			l.fatal = l.halt("it has been rewound or replaced")
 		default:
 			l.Log.Warn("someone else wrote the status branch; going on from what it says now")

@@ -9,8 +9,8 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 )
 
-// FormatVersion is the version of the status branch's layout.
-const FormatVersion = 1
+// FormatVersion is the layout of the status branch that is written. Every earlier one is read too.
+const FormatVersion = 2
 
 // Fleet is the whole record.
 type Fleet struct {
@@ -37,6 +37,12 @@ type Format struct {
 	Epoch string `json:"epoch"`
 	// Shard is set if the branch holds only the placements with that label.
 	Shard string `json:"shard,omitempty"`
+}
+
+// SameBranch reports whether two records are of one branch, which a migration does not change.
+func (f Format) SameBranch(other Format) bool {
+	f.Version = other.Version
+	return f == other
 }
 
 // Ledger is fleet.yaml: what belongs to no one placement.
