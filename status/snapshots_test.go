@@ -166,6 +166,9 @@ func TestGitAcceptsOddNames(t *testing.T) {
 	branch := Open(must(git.NewRemote(repository.URL, git.Credentials{})), "status")
 	odd := f.NewOdd(0)
 	var manifests []map[string]any
+	for _, reserved := range []string{".git", ".GIT", ".git ", "git~1", ".g\u200cit", ".gitmodules", "..", "."} {
+		manifests = append(manifests, manifestOf("Odd", reserved, reserved, ""))
+	}
 	for range 500 {
 		manifests = append(manifests, manifestOf(odd.Text(), odd.Text(), odd.Text(), ""))
 	}

@@ -153,7 +153,7 @@ func TestAStatusBranchEditedByHandOrOfANewerFormatHalts(t *testing.T) {
 	w.once(3)
 	for _, edit := range [][4]string{
 		{"runs/" + w.ns + "-0.yaml", "requested: true", "passed: true", "it was edited by hand after commit"},
-		{"format.yaml", "version: 1", "version: 99", "upgrade Fleetwave"},
+		{"format.yaml", "version: 2", "version: 99", "upgrade Fleetwave"},
 	} {
 		w.editStatus(func() { must(t, w.repository.Replace(edit[0], edit[1], edit[2])) })
 		w.contains("the output", w.once(1), edit[3])

@@ -27,7 +27,7 @@ var guards = []struct{ name, file, line, without, violation string }{
 	},
 	{
 		"the compare-and-swap", "status/branch.go",
-		`if err := b.remote.Push(ctx, b.name, b.tip.ID, draft)`, `refs, _ := b.remote.List(ctx)
+		`if err := b.remote.Push(ctx, b.name, b.Tip(), draft)`, `refs, _ := b.remote.List(ctx)
 		if err := b.remote.Push(ctx, b.name, refs.Branch(b.name), draft)`, "compare-and-swap",
 	},
 	{
