@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
@@ -18,9 +19,16 @@ type formerOutputs struct {
 	byRecipe map[*chart.Recipe]*chart.Output
 }
 
-func (p *pass) generateFormerValues(ctx context.Context, it *item) error {
+func (p *pass) generateFormerValues(ctx context.Context, it *item, l *live) error {
 	recipe := p.Wanted.FormerRecipe(it.Object)
-	if recipe == nil || !slices.ContainsFunc(it.Hidden, func(h object.Hidden) bool { return h.Generated }) {
+	lacking := func(h object.Hidden) bool {
+		if !h.Generated {
+			return false
+		}
+		_, _, found := diff.Counterpart(it.Reveal(), object.Decode(l.raw()), h.Path)
+		return !found
+	}
+	if recipe == nil || !slices.ContainsFunc(it.Hidden, lacking) {
 		return nil
 	}
 	former := &p.slot.memory.former

@@ -130,7 +130,7 @@ func (p *pass) sync(ctx context.Context, it *item) result {
 	if it.awaited != nil && (l == nil || l.hash != it.Hash) {
 		return pending("it waits for %s", it.awaited)
 	}
-	if err := p.generateFormerValues(ctx, it); err != nil {
+	if err := p.generateFormerValues(ctx, it, l); err != nil {
 		return p.failWith(it, l, err)
 	}
 	defer p.lock(it.key)()
