@@ -126,6 +126,13 @@ func TestWhichEditsToAChartAreARelease(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatCannotBeStoredStopsOnlyItsPlacement(t *testing.T) {
+	r := resolve(withChart(f.ConfigMap("huge", "{{ repeat 4000000 `x` }}"), "blog.yaml", f.Placement("blog", "")+f.ConfigMap("blog/app", "1")))
+	if r.Contents["shop"] != nil || r.Contents["blog"] == nil || !strings.Contains(errorsOf(r), "chart/templates/all.yaml: ConfigMap shop/huge is 3.8 MiB") {
+		t.Errorf("contents %v, errors %s", r.Contents, errorsOf(r))
+	}
+}
+
 func TestTwoReleasesOfAChartShareItsCRDs(t *testing.T) {
 	crd := f.Doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", "spec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true}]}")
 	selector := func(name string) string {

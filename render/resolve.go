@@ -78,13 +78,23 @@ func (r *Resolved) selectAll() {
 	failed := slices.DeleteFunc(slices.Clone(r.Problems), func(p api.Problem) bool { return p.Warning })
 	for id := range r.Set.Placements {
 		if len(api.Errors(failed, id)) == 0 {
-			r.Contents[id] = r.contentOf(id, selections[id])
+			r.admit(id, r.contentOf(id, selections[id]))
 		}
 	}
 	if len(failed) == 0 {
 		r.warnUnselected(selectedBy)
 		r.warnUnknownScopes()
 	}
+}
+
+// admit gives a placement its content, unless that could not be stored.
+func (r *Resolved) admit(id string, content *Content) {
+	if problem := content.Storable(); problem != nil {
+		problem.Placements = []string{id}
+		r.Problems = append(r.Problems, *problem)
+		return
+	}
+	r.Contents[id] = content
 }
 
 func (r *Resolved) placementsIn(namespace string, selectedBy map[object.Key][]string) (ids []string) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fleetwave/fleetwave/internal/approval"
+	f "github.com/fleetwave/fleetwave/internal/fixture"
 	"github.com/fleetwave/fleetwave/internal/record"
 )
 
@@ -102,4 +103,28 @@ func TestABranchInMidRunIsMigratedAndItsApprovalStillCounts(t *testing.T) {
 	w.equal("the generated values", generated(canary)+generated(production), keys)
 	w.equal("writes to canary", w.writes(canary), "[]")
 	w.equal("the number of snapshots", len(w.placement().Snapshots), 2)
+}
+
+func TestAMigratedChartTakesUpItsLifeCycleWithoutRotatingAnything(t *testing.T) {
+	w := restored(t, "mid-run")
+	const key, checksum = "/data/key", "/spec/template/metadata/annotations/checksum~1session"
+	kept := func() string {
+		return w.field(canary, "secrets/session", key) + w.field(canary, "deployments/web", checksum) + w.uid(canary, "secrets/bootstrap")
+	}
+	w.remove(production, "secrets/session")
+	w.once(3)
+	made, err := base64.StdEncoding.DecodeString(w.field(production, "secrets/session", key))
+	w.equal("the length of a value that had to be made again", fmt.Sprint(len(made), err), "16 <nil>")
+
+	before, hook := kept(), w.uid(canary, "jobs/migrate")
+	w.push("unrelated.yaml", f.ConfigMap("NS/unrelated", "1"))
+	w.once(3)
+	w.equal("the new object", w.exists(canary, "configmaps/unrelated"), true)
+	w.equal("the hook, after a release that leaves the chart alone", w.uid(canary, "jobs/migrate"), hook)
+	w.equal("the generated value, its checksum and the pre-install Secret", kept(), before)
+
+	w.push("site.yaml", f.Own("HelmChart", "site", `chart: chart, namespace: NS, values: {version: "3", cluster: "${MEMBER-CLUSTER-NAME}"}`))
+	w.once(3)
+	w.equal("the hook, after an upgrade", w.field(canary, "jobs/migrate", image), "migrate:3")
+	w.equal("the generated value, its checksum and the pre-install Secret", kept(), before)
 }
