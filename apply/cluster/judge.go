@@ -47,7 +47,8 @@ type judgement struct {
 	// healthyAt is the last generation that was healthy under the present manifest, with its replica count.
 	healthyAt int64
 	replicas  int64
-	since     time.Time
+	// since is when the object was first found not to be ready.
+	since time.Time
 }
 
 // diagnosis is what an unready workload's pods last showed.
@@ -76,7 +77,29 @@ func (p *pass) verdict(it *item, l *live) health.Verdict {
 			j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw(), HasStatus: it.hasStatus, Written: l.written}, rule)
 		}
 	}
+	if it.memory.judged.verdict.Silent {
+		return p.awaitStatus(&it.memory.judged, l)
+	}
 	return it.memory.judged.verdict
+}
+
+// awaitStatus judges an object that has no status. No event marks the end of its grace period, so it sets a timer.
+func (p *pass) awaitStatus(j *judgement, l *live) health.Verdict {
+	if j.verdict.Health == record.Healthy {
+		return j.verdict
+	}
+	if j.since.IsZero() {
+		j.since = p.now
+	}
+	created := gjson.GetBytes(l.raw(), "metadata.creationTimestamp").Time()
+	verdict, until := health.AfterGrace(created, j.since, p.now)
+	if until.IsZero() {
+		j.since = time.Time{}
+	} else {
+		p.retryAt(until)
+	}
+	j.verdict = verdict
+	return verdict
 }
 
 // judge gives the result for an object that holds its manifest.
@@ -189,6 +212,9 @@ func (p *pass) summarise(report *work.Report) {
 			if report.Resizing = report.Resizing && r.resizing; r.Health.Failing() {
 				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
 			}
+		}
+		if r.Silent && report.Health == record.Healthy && report.Message == "" {
+			report.Message = it.Key.String() + ": " + r.Message
 		}
 		if len(r.drifts) > 0 {
 			add(&report.Drifts, it, func(f *record.Finding) { f.ObservedDrifts = r.drifts })

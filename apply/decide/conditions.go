@@ -61,7 +61,7 @@ func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Conditi
 	case b.Health != record.Healthy:
 		return stop(available, record.False, "NotAllWorkAreAvailable", b.Message)
 	case b.Untrackable:
-		all[available].Reason = "NotAllWorkAreAvailabilityTrackable"
+		all[available].Reason, all[available].Message = "NotAllWorkAreAvailabilityTrackable", b.Message
 	}
 	return all
 }

@@ -25,6 +25,8 @@ type Verdict struct {
 	Message string
 	// Untrackable objects count as healthy, for want of a way to tell.
 	Untrackable bool
+	// Silent objects should have a status, and have none. Pass the verdict to AfterGrace.
+	Silent bool
 }
 
 var (
@@ -110,6 +112,8 @@ func Judge(s Subject, rule *Rule) Verdict {
 		return typed(s, daemonSet)
 	case "Job.batch":
 		return typed(s, func(j *batchv1.Job) Verdict { return job(j, c) })
+	case "Pod":
+		return typed(s, func(p *corev1.Pod) Verdict { return pod(p, c) })
 	case "Service":
 		return typed(s, service)
 	case "PersistentVolumeClaim":
@@ -315,47 +319,7 @@ func custom(s Subject, c common) Verdict {
 		}
 	}
 	if status, _ := object.Decode(s.JSON)["status"].(map[string]any); s.HasStatus && len(status) == 0 {
-		return starting("it has no status yet; if its kind never gets one, add a health rule")
+		return silent
 	}
 	return untrackable
-}
-
-// HasPods reports whether a kind has spec.selector and spec.template.
-func HasPods(kind schema.GroupKind) bool {
-	return kind == object.JobKind || kind.Group == "apps" && kind.Kind != "ControllerRevision"
-}
-
-// PodTrouble names a container of the template that cannot start, or returns "".
-// Pods of older revisions are passed over: they are what an update is there to replace.
-func PodTrouble(template corev1.PodSpec, written time.Time, pods []corev1.Pod) string {
-	for _, pod := range pods {
-		if pod.DeletionTimestamp != nil || pod.CreationTimestamp.Time.Before(written) || !sameImages(template, pod.Spec) {
-			continue
-		}
-		for _, status := range append(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses...) {
-			if status.State.Waiting == nil {
-				continue
-			}
-			switch reason := status.State.Waiting.Reason; reason {
-			case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
-				return fmt.Sprintf("image %s cannot be pulled", status.Image)
-			case "CrashLoopBackOff", "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
-				return fmt.Sprintf("container %s is in %s", status.Name, reason)
-			}
-		}
-	}
-	return ""
-}
-
-func sameImages(template, pod corev1.PodSpec) bool {
-	images := map[string]string{}
-	for _, c := range append(pod.InitContainers, pod.Containers...) {
-		images[c.Name] = c.Image
-	}
-	for _, c := range append(template.InitContainers, template.Containers...) {
-		if images[c.Name] != c.Image {
-			return false
-		}
-	}
-	return true
 }

@@ -37,6 +37,13 @@ func TestJudge(t *testing.T) {
 		{"StatefulSet.apps", "spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}}, status: {observedGeneration: 2, replicas: 2, availableReplicas: 2, updatedReplicas: 1}", "Healthy"},
 		{"DaemonSet.apps", "status: {observedGeneration: 2, desiredNumberScheduled: 2, numberAvailable: 2, updatedNumberScheduled: 1}", "Starting"},
 		{"Job.batch", `status: {conditions: [{type: Failed, status: "True"}]}`, "Broken"},
+		{"Pod", "status: {phase: Pending}", "Starting"},
+		{"Pod", `status: {phase: Running, conditions: [{type: Ready, status: "False"}]}`, "Starting"},
+		{"Pod", `status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`, "Healthy"},
+		{"Pod", `status: {phase: Succeeded, conditions: [{type: Ready, status: "False"}]}`, "Healthy"},
+		{"Pod", "status: {phase: Failed, reason: Evicted}", "Broken"},
+		{"Pod", "status: {phase: Pending, initContainerStatuses: [{state: {waiting: {reason: ImagePullBackOff}}}]}", "Ailing"},
+		{"Pod", "status: {phase: Running, containerStatuses: [{state: {waiting: {reason: CrashLoopBackOff}}}]}", "Ailing"},
 		{"PersistentVolumeClaim", "status: {phase: Pending}", "Starting"},
 		{"PersistentVolumeClaim", "status: {phase: Lost}", "Broken"},
 		{"CustomResourceDefinition.apiextensions.k8s.io", `status: {conditions: [{type: NamesAccepted, status: "True"}]}`, "Starting"},
@@ -57,6 +64,37 @@ func TestJudge(t *testing.T) {
 		}
 		if got != tc[2] {
 			t.Errorf("%s with %s: got %s, want %s", tc[0], tc[1], got, tc[2])
+		}
+	}
+}
+
+func TestOnlyAnObjectWithNoStatusAtAllIsSilent(t *testing.T) {
+	for fields, want := range map[string]bool{"": true, "status: {}": true, "status: {conditions: [{type: Ready, status: Unknown}]}": false} {
+		s := subject(t, "Widget.example.com", fields)
+		s.HasStatus = true
+		if verdict := Judge(s, nil); verdict.Silent != want || verdict.Health != record.Starting {
+			t.Errorf("with %q: got %+v", fields, verdict)
+		}
+	}
+}
+
+func TestTheGracePeriodRunsFromCreation(t *testing.T) {
+	at := func(seconds int) time.Time { return time.Unix(1e9+int64(seconds), 0) }
+	for name, tc := range map[string]struct {
+		created, noticed, now int
+		until                 time.Time
+	}{
+		"just created":               {0, 0, 1, at(20)},
+		"at its end":                 {0, 0, 20, time.Time{}},
+		"after a restart within it":  {0, 15, 15, at(20)},
+		"after a later restart":      {0, 600, 600, time.Time{}},
+		"with a clock that is ahead": {3600, 0, 5, at(20)},
+		"and at its end, by our own": {3600, 0, 20, time.Time{}},
+	} {
+		verdict, until := AfterGrace(at(tc.created), at(tc.noticed), at(tc.now))
+		isAssumed := verdict.Health == record.Healthy && strings.Contains(verdict.Message, "assumed")
+		if !until.Equal(tc.until) || isAssumed != tc.until.IsZero() {
+			t.Errorf("%s: got %+v until %v", name, verdict, until)
 		}
 	}
 }
