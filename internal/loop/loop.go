@@ -199,6 +199,10 @@ func (l *loop) checkStop() (next time.Time) {
 }
 
 func (l *loop) decide() {
+	if l.awaitsFirstPoll() {
+		l.holdToRecord()
+		return
+	}
 	var only []string
 	switch l.world.Resting = nil; {
 	case l.allDirty:

@@ -54,7 +54,7 @@ type Options struct {
 	Interval, StatusInterval time.Duration
 	// Once ends the loop when nothing more can be done without a person or a long wait.
 	Once bool
-	// Ready, if set, is called once the record and the source have both been read.
+	// Ready, if set, is called once the record has been read.
 	Ready func()
 	// Leading, if set, is asked before every write to a cluster or the status branch.
 	Leading func() bool

@@ -26,20 +26,18 @@ var errStopped = errors.New("stopped")
 
 var errRace = errors.New("another process created the status branch at the same moment; start again to follow it")
 
-// start reads the record and the source. With a record, it goes on even if the source is down.
+// start reads the record. It waits for the source only if there is no record, or with Once:
+// a head may take long to fetch and build, and drift can be repaired without it.
 func (l *loop) start() error {
 	recorded, err := l.load()
 	if err != nil {
 		return err
 	}
-	poll := func() error { return l.Source.Poll(l.ctx, l.takePoll) }
 	if recorded == nil || l.Once {
-		err = l.insist("the source cannot be read", poll)
-	} else if poll() != nil && l.ctx.Err() != nil {
-		err = errStopped
-	}
-	if err != nil {
-		return err
+		poll := func() error { return l.Source.Poll(l.ctx, l.takePoll) }
+		if err := l.insist("the source cannot be read", poll); err != nil {
+			return err
+		}
 	}
 	first := recorded == nil
 	if first {
@@ -92,6 +90,19 @@ func (l *loop) adopt(recorded *record.Fleet) {
 	working.Ledger.Source.Location = l.Location
 	l.fleet, l.world.Durable, l.allDirty = &working, recorded, true
 	l.store.events, l.store.urgent = nil, false
+}
+
+// awaitsFirstPoll is true until the source has been read, or has failed.
+func (l *loop) awaitsFirstPoll() bool { return l.world.Head == nil && l.world.FetchError == "" }
+
+// holdToRecord stands in for a decision. Reports are kept for the first real one, which is for all placements.
+func (l *loop) holdToRecord() {
+	clear(l.dirty)
+	if l.allDirty {
+		l.expectIdentities()
+		l.dispatch(decide.Hold(l.fleet))
+		l.allDirty = false
+	}
 }
 
 // insist repeats something that there is no going on without.

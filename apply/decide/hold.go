@@ -1,0 +1,16 @@
+package decide
+
+import "github.com/fleetwave/fleetwave/internal/record"
+
+// Hold says what each cluster should hold by the record alone, for the time before the source has answered.
+// It moves no cluster, allows no deletion, and leaves the record as it is.
+func Hold(fleet *record.Fleet) map[string]Outcome {
+	d := &decision{Decision: Decision{Fleet: fleet}, World: &World{Durable: fleet}}
+	outcomes := map[string]Outcome{}
+	for id, p := range fleet.Placements {
+		s := &pass{decision: d, p: p.Clone(), frozen: "the source has not been read yet"}
+		s.assign()
+		outcomes[id] = Outcome{Assignments: s.out.Assignments}
+	}
+	return outcomes
+}
