@@ -13,16 +13,26 @@ const (
 	maxExpansion = 16 << 20
 	maxDepth     = 200
 	maxValues    = 1_000_000
+	// mappingCost is added where aliases are measured, as a small mapping takes far more memory than text.
+	mappingCost = 96
 )
 
 // converter turns nodes into JSON values.
 type converter struct {
 	budget int
 	errs   []*Error
+	// aliases counts those that are being followed, and expanded the bytes that all have made.
+	aliases, expanded int
 }
 
+// fail reports a fault in a value.
 func (c *converter) fail(node *yaml.Node, format string, args ...any) {
-	c.errs = append(c.errs, &Error{node.Line, fmt.Sprintf(format, args...)})
+	c.errs = append(c.errs, &Error{Line: node.Line, Message: fmt.Sprintf(format, args...), InValue: true})
+}
+
+// refuse reports a fault in the shape of the text.
+func (c *converter) refuse(node *yaml.Node, format string, args ...any) {
+	c.errs = append(c.errs, &Error{Line: node.Line, Message: fmt.Sprintf(format, args...)})
 }
 
 func (c *converter) convert(node *yaml.Node, depth int) any {
@@ -30,18 +40,28 @@ func (c *converter) convert(node *yaml.Node, depth int) any {
 		return nil
 	}
 	const nodeCost = 4
-	switch c.budget -= nodeCost + len(node.Value); {
+	cost := nodeCost + len(node.Value)
+	if c.aliases > 0 {
+		c.expanded += cost
+	}
+	if c.aliases > 0 && node.Kind == yaml.MappingNode {
+		c.expanded += mappingCost
+	}
+	switch c.budget -= cost; {
 	case c.budget < 0:
-		c.fail(node, "aliases expand to more than %d MiB; write the values out, or use fewer", maxExpansion>>20)
+		c.refuse(node, "aliases expand to more than %d MiB; write the values out, or use fewer", maxExpansion>>20)
 		return nil
 	case depth > maxDepth:
 		c.budget = -1
-		c.fail(node, "nested more than %d levels deep, or an alias refers to itself", maxDepth)
+		c.refuse(node, "nested more than %d levels deep, or an alias refers to itself", maxDepth)
 		return nil
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
-		return c.convert(node.Alias, depth+1)
+		c.aliases++
+		value := c.convert(node.Alias, depth+1)
+		c.aliases--
+		return value
 	case yaml.MappingNode:
 		return c.mapping(node, depth)
 	case yaml.SequenceNode:
@@ -64,7 +84,7 @@ func (c *converter) mapping(node *yaml.Node, depth int) map[string]any {
 			continue
 		}
 		if target(keyNode).Kind != yaml.ScalarNode {
-			c.fail(keyNode, "a key must be plain text; if the file is a template, list it in .fleetwaveignore")
+			c.refuse(keyNode, "a key must be plain text; if the file is a template, list it in .fleetwaveignore")
 			continue
 		}
 		key := fmt.Sprint(c.convert(keyNode, depth+1))

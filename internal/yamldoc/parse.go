@@ -23,6 +23,8 @@ import (
 type Error struct {
 	Line    int
 	Message string
+	// InValue is set if the text is well formed, and a value is at fault: by its tag, say, or a repeated key.
+	InValue bool
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
@@ -35,16 +37,40 @@ type Document struct {
 
 // Parse returns a file's documents, leaving out empty and faulty ones.
 func Parse(data []byte) (docs []Document, errs []*Error) {
+	return new(converter).parse(data)
+}
+
+// ParseAndMeasure is like Parse, and also returns how many bytes aliases expanded to, in faulty documents too.
+func ParseAndMeasure(data []byte) (docs []Document, errs []*Error, expanded int) {
+	var c converter
+	docs, errs = c.parse(data)
+	return docs, errs, c.expanded
+}
+
+// LinesAndCommas estimates how many values a text holds, without parsing it.
+func LinesAndCommas(data []byte) int {
+	return bytes.Count(data, []byte("\n")) + bytes.Count(data, []byte(","))
+}
+
+// AsUTF8 returns a file's text, for a search. If its encoding is damaged, that is the bytes as they are.
+func AsUTF8(data []byte) []byte {
+	if decoded, failure := toUTF8(data); failure == nil {
+		return decoded
+	}
+	return data
+}
+
+func (c *converter) parse(data []byte) (docs []Document, errs []*Error) {
 	data, failure := toUTF8(data)
 	if failure != nil {
 		return nil, []*Error{failure}
 	}
 	// The parser builds a whole document before anything can be counted, and each value takes hundreds of bytes.
-	if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte(",")) > maxValues {
+	if LinesAndCommas(data) > maxValues {
 		return nil, []*Error{{Message: fmt.Sprintf("the file has more than %d lines and commas; split it", maxValues)}}
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(asYAML(data)))
-	c := converter{budget: maxExpansion + 4*len(data)}
+	c.budget = maxExpansion + 4*len(data)
 	for {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -76,7 +102,7 @@ func toUTF8(data []byte) ([]byte, *Error) {
 	}
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		if !utf8.Valid(line) {
-			return nil, &Error{i + 1, "the text is not UTF-8; save the file as UTF-8"}
+			return nil, &Error{Line: i + 1, Message: "the text is not UTF-8; save the file as UTF-8"}
 		}
 	}
 	// Files joined with cat carry a byte order mark at each seam.
@@ -110,7 +136,7 @@ var (
 
 func syntaxError(err error, data []byte) *Error {
 	if at := conflictMarker.FindIndex(data); at != nil {
-		return &Error{lineAt(data, at[0]), "the file holds a git conflict marker; finish the merge"}
+		return &Error{Line: lineAt(data, at[0]), Message: "the file holds a git conflict marker; finish the merge"}
 	}
 	e := &Error{Line: 1, Message: err.Error()}
 	if m := syntaxMessage.FindStringSubmatch(e.Message); m != nil {
