@@ -55,7 +55,7 @@ func (r *reader) buildChart(chart *api.HelmChart) map[string]bool {
 		}
 		output, decoy, err := r.renderChart(release)
 		if err != nil {
-			r.fail(chart.Origin, "HelmChart %s: %v", chart.Name, err)
+			r.failChart(chart, chart.Origin, "HelmChart %s: %v", chart.Name, err)
 			return used
 		}
 		variants.Rendered = append(variants.Rendered, variant)
@@ -141,7 +141,7 @@ func releaseFor(chart *api.HelmChart, variants api.ChartVariants, values []json.
 
 func (r *reader) addChartFile(chart *api.HelmChart, file build.File, decoy *build.Output, audience object.Audience) {
 	template := document{file: file.Name, built: true, build: chart.Build(), audience: audience, namespace: chart.Spec.Namespace}
-	docs, problems := parse(template, file.YAML)
+	docs, problems := r.parse(template, file.YAML)
 	r.set.Problems = append(r.set.Problems, problems...)
 	docs = slices.DeleteFunc(docs, neverApplied)
 	if decoy != nil {

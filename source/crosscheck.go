@@ -21,10 +21,10 @@ func sorted[V any](m map[string]V) []V {
 	return values
 }
 
-// crossCheck follows the references between manifests. If a file could not be
-// read, a missing target is probably in it, so nothing more is said.
+// crossCheck follows the references between manifests. If fleet kinds could not be
+// read, a missing target is probably among them, so nothing more is said. A gap that may yet be confined is no reason to stop.
 func (r *reader) crossCheck() {
-	if len(api.Errors(r.set.Problems, "")) > 0 {
+	if slices.ContainsFunc(api.Errors(r.set.Problems, ""), func(p api.Problem) bool { return p.Gap == nil || p.Gap.Steers }) {
 		return
 	}
 	for _, p := range sorted(r.set.Placements) {

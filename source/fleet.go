@@ -34,6 +34,9 @@ func identity(manifest kinds.Manifest) string {
 func (r *reader) addFleetKind(doc document) {
 	locked := r.dropSOPSField(doc)
 	manifest, problems := kinds.Decode(doc.file, doc.Document, doc.gvk)
+	if steers(manifest, doc) {
+		r.set.Steering[api.SourceName(doc.file, doc.build)] = true
+	}
 	if r.revealPatches(manifest); locked != nil {
 		problems = locked
 	}
@@ -57,6 +60,18 @@ func (r *reader) addFleetKind(doc document) {
 	r.register(manifest, doc, problems)
 }
 
+// steers reports whether the fleet would be run differently without a manifest. Envelopes and
+// the charts of a kustomization only yield objects, which are traced to their placements.
+func steers(manifest kinds.Manifest, doc document) bool {
+	switch manifest.(type) {
+	case *api.Envelope:
+		return false
+	case *api.HelmChart:
+		return !doc.built
+	}
+	return true
+}
+
 // register checks a manifest against the others, and files it.
 func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.Problem) {
 	meta := manifest.Header()
@@ -78,6 +93,8 @@ func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.
 		r.declared[identity(manifest)] = meta.Origin
 	}
 	switch {
+	case len(problems) > 0 && isChart:
+		r.rejectChart(chart, doc, problems)
 	case len(problems) > 0:
 		r.rejected = append(r.rejected, rejection{manifest, problems})
 	case isEnvelope:
@@ -87,6 +104,15 @@ func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.
 	default:
 		r.store(manifest)
 	}
+}
+
+// rejectChart counts a faulty HelmChart as a build that failed.
+func (r *reader) rejectChart(chart *api.HelmChart, doc document, problems []api.Problem) {
+	// One that is the output of another chart is that chart's failure.
+	if doc.namespace == "" {
+		blame(problems, func() *api.Gap { return r.chartGap(chart) })
+	}
+	r.set.Problems = append(r.set.Problems, problems...)
 }
 
 func (r *reader) store(manifest kinds.Manifest) {
@@ -198,7 +224,7 @@ type wrapper struct {
 
 func (r *reader) unwrap(w wrapper) api.Wrapped {
 	outer := object.New(map[string]any{"apiVersion": w.APIVersion, "kind": w.Kind, "metadata": w.doc.fields["metadata"]})
-	outer.Namespace, outer.Origin, outer.Audience = w.Namespace, w.Origin, w.doc.audience
+	outer.Namespace, outer.Origin, outer.Audience, outer.Build = w.Namespace, w.Origin, w.doc.audience, w.doc.build
 	wrapped := api.Wrapped{Envelope: outer}
 	for _, name := range slices.Sorted(maps.Keys(w.Data)) {
 		entry := w.doc

@@ -13,6 +13,8 @@ type memo struct {
 	objects   []*object.Object
 	// pending counts the documents that have yet to be found faultless, and independent of other files.
 	pending int
+	// expansion is what its aliases cost the commit.
+	expansion int
 }
 
 // memos hold the files of the last commit read, by name.
@@ -35,6 +37,7 @@ func (r *reader) recall(name string, data []byte) bool {
 
 func (r *reader) replay(m *memo) {
 	for _, manifest := range m.manifests {
+		r.set.Steering[manifest.Header().Origin.File] = true
 		r.register(manifest, document{}, nil)
 	}
 	r.set.Pool = append(r.set.Pool, m.objects...)

@@ -90,6 +90,7 @@ func (r *reader) failObject(key object.Key, at object.Origin, format string, arg
 
 // toObject cleans and checks a document. Its errors are charged to owner, or to the object itself.
 func (r *reader) toObject(doc document, owner object.Key) *object.Object {
+	defer r.blameSince(len(r.set.Problems), doc)
 	key, ok := r.identify(doc)
 	if !ok {
 		return nil

@@ -4,7 +4,6 @@ package source
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -28,6 +27,13 @@ type reader struct {
 	vault         *sops.Vault
 	builds        *build.Cache
 	set           *api.Set
+
+	layout         layout
+	kustomizations map[string]*kustomization
+	// used holds the real paths of the files that belong to a build.
+	used  map[string]bool
+	gaps  map[object.Build]*api.Gap
+	spent spending
 
 	charts    []*api.HelmChart
 	plain     []document
@@ -78,14 +84,22 @@ func (d *document) readType() bool {
 }
 
 func newReader(tree *files.Tree, builds *build.Cache, vault *sops.Vault) *reader {
-	return &reader{tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault, builds: builds, declared: map[string]object.Origin{}, set: &api.Set{
+	return &reader{
+		tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault, builds: builds, set: emptySet(),
+		declared: map[string]object.Origin{}, used: map[string]bool{}, gaps: map[object.Build]*api.Gap{},
+		kustomizations: map[string]*kustomization{},
+	}
+}
+
+func emptySet() *api.Set {
+	return &api.Set{
 		Clusters: map[string]*api.MemberCluster{}, Placements: map[string]*api.Placement{},
 		Strategies: map[string]*api.Strategy{}, Runs: map[string]*api.Run{}, Approvals: map[string]*api.Approval{},
 		Rollbacks: map[string]*api.Rollback{}, Evictions: map[string]*api.Eviction{},
 		Budgets: map[string]*api.DisruptionBudget{}, Windows: map[string]*api.RolloutWindow{},
 		Policies: map[string]*api.RolloutPolicy{}, Broken: map[string]*api.Run{},
-		Namespaced: map[schema.GroupKind]bool{},
-	}}
+		Namespaced: map[schema.GroupKind]bool{}, Roles: map[string]api.Role{}, Steering: map[string]bool{},
+	}
 }
 
 // Read loads the manifests under a folder and checks them as a whole. Whatever
@@ -105,52 +119,21 @@ func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.K
 func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, earlier memos) (*api.Set, memos) {
 	r := newReader(tree, cmp.Or(builds, &build.Cache{}), sops.NewVault(keys))
 	r.earlier, r.memos = earlier, memos{}
-	l := r.survey(path.Clean(dir))
+	r.layout = r.survey(path.Clean(dir))
 
-	// A values file is known only once its HelmChart has been read, so its problems are set aside.
-	problems := map[string][]api.Problem{}
-	for _, name := range l.plain {
-		data, err := r.tree.Read(name)
-		switch {
-		case r.overfull():
-			r.fail(object.Origin{File: name}, tooMany, maxObjects)
-			return r.set, nil
-		case err != nil:
-			r.fail(object.Origin{File: name}, "%v", err)
-		case r.recall(name, data):
-			r.replay(r.memos[name])
-		default:
-			var docs []document
-			docs, problems[name] = r.parseUnlocked(name, data)
-			if m := r.memos[name]; m != nil && problems[name] == nil {
-				m.pending = len(docs)
-				for i := range docs {
-					docs[i].memo = m
-				}
-			}
-			r.addAll(docs)
-		}
+	// Builds say which files are theirs, so nothing joins the set until they have spoken.
+	built := r.buildKustomizations()
+	plain := r.loadPlain(slices.DeleteFunc(slices.Clone(r.layout.plain), r.lent))
+	for _, file := range r.withoutChartInputs(plain, built) {
+		r.addFile(file)
 	}
-	used := r.buildKustomizations(l.kustomizations)
+	r.addAll(built)
 	for _, chart := range r.charts {
-		maps.Copy(used, r.buildChart(chart))
+		r.addChart(chart)
 	}
-	for _, name := range l.plain {
-		if !used[name] {
-			r.set.Problems = append(r.set.Problems, problems[name]...)
-		}
-	}
-	readable := len(api.Errors(r.set.Problems, "")) == 0
-	for _, name := range l.beside {
-		switch {
-		case used[name]:
-		case path.Dir(name) == path.Join(dir, api.ApprovalsDir), path.Dir(name) == path.Join(dir, api.RollbacksDir):
-			docs, found := r.parseFile(name)
-			r.set.Problems = append(r.set.Problems, found...)
-			r.addAll(docs)
-		case readable:
-			r.warn(object.Origin{File: name}, "skipped: its folder is built by a kustomization, which does not list it")
-		}
+	r.readBeside(dir)
+	if r.overLimit() {
+		return r.refusedSet(), earlier
 	}
 	r.fillPool()
 	r.attribute()
@@ -158,24 +141,34 @@ func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys
 	return r.set, r.memos
 }
 
-func (r *reader) parseFile(name string) ([]document, []api.Problem) {
-	data, err := r.tree.Read(name)
-	if err != nil {
-		r.fail(object.Origin{File: name}, "%v", err)
-		return nil, nil
+// addChart builds a chart. Whatever goes wrong on the way is that chart's failure.
+func (r *reader) addChart(chart *api.HelmChart) {
+	if r.overLimit() {
+		return
 	}
-	return r.parseUnlocked(name, data)
+	first := len(r.set.Problems)
+	for name := range r.buildChart(chart) {
+		r.used[r.realPath(name)] = true
+	}
+	blame(r.set.Problems[first:], func() *api.Gap { return r.chartGap(chart) })
 }
 
-func (r *reader) parseUnlocked(name string, data []byte) ([]document, []api.Problem) {
-	if problems := r.lockedFile(name, data); problems != nil {
-		return nil, problems
+// readBeside deals with the files in kustomizations' folders that no build has read.
+func (r *reader) readBeside(dir string) {
+	readable := len(api.Errors(r.set.Problems, "")) == 0
+	var requests []string
+	for _, name := range r.layout.beside {
+		switch {
+		case r.used[r.realPath(name)]:
+		case path.Dir(name) == path.Join(dir, api.ApprovalsDir), path.Dir(name) == path.Join(dir, api.RollbacksDir):
+			requests = append(requests, name)
+		case readable:
+			r.warn(object.Origin{File: name}, "skipped: its folder is built by a kustomization, which does not list it")
+		}
 	}
-	docs, problems := parse(document{file: name}, data)
-	if len(docs) == 1 && len(problems) == 0 {
-		docs[0].alone = true
+	for _, file := range r.loadPlain(requests) {
+		r.addFile(file)
 	}
-	return docs, problems
 }
 
 // CheckFile checks a file document by document, without cross-references.
@@ -184,8 +177,10 @@ func CheckFile(name string, data []byte) []api.Problem {
 		return []api.Problem{warning(object.Origin{File: name}, "skipped: to check a kustomization, name its folder")}
 	}
 	vault, nothing := sops.NewVault(sops.Keys{StandIns: true}), files.New(files.Memory{})
-	docs, problems := newReader(nothing, nil, vault).parseUnlocked(name, vault.Unlock(data))
-	for _, doc := range docs {
+	file := &plainFile{name: name, data: vault.Unlock(data)}
+	newReader(nothing, nil, vault).parsePlain(file)
+	problems := file.problems
+	for _, doc := range file.docs {
 		r := newReader(nothing, nil, vault)
 		r.addAll([]document{doc})
 		r.fillPool()
@@ -220,18 +215,27 @@ func (r *reader) failFor(placements []string, at object.Origin, format string, a
 	r.set.Problems = append(r.set.Problems, p)
 }
 
-// parse splits YAML text into manifests, each a copy of the template, and unrolls lists.
-func parse(template document, data []byte) (docs []document, problems []api.Problem) {
-	todo, errs := yamldoc.Parse(data)
+// parse splits YAML text into manifests, within the commit's limit on aliases.
+func (r *reader) parse(template document, data []byte) ([]document, []api.Problem) {
+	docs, errs := r.parseYAML(template.file, data)
+	return manifestsIn(template, docs, errs)
+}
+
+// parse is for a second rendering of what has been counted already.
+func parse(template document, data []byte) ([]document, []api.Problem) {
+	docs, errs := yamldoc.Parse(data)
+	return manifestsIn(template, docs, errs)
+}
+
+// manifestsIn makes each document a copy of the template, and unrolls lists.
+func manifestsIn(template document, parsed []yamldoc.Document, errs []*yamldoc.Error) (docs []document, problems []api.Problem) {
+	todo := slices.Clone(parsed)
 	for _, err := range errs {
 		at := object.Origin{File: template.file, Line: err.Line}
 		if template.built {
 			at.Line, err.Message = 0, "the rendered text, "+err.Error()
 		}
 		problems = append(problems, problem(at, "%s", err.Message))
-	}
-	if len(errs) == 0 && !template.built && !slices.ContainsFunc(todo, looksLikeManifest) {
-		return nil, []api.Problem{warning(object.Origin{File: template.file}, "skipped: no document has apiVersion or kind")}
 	}
 	for slices.Reverse(todo); len(todo) > 0; {
 		doc := template
@@ -262,20 +266,6 @@ func listItems(doc document) ([]any, object.Path) {
 		return items, object.Path{"items"}
 	}
 	return nil, nil
-}
-
-func looksLikeManifest(doc yamldoc.Document) bool {
-	if items, ok := doc.Value.([]any); ok && len(items) > 0 {
-		_, versioned := object.Path{"apiVersion"}.Get(items[0])
-		return versioned
-	}
-	fields, _ := doc.Value.(map[string]any)
-	for name := range fields {
-		if strings.EqualFold(name, "apiVersion") || strings.EqualFold(name, "kind") {
-			return true
-		}
-	}
-	return false
 }
 
 func (r *reader) addAll(docs []document) {

@@ -257,7 +257,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 	for i := range 9 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
 	}
-	crowd := "{apiVersion: v1, kind: List, one: &o {apiVersion: v1, kind: ConfigMap}, items: [" + strings.Repeat("*o,", maxObjects+1) + "]}"
+	crowd := "{apiVersion: v1, kind: List, one: &o {apiVersion: v1, kind: ConfigMap}, items: [" + strings.Repeat("*o,", maxObjects/2+1) + "]}"
 	for want, store := range map[string]files.Store{
 		"a.yaml: the file is larger than 32 MiB":     oversized{files.Memory{"a.yaml": ""}},
 		"a.yaml: the file has more than 1000000":     files.Memory{"a.yaml": "[" + strings.Repeat("0,", 2_000_000) + "]"},

@@ -24,6 +24,8 @@ type layout struct {
 	beside []string
 	// visited holds real paths, so that a link reads nothing twice.
 	visited map[string]bool
+	// linked gives the real path of each file that is reached through a link.
+	linked map[string]string
 }
 
 func isManifestName(name string) bool {
@@ -31,7 +33,7 @@ func isManifestName(name string) bool {
 }
 
 func (r *reader) survey(dir string) layout {
-	l := layout{visited: map[string]bool{}}
+	l := layout{visited: map[string]bool{}, linked: map[string]string{}}
 	var patterns []gitignore.Pattern
 	for i, steps := 0, segments(dir); i < len(steps); i++ {
 		patterns = append(patterns, r.ignorePatterns(path.Join(".", path.Join(steps[:i]...)))...)
@@ -47,6 +49,16 @@ func (r *reader) survey(dir string) layout {
 	}
 	return l
 }
+
+// realPath follows links. A name that leads nowhere stays as it is.
+func (r *reader) realPath(name string) string {
+	if resolved, _, err := r.tree.Resolve(name); err == nil {
+		return resolved
+	}
+	return name
+}
+
+func inFolder(name, dir string) bool { return dir == "." || strings.HasPrefix(name, dir+"/") }
 
 func segments(name string) []string {
 	if name == "." {
@@ -75,7 +87,7 @@ func (r *reader) walk(l *layout, dir string, patterns []gitignore.Pattern, built
 		r.fail(object.Origin{File: dir}, "%v", err)
 		return
 	}
-	if slices.Contains(entries, files.Entry{Name: "Chart.yaml", Kind: files.File}) {
+	if slices.ContainsFunc(entries, func(e files.Entry) bool { return e.Name == "Chart.yaml" && e.Kind != files.Folder }) {
 		return
 	}
 	patterns = slices.Concat(patterns, r.ignorePatterns(dir))
@@ -88,9 +100,15 @@ func (r *reader) walk(l *layout, dir string, patterns []gitignore.Pattern, built
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
 		resolved, kind, err := r.tree.Resolve(name)
+		if err == nil && kind == files.File && resolved != name {
+			l.linked[name] = resolved
+		}
 		switch {
 		case err != nil && entry.Kind == files.Link && path.Ext(name) != "" && !isManifestName(name):
 			// A link to a README or the like.
+		case err != nil && isManifestName(name) && !built:
+			// Reading it reports the fault.
+			l.plain = append(l.plain, name)
 		case err != nil:
 			r.fail(object.Origin{File: name}, "%v", err)
 		case kind == files.File && !isManifestName(name) && !build.IsKustomization(name), l.visited[resolved]:

@@ -135,6 +135,8 @@ type Problem struct {
 	Placements []string `json:"placements,omitempty"`
 	// Object, if set, makes the error one of whichever placements select that object.
 	Object object.Key `json:"-"`
+	// Gap, if set, is what is missing from the commit because of the problem.
+	Gap *Gap `json:"-"`
 }
 
 func (p Problem) String() string {

@@ -34,6 +34,11 @@ type Set struct {
 	// Namespaced gives the scope of the custom kinds that the repository defines or uses.
 	Namespaced map[schema.GroupKind]bool
 
+	// Roles says how each plain file and each kustomization was read.
+	Roles map[string]Role
+	// Steering holds the sources that have fleet kinds, by SourceName.
+	Steering map[string]bool
+
 	// Broken holds the runs that are named in the commit but did not pass their checks.
 	Broken   map[string]*Run
 	Problems []Problem
