@@ -240,7 +240,7 @@ func (s *pass) resolveContent(run *record.Run) error {
 		return nil
 	}
 	commit, known := s.commitAt(run.Revision)
-	switch {
+	switch commit = s.pinned(commit); {
 	case !known:
 		return errNotYet
 	case commit == nil:

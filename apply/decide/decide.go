@@ -29,6 +29,8 @@ type Commit struct {
 	// Verified is set if an allowed signer signed it. Refusal is set if one had to, and none did.
 	Verified bool
 	Refusal  string
+
+	confined *confined
 }
 
 // World is everything that a decision rests on, besides the record.

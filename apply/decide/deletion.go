@@ -208,7 +208,8 @@ func (s *pass) sheltered(b *record.Binding) bool {
 	}
 	return slices.ContainsFunc(b.Inventory, func(index int) bool {
 		return slices.ContainsFunc(s.p.Snapshot(index).For(b.Cluster).Objects, func(o *object.Object) bool {
-			return wanted.Find(o.Key) == nil && s.Head.Holds(o.Key) && (s.content == nil || !s.content.Holds(o.Key))
+			defined := s.Head.Holds(o.Key) || s.Head.MayHold(o.Key)
+			return wanted.Find(o.Key) == nil && defined && (s.content == nil || !s.content.Holds(o.Key))
 		})
 	})
 }

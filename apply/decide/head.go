@@ -12,12 +12,17 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // readHead takes from the head what concerns the whole fleet. The ledger changes only when all placements are decided.
 func (d *decision) readHead(all bool) {
+	var memory *render.Memory
 	if d.Head != nil {
-		d.failures = slices.DeleteFunc(slices.Clone(d.Head.Problems), func(p api.Problem) bool { return p.Warning })
+		world, confined := *d.World, d.Head.confine(d.Fleet)
+		world.Head, memory = confined.head, confined.after
+		d.World = &world
+		d.failures = forRecord(d.Head.Problems, isError)
 		d.collectRequests()
 	}
 	switch {
@@ -33,6 +38,7 @@ func (d *decision) readHead(all bool) {
 		d.noteWindows()
 	}
 	if all && d.unreadable == "" {
+		d.Fleet.Ledger.Memory = memory
 		d.noteClusters()
 		d.noteArrivals()
 	}
@@ -41,6 +47,19 @@ func (d *decision) readHead(all bool) {
 			d.windows = append(d.windows, w)
 		}
 	}
+}
+
+func isWarning(p api.Problem) bool { return p.Warning }
+
+// forRecord picks problems, and leaves out their gaps, which are large and never stored.
+func forRecord(problems []api.Problem, wanted func(api.Problem) bool) (picked []api.Problem) {
+	for _, p := range problems {
+		if wanted(p) {
+			p.Gap = nil
+			picked = append(picked, p)
+		}
+	}
+	return picked
 }
 
 func (d *decision) say(weight record.Weight, format string, args ...any) {
@@ -62,7 +81,7 @@ func (d *decision) noteSource() {
 		return
 	}
 	const mostProblems = 100
-	source.Problems = slices.Concat(d.failures, slices.DeleteFunc(slices.Clone(d.Head.Problems), isError))
+	source.Problems = slices.Concat(d.failures, forRecord(d.Head.Problems, isWarning))
 	source.Problems = source.Problems[:min(len(source.Problems), mostProblems)]
 	if source.Revision == d.Head.ID {
 		return

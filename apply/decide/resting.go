@@ -11,7 +11,11 @@ import (
 // Unaffected returns the placements that have nothing to do, and for which a new head says nothing new.
 // The record must be up to date with the old head. It makes a commit cost what it changes.
 func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
-	if old == nil || slices.ContainsFunc(old.Problems, isError) || slices.ContainsFunc(next.Problems, isError) ||
+	if old == nil {
+		return nil
+	}
+	old, next = old.Confined(fleet), next.Confined(fleet)
+	if slices.ContainsFunc(old.Problems, isError) || slices.ContainsFunc(next.Problems, isError) ||
 		!reflect.DeepEqual(old.Set.Clusters, next.Set.Clusters) || !reflect.DeepEqual(old.Set.Windows, next.Set.Windows) {
 		return nil
 	}

@@ -44,8 +44,10 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 	if !known {
 		return false
 	}
-	if commit != nil && commit.Contents[s.p.ID] != nil {
-		snapshot.Content = snapshot.Content.Restore(commit.Contents[s.p.ID])
+	if commit != nil {
+		if fresh := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); fresh != nil {
+			snapshot.Content = snapshot.Content.Restore(fresh)
+		}
 	}
 	lost := !snapshot.Content.Whole()
 	if lost && !snapshot.SecretsLost {

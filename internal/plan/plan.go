@@ -123,7 +123,7 @@ func Settled(in Input) *record.Fleet {
 // Make plans a head against a record.
 func Make(in Input) Plan {
 	fleet, world := decideOffline(in)
-	plan := Plan{Problems: Lint(in.Head.Resolved), Placements: []Placement{}}
+	plan := Plan{Problems: Lint(in.Head.Confined(in.Recorded).Resolved), Placements: []Placement{}}
 	for _, p := range fleet.SortedPlacements() {
 		plan.Problems = append(plan.Problems, p.Status.Problems...)
 		before := cmp.Or(in.Recorded.Placements[p.ID], &record.Placement{})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // FormatVersion is the version of the status branch's layout.
@@ -52,6 +53,8 @@ type Ledger struct {
 	RetiredRuns []string `json:"retiredRuns,omitempty"`
 	// RetiredPlacements gives the next snapshot index of each removed placement, for the same reason.
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`
+	// Memory is what each file and build last gave. It is the same pointer for as long as that does not change.
+	Memory *render.Memory `json:"lastReading,omitempty"`
 }
 
 // Location is where the manifests are, for links and for commands that write beside them.

@@ -3,6 +3,7 @@
 package scenario
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -168,7 +169,10 @@ func (s *Scenario) Approve(prefix string) {
 func (s *Scenario) Restart() {
 	s.t.Helper()
 	fleet := *s.World.Durable
-	fleet.Placements = maps.Clone(fleet.Placements)
+	fleet.Placements, fleet.Ledger.Memory = maps.Clone(fleet.Placements), nil
+	if err := json.Unmarshal(object.Encode(s.World.Durable.Ledger.Memory), &fleet.Ledger.Memory); err != nil {
+		s.t.Fatal(err)
+	}
 	for id, p := range fleet.Placements {
 		p = p.Clone()
 		p.Compared, fleet.Placements[id] = "", p
