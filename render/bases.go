@@ -44,6 +44,7 @@ func (c *confinement) withoutFormerBases(r *Resolved) *Resolved {
 	}
 	set.Pool = slices.DeleteFunc(slices.Clone(set.Pool), drop)
 	set.Envelopes = slices.DeleteFunc(slices.Clone(set.Envelopes), func(w api.Wrapped) bool { return drop(w.Envelope) })
+	set.Charts = slices.DeleteFunc(slices.Clone(set.Charts), func(chart api.ChartVariants) bool { return former[chart.Build.File] })
 	set.Problems = slices.DeleteFunc(slices.Clone(set.Problems), func(p api.Problem) bool {
 		switch {
 		case p.Gap != nil:

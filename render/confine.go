@@ -179,35 +179,21 @@ func (c *confinement) wouldTake(gap *api.Gap) []string {
 
 // aimsAt reports whether a placement names a failed build, or selects where that would put objects.
 func (c *confinement) aimsAt(placement *api.Placement, gap *api.Gap) bool {
-	within := placement.Namespace
-	for _, s := range placement.Spec.ResourceSelectors {
-		if s.SelectionScope == api.NamespaceWithResourceSelectors {
-			within = s.Name
-		}
-	}
+	namespace := within(placement)
 	return slices.ContainsFunc(placement.Spec.ResourceSelectors, func(s api.ResourceSelector) bool {
 		if s.SelectsBuilds() {
-			return s.Names(gap.Build)
+			return names(placement, s, gap.Build)
 		}
-		if c.takesAllOf(s, gap.Namespaces) {
+		if slices.ContainsFunc(c.pool.wholeNamespaces(s), func(name string) bool { return gap.Namespaces[name] }) {
 			return true
 		}
-		if s.Name != "" && len(c.pool.choose(s, within))+len(c.pool.choose(s, "")) > 0 {
+		if s.Name != "" && len(c.pool.choose(s, namespace))+len(c.pool.choose(s, "")) > 0 {
 			// It has found the one object that it asks for.
 			return false
 		}
 		namespaced, known := c.pool.namespaced(s.GroupKind())
-		return (namespaced || !known) && gap.Namespaces[within] || gap.Mentions(object.Key{Kind: s.Kind, Namespace: within, Name: s.Name})
-	})
-}
-
-// takesAllOf reports whether a selector takes the contents of one of the namespaces.
-func (c *confinement) takesAllOf(s api.ResourceSelector, namespaces map[string]bool) bool {
-	if s.GroupKind() != object.NamespaceKind || s.SelectionScope == api.NamespaceOnly || s.SelectionScope == api.NamespaceWithResourceSelectors {
-		return false
-	}
-	return namespaces[s.Name] || slices.ContainsFunc(c.pool.byKind[object.NamespaceKind], func(o *object.Object) bool {
-		return namespaces[o.Name] && matches(s, o)
+		byNamespace := (namespaced || !known) && gap.Namespaces[namespace]
+		return byNamespace || gap.Mentions(object.Key{Kind: s.Kind, Namespace: namespace, Name: s.Name})
 	})
 }
 
@@ -215,17 +201,17 @@ func (c *confinement) takesAllOf(s api.ResourceSelector, namespaces map[string]b
 func (c *confinement) findLost() map[string][]object.Key {
 	defined := map[place]bool{}
 	for _, o := range c.Set.Pool {
-		defined[place{o.Key, o.Audience}] = true
+		defined[placeOf(o)] = true
 	}
 	for _, w := range c.Set.Envelopes {
 		for _, o := range w.Entries {
-			defined[place{o.Key, o.Audience}] = true
+			defined[placeOf(o)] = true
 		}
 	}
 	lost := map[string][]object.Key{}
 	for id, content := range c.past.Contents {
 		for _, o := range content.Objects {
-			if !defined[place{o.Key, o.Audience}] {
+			if !defined[placeOf(o)] {
 				lost[id] = append(lost[id], o.Key)
 			}
 		}

@@ -101,6 +101,12 @@ func (r *Resolved) feeds() feeds {
 			f.addFrom(o.Origin.File, o.Build, id)
 		}
 	}
+	// A chart that is rendered for each cluster may have no object in the pool.
+	for id, content := range r.Contents {
+		for _, chart := range content.charts {
+			f.addFrom(chart.Build.File, chart.Build, id)
+		}
+	}
 	return f
 }
 

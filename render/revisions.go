@@ -17,7 +17,7 @@ func (r *Resolved) Salvage(id string, memory *Memory) *Content {
 	}
 	twins := map[place][]*object.Object{}
 	for _, o := range r.selection(id) {
-		at := place{o.Key, o.Audience}
+		at := placeOf(o)
 		twins[at] = append(twins[at], o)
 	}
 	wasBase := func(o *object.Object) bool { return orEmpty(memory).wasBase(declaredIn(o)) }

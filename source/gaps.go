@@ -42,13 +42,17 @@ func (r *reader) blameSince(first int, doc document) {
 			return r.kustomizationGap(doc.build.File)
 		}
 		i := slices.IndexFunc(r.charts, func(chart *api.HelmChart) bool { return *chart.Build() == *doc.build })
+		if i < 0 {
+			// This reader only converts a chart's output, and its caller reports the errors.
+			return nil
+		}
 		return r.chartGap(r.charts[i])
 	})
 }
 
 // failChart reports an error that leaves a chart's output missing. It stops only the placements that take from the chart.
-func (r *reader) failChart(chart *api.HelmChart, at object.Origin, format string, args ...any) {
-	p := problem(at, format, args...)
+func (r *reader) failChart(chart *api.HelmChart, at object.Origin, message string) {
+	p := problem(at, "HelmChart %s: %s", chart.Name, message)
 	p.Gap = r.chartGap(chart)
 	r.set.Problems = append(r.set.Problems, p)
 }

@@ -47,10 +47,8 @@ func TestAFileOutsideAKustomizationsFolderBelongsToTheBuild(t *testing.T) {
 				t.Errorf("%s: %s is placed as a plain manifest", field, o.Key)
 			}
 		}
-		for _, p := range set.Problems {
-			if p.File == "shared.yaml" {
-				t.Errorf("%s: got %s", field, p)
-			}
+		if len(set.Problems) > 0 || len(set.Pool) == 0 {
+			t.Errorf("%s: got %v and %s", field, set.Pool, problemsOf(set.Problems))
 		}
 	}
 }

@@ -36,6 +36,7 @@ type reader struct {
 	spent spending
 
 	charts    []*api.HelmChart
+	rendered  []renderedChart
 	plain     []document
 	envelopes []wrapper
 	// declared finds a second fleet manifest of one type and name.
@@ -61,7 +62,7 @@ type document struct {
 	audience object.Audience
 	// namespace is the default for namespaced kinds, if a chart gives one.
 	namespace string
-	generated []object.Path
+	role      object.Role
 	memo      *memo
 	// secret lists what a chart has made of decrypted values.
 	secret []object.Path
@@ -128,29 +129,25 @@ func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys
 		r.addFile(file)
 	}
 	r.addAll(built)
-	for _, chart := range r.charts {
-		r.addChart(chart)
-	}
+	r.buildCharts()
 	r.readBeside(dir)
-	if r.overLimit() {
+	if r.fillPool(); r.overLimit() {
 		return r.refusedSet(), earlier
 	}
-	r.fillPool()
 	r.attribute()
 	r.crossCheck()
 	return r.set, r.memos
 }
 
-// addChart builds a chart. Whatever goes wrong on the way is that chart's failure.
-func (r *reader) addChart(chart *api.HelmChart) {
-	if r.overLimit() {
-		return
+func (r *reader) buildCharts() {
+	for _, chart := range r.charts {
+		if r.overLimit() {
+			return
+		}
+		for name := range r.buildChart(chart) {
+			r.used[r.realPath(name)] = true
+		}
 	}
-	first := len(r.set.Problems)
-	for name := range r.buildChart(chart) {
-		r.used[r.realPath(name)] = true
-	}
-	blame(r.set.Problems[first:], func() *api.Gap { return r.chartGap(chart) })
 }
 
 // readBeside deals with the files in kustomizations' folders that no build has read.
@@ -221,7 +218,7 @@ func (r *reader) parse(template document, data []byte) ([]document, []api.Proble
 	return manifestsIn(template, docs, errs)
 }
 
-// parse is for a second rendering of what has been counted already.
+// parse is for text that has no aliases, which needs no counting.
 func parse(template document, data []byte) ([]document, []api.Problem) {
 	docs, errs := yamldoc.Parse(data)
 	return manifestsIn(template, docs, errs)

@@ -383,6 +383,15 @@ func TestAFormerBaseIsNotBuiltAlone(t *testing.T) {
 	s.check("bases", fmt.Sprint(s.Fleet.Ledger.Memory.Bases), "[]")
 }
 
+func TestTheChartOfAFormerBaseGoesWithIt(t *testing.T) {
+	s := neighbours(t, "top/kustomization.yaml", "resources: [x.yaml, ../k]", "top/x.yaml", f.ConfigMap("shop/x", ""),
+		"k/kustomization.yaml", "resources: [h.yaml]", "k/h.yaml", f.Own("HelmChart", "blog", "chart: ../chart, namespace: blog"),
+		"chart/Chart.yaml", chartYAML, "chart/templates/post.yaml", post)
+	s.Commit("top/kustomization.yaml", "resources: [x.yaml]")
+	s.invalid("")
+	s.deleted("a: ConfigMap blog/post")
+}
+
 func TestAFileThatAnOverlayStopsUsingIsNotPlacedEverywhere(t *testing.T) {
 	s := debugOnCanary(t)
 	s.Commit("extra.yaml", f.ConfigMap("shop/extra", "x"), "overlays/canary/kustomization.yaml", overlayFor("env=canary", "x.yaml", "../../extra.yaml"))
