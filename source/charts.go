@@ -113,10 +113,6 @@ func (r *reader) reportChart(manifest *api.HelmChart, err error) {
 	r.failChart(manifest, failure.Origin, message)
 }
 
-func (r *reader) failChart(manifest *api.HelmChart, at object.Origin, message string) {
-	r.fail(at, "HelmChart %s: %s", manifest.Name, message)
-}
-
 // render tries one variant alone first, so that a chart which runs into a limit takes up only one worker.
 func (c *renderedChart) render(r *reader) (err error) {
 	if c.source, err = r.builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), c.manifest.Spec.Chart)); err != nil || len(c.variants) == 0 {
