@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
@@ -49,7 +50,7 @@ func (r *reader) buildChart(manifest *api.HelmChart) map[string]bool {
 		c.Name += "[" + c.Selector + "]"
 	}
 	values, used, ok := r.valueLayers(manifest, &c.ChartVariants)
-	if !ok {
+	if !ok || r.overLimit() {
 		return used
 	}
 	var lacking, err error
@@ -118,7 +119,24 @@ func (c *renderedChart) render(r *reader) (err error) {
 	if c.source, err = r.builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), c.manifest.Spec.Chart)); err != nil || len(c.variants) == 0 {
 		return err
 	}
-	if err := c.variants[0].render(r.builds, c.source); err != nil {
+	// Output counts against the commit's limits as it comes, and equal documents count once.
+	var charging sync.Mutex
+	charged := map[string]bool{}
+	render := func(v *variant) error {
+		if err := v.render(r.builds, c.source); err != nil {
+			return err
+		}
+		charging.Lock()
+		defer charging.Unlock()
+		for _, d := range v.install.Documents {
+			if !charged[d.Digest] && !r.charge(c.manifest.Origin.File, []byte(d.JSON.Value())) {
+				return errors.New("the commit is too large")
+			}
+			charged[d.Digest] = true
+		}
+		return nil
+	}
+	if err := render(c.variants[0]); err != nil {
 		return err
 	}
 	group, failed := errgroup.WithContext(context.Background())
@@ -126,7 +144,7 @@ func (c *renderedChart) render(r *reader) (err error) {
 	errs := make([]error, len(c.variants))
 	for i := 1; i < len(c.variants) && failed.Err() == nil; i++ {
 		group.Go(func() error {
-			errs[i] = c.variants[i].render(r.builds, c.source)
+			errs[i] = render(c.variants[i])
 			return errs[i]
 		})
 	}

@@ -29,17 +29,26 @@ func fieldsOf(d build.Document) map[string]any { return object.Decode([]byte(d.J
 func (r *reader) addCharts() {
 	defined := map[string]bool{}
 	for _, c := range r.rendered {
-		for _, v := range c.variants {
-			for _, d := range v.install.Documents {
-				if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
-					kind, namespaced := object.Defines(fieldsOf(d))
-					r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
-				}
+		for d := range c.documents {
+			if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
+				kind, namespaced := object.Defines(fieldsOf(d))
+				r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
 			}
 		}
 	}
 	for _, c := range r.rendered {
 		r.addChart(c)
+	}
+}
+
+// documents yields those of every variant.
+func (c renderedChart) documents(yield func(build.Document) bool) {
+	for _, v := range c.variants {
+		for _, d := range v.install.Documents {
+			if !yield(d) {
+				return
+			}
+		}
 	}
 }
 

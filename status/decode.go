@@ -93,7 +93,9 @@ func decodeFrom(names []string, load func(string) []byte) (state, error) {
 		d.fail(formatFile, "version, installation and epoch are required")
 	}
 	d.format = fleet.Format.Version
-	d.read(ledgerFile, &fleet.Ledger)
+	if d.read(ledgerFile, &fleet.Ledger); d.has(sourcesFile) {
+		d.read(sourcesFile, &fleet.Ledger.Memory)
+	}
 	for _, name := range names {
 		switch {
 		case clusterPath.MatchString(name):

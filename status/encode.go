@@ -55,6 +55,9 @@ func encode(base state, next *record.Fleet) (git.Changes, map[string]objectFiles
 	format.Version = record.FormatVersion
 	e.marshal(formatFile, format)
 	e.marshal(ledgerFile, next.Ledger)
+	if memory := next.Ledger.Memory; memory != nil && memory != base.fleet.Ledger.Memory {
+		e.marshal(sourcesFile, memory)
+	}
 	e.write(pageFile, pages.Fleet(next))
 	e.placements(base.fleet, next)
 	e.clusters(base.fleet, next)

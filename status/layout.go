@@ -15,6 +15,7 @@ import (
 const (
 	formatFile    = "format.yaml"
 	ledgerFile    = "fleet.yaml"
+	sourcesFile   = "sources.yaml"
 	pageFile      = "README.md"
 	statusFile    = "status.yaml"
 	historyFile   = "history.yaml"

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/internal/hook"
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -89,7 +92,7 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 	if l == nil && it.kind.err == nil && h.Runs() && progress.Failure == "" && it.memory.removed == "" {
 		// A Job may delete itself as soon as it has a result.
 		if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
-			if verdict := s.verdict(it, last); verdict.Health != record.Starting {
+			if verdict := s.verdict(it, last); verdict.Health == record.Broken || verdict.Health == record.Healthy && ended(h, last) {
 				return hook.Seen{Presence: hook.Current, Kept: true, Health: verdict.Health, Message: verdict.Message}
 			}
 		}
@@ -100,6 +103,9 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Leaving
 	case l.hash == it.Hash && h.Runs():
 		it.result = s.judge(s.ctx, it, l)
+		if it.result.Health == record.Healthy && !ended(h, l) {
+			it.result = pending("it has not completed")
+		}
 		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.deleting
 	case l.deleting:
 		seen.Presence = hook.Leaving
@@ -111,6 +117,14 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Foreign
 	}
 	return seen
+}
+
+// ended tells a hook that has succeeded from one that is only ready, or suspended.
+func ended(h hook.Hook, l *live) bool {
+	if h.GroupKind() == object.PodKind {
+		return gjson.GetBytes(l.raw(), "status.phase").Str == string(corev1.PodSucceeded)
+	}
+	return !gjson.GetBytes(l.raw(), "spec.suspend").Bool()
 }
 
 // placedToo reports whether a hook's name is also that of an ordinary object, of this placement or another. That one counts.

@@ -254,7 +254,7 @@ func (s *pass) resolveContent(run *record.Run) error {
 	}
 	content := commit.Contents[s.p.ID]
 	for i := range slices.Backward(s.p.Snapshots) {
-		if old := &s.p.Snapshots[i]; old.ApplyStrategy == s.p.Spec.Strategy.ApplyStrategy && s.matches(old, content) {
+		if old := &s.p.Snapshots[i]; old.ApplyStrategy == s.p.Spec.Strategy.ApplyStrategy && s.matches(old, old.Comparable(), content) {
 			run.Snapshot = new(old.Index)
 			return nil
 		}

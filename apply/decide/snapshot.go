@@ -66,7 +66,7 @@ func (s *pass) reread(snapshot *record.Snapshot) bool {
 	}
 	commit, known := s.commitAt(snapshot.Revision)
 	if snapshot.Sought = known; commit != nil {
-		snapshot.Reread = commit.Contents[s.p.ID]
+		snapshot.Reread = commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory)
 	}
 	return known
 }
@@ -85,12 +85,12 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		// Secret values are compared too, and they have been asked for.
 		return
 	}
-	unchanged := latest != nil && s.matches(latest, latest.Content)
+	unchanged := latest != nil && s.matches(latest, latest.Content, s.content)
 	if latest != nil && !unchanged {
 		if !s.reread(latest) {
 			return
 		}
-		unchanged = latest.Reread != nil && s.matches(latest, latest.Reread)
+		unchanged = latest.Reread != nil && s.matches(latest, latest.Reread, s.content)
 	}
 	s.p.Compared = s.Head.ID
 	if strategy := s.p.Spec.Strategy; unchanged && (!strategy.Staged() || latest.ApplyStrategy == strategy.ApplyStrategy) {
@@ -132,9 +132,9 @@ func (s *pass) pin(snapshot *record.Snapshot) {
 	}
 }
 
-// matches reports whether the head, with today's labels, gives every picked cluster what a snapshot's content does.
-func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool {
-	if !content.SameSource(s.content) {
+// matches reports whether content, with today's labels, gives every picked cluster what a snapshot does. held is the snapshot's own.
+func (s *pass) matches(snapshot *record.Snapshot, held, content *render.Content) bool {
+	if !held.SameSource(content) {
 		return false
 	}
 	compared := map[[2]*render.Rendering]bool{}
@@ -142,7 +142,7 @@ func (s *pass) matches(snapshot *record.Snapshot, content *render.Content) bool 
 		if b.State == record.Unscheduled {
 			continue
 		}
-		pair := [2]*render.Rendering{content.For(b.Cluster, snapshot.Labels[b.Cluster]), s.content.For(b.Cluster, s.labelsOf(b.Cluster))}
+		pair := [2]*render.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.labelsOf(b.Cluster))}
 		if !compared[pair] && !pair[0].Same(pair[1]) {
 			return false
 		}

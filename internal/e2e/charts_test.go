@@ -41,7 +41,7 @@ var writeOf = regexp.MustCompile(`^(PATCH|DELETE) .*/([^/?]+)(\?.*)?$`)
 // story tells the writes to staging since the last call, as +name and -name, but for those to the ledger.
 func (w *world) story() string {
 	var told []string
-	for _, request := range w.writes(staging) {
+	for _, request := range w.proxies[staging].takeInOrder() {
 		if m := writeOf.FindStringSubmatch(request); m != nil && m[2] != "fleetwave.app" {
 			told = append(told, map[string]string{"PATCH": "+", "DELETE": "-"}[m[1]]+m[2])
 		}

@@ -84,11 +84,12 @@ func (p *proxy) hang() {
 func (p *proxy) mend() { p.setFault(nil) }
 
 // take returns the requests since it was last called, sorted, as "METHOD path".
-func (p *proxy) take() []string {
+func (p *proxy) take() []string { return slices.Sorted(slices.Values(p.takeInOrder())) }
+
+func (p *proxy) takeInOrder() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	requests := p.requests
 	p.requests = nil
-	slices.Sort(requests)
 	return requests
 }

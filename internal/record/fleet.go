@@ -59,8 +59,8 @@ type Ledger struct {
 	RetiredRuns []string `json:"retiredRuns,omitempty"`
 	// RetiredPlacements gives the next snapshot index of each removed placement, for the same reason.
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`
-	// Memory is what each file and build last gave. It is the same pointer for as long as that does not change.
-	Memory *render.Memory `json:"lastReading,omitempty"`
+	// Memory is sources.yaml: what each file and build last gave. It is the same pointer for as long as that does not change.
+	Memory *render.Memory `json:"-"`
 }
 
 // Location is where the manifests are, for links and for commands that write beside them.
