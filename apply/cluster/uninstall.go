@@ -12,6 +12,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/hook"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/render"
 )
@@ -121,6 +122,7 @@ func (p *pass) uninstallStep(ctx context.Context, c *chartRun, objectsGone bool)
 		return p.storeProgress(ctx, c, progress.Advance())
 	case p.now.Before(progress.FailedAt.Add(deleteRetry)):
 		p.retryAt(progress.FailedAt.Add(deleteRetry))
+		r.Message += "; nothing is deleted until it passes, and it is tried again every " + text.Duration(deleteRetry)
 		return r
 	default:
 		return p.storeProgress(ctx, c, progress.Retry())

@@ -111,22 +111,23 @@ func TestAFailedPreDeleteHookDeletesNothing(t *testing.T) {
 	w.awaitState(w.push("fleet.yaml", "", "app.yaml", ""), record.Terminating, "")
 	w.eventually("the failure is on record", func() bool { return w.placement().Binding(staging).Health == record.Broken })
 	w.contains("message", w.placement().Binding(staging).Message, "pre-delete hook Job NS/drain")
-	w.equal("the chart's object exists", w.exists(staging, "configmaps/app"), true)
 
-	uid := w.uid(staging, "configmaps/app")
-	w.story()
-	w.awaitState(w.pushChart(f.ConfigMap("app", "1")+hookJob("drain", "pre-delete"), "values: {drain: broken}"), record.Current, "")
-	w.equal("its UID once it is wanted again", w.uid(staging, "configmaps/app"), uid)
+	// The way out that the manual gives.
+	abandon := strings.Replace(byName, "strategy: {", "strategy: {deleteStrategy: {propagationPolicy: Abandon}, ", 1)
+	w.awaitState(w.push("fleet.yaml", abandon), record.Updating, "")
+	w.push("fleet.yaml", "")
+	w.eventually("the placement is off the record", func() bool { return w.placement().ID == "" })
+	w.equal("the chart's object exists", w.exists(staging, "configmaps/app"), true)
 }
 
 func TestPostHooksWaitForHealthUnlessTheChartSaysNot(t *testing.T) {
 	w := parallel(t, staging)
-	templates := f.Workload("Deployment", "web", "web:"+sandbox.Slow, "") + hookJob("init", "'post-install,post-upgrade'")
+	templates := f.Workload("Deployment", "web", "web:"+sandbox.Crashing, "") + hookJob("init", "'post-install,post-upgrade'")
 	w.start()
 	w.pushChart(templates, "values: {}")
 	w.eventually("status suggests the remedy", func() bool {
 		b := w.placement().Binding(staging)
-		return b != nil && strings.Contains(b.Message, "set spec.wait: false")
+		return b != nil && b.Health == record.Ailing && strings.Contains(b.Message, "set spec.wait: false")
 	})
 	w.equal("the hook exists", w.exists(staging, "jobs/init"), false)
 	w.pushChart(templates, "wait: false")

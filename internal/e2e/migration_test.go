@@ -103,16 +103,17 @@ func TestABranchInMidRunIsMigratedAndItsApprovalStillCounts(t *testing.T) {
 	w.equal("the generated values", generated(canary)+generated(production), keys)
 	w.equal("writes to canary", w.writes(canary), "[]")
 	w.equal("the number of snapshots", len(w.placement().Snapshots), 2)
+	w.checkTheChartTakesUpItsLifeCycle()
 }
 
-func TestAMigratedChartTakesUpItsLifeCycleWithoutRotatingAnything(t *testing.T) {
-	w := restored(t, "mid-run")
+// checkTheChartTakesUpItsLifeCycle goes on from a chart that both clusters hold from a snapshot of format 1.
+func (w *world) checkTheChartTakesUpItsLifeCycle() {
 	const key, checksum = "/data/key", "/spec/template/metadata/annotations/checksum~1session"
 	kept := func() string {
 		return w.field(canary, "secrets/session", key) + w.field(canary, "deployments/web", checksum) + w.uid(canary, "secrets/bootstrap")
 	}
 	w.remove(production, "secrets/session")
-	w.once(3)
+	w.once(0)
 	made, err := base64.StdEncoding.DecodeString(w.field(production, "secrets/session", key))
 	w.equal("the length of a value that had to be made again", fmt.Sprint(len(made), err), "16 <nil>")
 
