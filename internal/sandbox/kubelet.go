@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,38 +31,49 @@ const (
 	Fine = "fine"
 )
 
-// kubelet stands in for a node and its storage: it sets the status of pods and claims, and runs nothing.
-type kubelet struct{ client *typedv1.CoreV1Client }
+// balancerAddress is in a range that RFC 5737 keeps for documentation.
+const balancerAddress = "192.0.2.1"
 
-func newKubelet(ctx context.Context, config *rest.Config) (*kubelet, error) {
+// kubelet stands in for a node, its storage and its cloud: it sets the status of pods, claims and
+// load balancers, and runs nothing. A pod gets no address, so that nothing can dial one.
+type kubelet struct {
+	client  *typedv1.CoreV1Client
+	options Options
+}
+
+func newKubelet(ctx context.Context, config *rest.Config, options Options) (*kubelet, error) {
 	client, err := typedv1.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("16Gi")}
 	_, err = client.Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "node-1"},
+		ObjectMeta: metav1.ObjectMeta{Name: "node-1", Labels: map[string]string{
+			corev1.LabelHostname: "node-1", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+		}},
 		Status: corev1.NodeStatus{
 			Capacity: size, Allocatable: size, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}, metav1.CreateOptions{})
-	return &kubelet{client}, err
+	return &kubelet{client, options}, err
 }
 
 func (k *kubelet) run(ctx context.Context) {
-	claims := make(chan struct{})
-	go func() {
-		defer close(claims)
-		follow(ctx, k.client, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, k.bind)
-	}()
-	follow(ctx, k.client, "pods", &corev1.Pod{}, k.drive)
-	<-claims
+	var loops sync.WaitGroup
+	loops.Go(func() { follow(ctx, k.client.RESTClient(), "pods", &corev1.Pod{}, k.drive) })
+	loops.Go(func() {
+		follow(ctx, k.client.RESTClient(), "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, k.bind)
+	})
+	if k.options.Charts {
+		loops.Go(func() { follow(ctx, k.client.RESTClient(), "services", &corev1.Service{}, k.balance) })
+	}
+	loops.Wait()
 }
 
 // follow calls handle on every change, and again every few seconds in case a write failed.
-func follow[T runtime.Object](ctx context.Context, client *typedv1.CoreV1Client, plural string, kind T, handle func(context.Context, T)) {
+func follow[T runtime.Object](ctx context.Context, client rest.Interface, plural string, kind T, handle func(context.Context, T)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client.RESTClient(), plural, metav1.NamespaceAll, fields.Everything()),
+		ListerWatcher: cache.NewListWatchFromClient(client, plural, metav1.NamespaceAll, fields.Everything()),
 		ObjectType:    kind, ResyncPeriod: 3 * time.Second,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(added any) { handle(ctx, added.(T)) },
@@ -79,10 +91,20 @@ func (k *kubelet) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim)
 	}
 }
 
-func fateOf(pod *corev1.Pod) string {
+func (k *kubelet) balance(ctx context.Context, service *corev1.Service) {
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Status.LoadBalancer.Ingress) == 0 {
+		service = service.DeepCopy()
+		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: balancerAddress}}
+		_, _ = k.client.Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
+	}
+}
+
+func (k *kubelet) fateOf(pod *corev1.Pod) string {
 	words := pod.Annotations[FateAnnotation]
-	for i := 0; pod.Annotations[FateAnnotation] == "" && i < len(pod.Spec.Containers); i++ {
-		words += " " + pod.Spec.Containers[i].Image
+	if words == "" && !k.options.Charts {
+		for _, container := range pod.Spec.Containers {
+			words += " " + container.Image
+		}
 	}
 	for _, fate := range []string{Broken, Crashing, Slow} {
 		if strings.Contains(words, fate) {
@@ -93,7 +115,7 @@ func fateOf(pod *corev1.Pod) string {
 }
 
 func (k *kubelet) drive(ctx context.Context, pod *corev1.Pod) {
-	pods, fate := k.client.Pods(pod.Namespace), fateOf(pod)
+	pods, fate := k.client.Pods(pod.Namespace), k.fateOf(pod)
 	if pod.DeletionTimestamp != nil {
 		_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 		return

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	typedbatchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -30,6 +31,7 @@ type Fleet struct {
 	Clusters map[string]*rest.Config
 
 	dir     string
+	options Options
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -39,8 +41,16 @@ type Fleet struct {
 
 // Start runs one control plane for each name, with its files in dir. ctx bounds only the start.
 func Start(ctx context.Context, dir string, names ...string) (*Fleet, error) {
+	return StartWith(ctx, dir, Options{}, names...)
+}
+
+// StartWith is Start with options.
+func StartWith(ctx context.Context, dir string, options Options, names ...string) (*Fleet, error) {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	f := &Fleet{Kubeconfig: filepath.Join(dir, "kubeconfig"), Clusters: map[string]*rest.Config{}, dir: filepath.Join(dir, "control-planes"), stop: stop}
+	f := &Fleet{
+		Kubeconfig: filepath.Join(dir, "kubeconfig"), Clusters: map[string]*rest.Config{},
+		dir: filepath.Join(dir, "control-planes"), options: options, stop: stop,
+	}
 	if err := f.start(ctx, running, names); err != nil {
 		f.Close()
 		return nil, err
@@ -57,12 +67,6 @@ func (f *Fleet) Close() {
 	}
 	_ = errors.Join(os.RemoveAll(f.dir), os.Remove(f.Kubeconfig))
 }
-
-// audited is a second administrator, and the only user whose requests are logged.
-const (
-	audited     = "audited"
-	auditPolicy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata, users: [" + audited + "]}]"
-)
 
 // Audited returns access to a real cluster that is logged, and the file of that log.
 func (f *Fleet) Audited(name string) (config *rest.Config, log string) {
@@ -127,7 +131,8 @@ func (f *Fleet) writeKeys(token string) (certificate []byte, err error) {
 	accountKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	err = errors.Join(err, os.MkdirAll(f.dir, 0o700))
 	for name, content := range map[string][]byte{
-		"tls.crt": certificate, "tls.key": key, "accounts.key": accountKey, "audit.yaml": []byte(auditPolicy),
+		"tls.crt": certificate, "tls.key": key, "accounts.key": accountKey,
+		"audit.yaml": []byte(f.options.auditPolicy()), "egress.yaml": []byte(noEgress),
 		"tokens.csv": []byte(token + ",admin,admin,system:masters\n" + token + audited + "," + audited + "," + audited + ",system:masters\n"),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(f.dir, name), content, 0o600))
@@ -136,12 +141,13 @@ func (f *Fleet) writeKeys(token string) (certificate []byte, err error) {
 }
 
 func (f *Fleet) startControlPlane(ctx, running context.Context, name string, port int, store string, config *rest.Config) error {
-	server, err := f.launch(name+"-apiserver", "kube-apiserver", "--etcd-servers="+store, "--etcd-prefix=/"+name,
+	flags := append(f.options.serverFlags(), "--etcd-servers="+store, "--etcd-prefix=/"+name,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", fmt.Sprint("--secure-port=", port),
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer="+config.Host, "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--service-cluster-ip-range=10.96.0.0/16", "--enable-aggregator-routing=true", "--disable-admission-plugins=TaintNodesByCondition",
+		"--service-cluster-ip-range=10.96.0.0/16", "--enable-aggregator-routing=true",
 		"--audit-policy-file=audit.yaml", "--audit-log-maxsize=2000", "--audit-log-path="+name+"-audit.log")
+	server, err := f.launch(name+"-apiserver", "kube-apiserver", flags...)
 	if err != nil {
 		return err
 	}
@@ -155,16 +161,28 @@ func (f *Fleet) startControlPlane(ctx, running context.Context, name string, por
 	}
 	controllers, err := f.launch(name+"-controllers", "kube-controller-manager", "--kubeconfig="+own, "--bind-address=127.0.0.1",
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000",
-		"--controllers=deployment,replicaset,statefulset,daemonset,job,namespace,garbagecollector,serviceaccount,ttl-after-finished,pvc-protection,disruption")
+		"--controllers="+f.options.controllers())
 	if err == nil {
 		err = controllers.awaitHTTP(ctx, client, config.Host+"/api/v1/namespaces/default/serviceaccounts/default")
 	}
 	if err != nil {
 		return err
 	}
-	standIn, err := newKubelet(ctx, config)
+	return f.startStandIns(ctx, running, config)
+}
+
+func (f *Fleet) startStandIns(ctx, running context.Context, config *rest.Config) error {
+	node, err := newKubelet(ctx, config, f.options)
+	if err != nil {
+		return err
+	}
+	f.running.Go(func() { node.run(running) })
+	if f.options.JobTime == 0 {
+		return nil
+	}
+	client, err := typedbatchv1.NewForConfig(config)
 	if err == nil {
-		f.running.Go(func() { standIn.run(running) })
+		f.running.Go(func() { jobRunner{client, f.options.JobTime}.run(running) })
 	}
 	return err
 }
