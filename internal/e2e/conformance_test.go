@@ -12,7 +12,11 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	f "github.com/fleetwave/fleetwave/internal/fixture"
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -144,6 +148,139 @@ func (c *conversation) workloads() {
 	c.note("a version", c.send(http.MethodGet, "/apis/batch/v1", "", "", ""), "/groupVersion")
 }
 
+// write sends a whole object, and notes the reply's code.
+func (c *conversation) write(what, method, path, manifest string, pointers ...string) map[string]any {
+	c.t.Helper()
+	body, err := yaml.YAMLToJSON([]byte(manifest))
+	must(c.t, err)
+	response := c.open(method, path, "fieldManager=mine", "application/json", string(body))
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	must(c.t, err)
+	reply := object.Decode(data)
+	c.note(fmt.Sprint(what, ": ", response.StatusCode), reply, pointers...)
+	return reply
+}
+
+func (c *conversation) createsAndUpdates() {
+	secret := func(metadata, value string) string {
+		return f.Doc("v1", "Secret", "NS/record, "+metadata, "type: example.com/record\ndata: {v: "+value+"}")
+	}
+	c.write("updating nothing", http.MethodPut, "secrets/record", secret("", "YQ=="), "/reason")
+	first := c.write("created", http.MethodPost, "secrets", secret("labels: {a: b}", "YQ=="), "/data")
+	c.write("created again", http.MethodPost, "secrets", secret("", "YQ=="), "/reason")
+	version := "resourceVersion: '" + at(first, "/metadata/resourceVersion") + "'"
+	second := c.write("updated", http.MethodPut, "secrets/record", secret(version, "Yg=="), "/data", "/metadata/labels")
+	c.note(fmt.Sprint("it keeps its UID: ", at(first, "/metadata/uid") == at(second, "/metadata/uid")), nil)
+	c.write("updated from an old version", http.MethodPut, "secrets/record", secret(version, "Yw=="), "/reason")
+	c.write("updated with no version", http.MethodPut, "secrets/record", secret("", "Yw=="), "/data", "/metadata/managedFields/0/operation")
+	for _, secretType := range []string{"example.com/record", "Opaque"} {
+		c.note("by type", c.send(http.MethodGet, "secrets", "fieldSelector=type%3D"+secretType, "", ""), "/items/0/metadata/name")
+	}
+}
+
+// awaitStatus waits until some fields of an object's status have these values, given in pairs.
+func (c *conversation) awaitStatus(path string, pairs ...string) {
+	c.t.Helper()
+	for pair := range slices.Chunk(pairs, 2) {
+		c.eventually(fmt.Sprint(path, " has ", pair), func() bool {
+			return strings.Contains(at(c.send(http.MethodGet, path, "", "", ""), "/status/"+pair[0]), pair[1])
+		})
+	}
+}
+
+func (c *conversation) otherStatuses() {
+	const apps, core = "/apis/apps/v1/namespaces/NS/", "/api/v1/namespaces/NS/"
+	const budget = "/apis/policy/v1/namespaces/NS/poddisruptionbudgets/web"
+	pod := func(image string) string {
+		return f.Doc("v1", "Pod", "NS/"+image, "spec: {restartPolicy: Never, containers: [{name: main, image: "+image+"}]}")
+	}
+	for _, tc := range []struct {
+		path, manifest string
+		status         []string
+	}{
+		{apps + "daemonsets/agent", f.Workload("DaemonSet", "NS/agent", "fine", ""), []string{"observedGeneration", "1", "desiredNumberScheduled", "1", "updatedNumberScheduled", "1", "numberAvailable", "1"}},
+		{apps + "statefulsets/db", f.Workload("StatefulSet", "NS/db", "fine", "replicas: 2"), []string{"observedGeneration", "1", "updatedReplicas", "2", "availableReplicas", "2"}},
+		{budget, f.Doc("policy/v1", "PodDisruptionBudget", "NS/web", "spec: {minAvailable: 1}"), []string{"observedGeneration", "1"}},
+		{core + "persistentvolumeclaims/data", claim("NS/data", "standard"), []string{"phase", "Bound"}},
+		{core + "pods/fine", pod("fine"), []string{"phase", "Succeeded"}},
+		{core + "pods/broken", pod("broken"), []string{"phase", "Failed"}},
+	} {
+		c.note(tc.path, c.apply(tc.path, "fieldManager=mine", tc.manifest), "/kind", "/metadata/generation")
+		c.awaitStatus(tc.path, tc.status...)
+	}
+}
+
+func (c *conversation) customKinds() {
+	const definitions, group = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/", "/apis/NS.example.com"
+	define := func(kind, scope, more string) {
+		const anything = "schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
+		plural := strings.ToLower(kind) + "s"
+		name := plural + ".NS.example.com"
+		c.note("defined", c.apply(definitions+name, "fieldManager=mine", f.Doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, fmt.Sprintf(
+			"spec: {group: NS.example.com, scope: %s, names: {kind: %s, plural: %s}, versions: [{name: v1beta1, served: true, storage: false, %[4]s}, "+
+				"{name: v1, served: true, storage: true, %[4]s}, {name: v2, served: false, storage: false, %[4]s}]}", scope, kind, plural, anything+more))), "/metadata/generation")
+		c.awaitStatus(definitions+name, "conditions", "status:True type:Established")
+		c.eventually("it is discovered", func() bool {
+			return strings.Contains(at(c.send(http.MethodGet, group+"/v1", "", "", ""), "/resources"), plural)
+		})
+	}
+	define("Widget", "Namespaced", ", subresources: {status: {}}")
+	define("Gadget", "Cluster", "")
+	c.note("the group", c.send(http.MethodGet, group, "", "", ""), "/versions", "/preferredVersion")
+
+	const widget, gadget = group + "/v1/namespaces/NS/widgets/one", group + "/v1/gadgets/one"
+	all := []string{"/code", "/apiVersion", "/metadata/generation", "/spec", "/status"}
+	merge := func(path, patch string) map[string]any {
+		return c.send(http.MethodPatch, path, "", "application/merge-patch+json", patch)
+	}
+	manifest := f.Doc("NS.example.com/v1", "Widget", "NS/one", "spec: {size: 1}\nstatus: {phase: Claimed}")
+	c.note("a status that is not its to write", c.apply(widget, "fieldManager=mine", manifest), all...)
+	c.note("through the subresource", merge(widget+"/status", `{"spec":{"size":2},"status":{"phase":"Up"}}`), all...)
+	c.note("past the subresource", merge(widget, `{"spec":{"size":3},"status":{"phase":"Down"}}`), all...)
+	c.note("a label", merge(widget, `{"metadata":{"labels":{"a":"b"}}}`), all...)
+	c.write("an update with no version", http.MethodPut, widget, manifest, "/reason")
+	c.note("another version", c.send(http.MethodGet, group+"/v1beta1/namespaces/NS/widgets/one", "", "", ""), all...)
+	c.write("a version that is not served", http.MethodGet, group+"/v2/namespaces/NS/widgets/one", "")
+	c.note("with no subresource", c.apply(gadget, "fieldManager=mine", f.Doc("NS.example.com/v1", "Gadget", "one", "status: {phase: Up}")), all...)
+	c.note("its status is a generation", merge(gadget, `{"status":{"phase":"Down"}}`), all...)
+	c.write("the subresource that it lacks", http.MethodGet, gadget+"/status", "")
+	c.write("a namespace that it lacks", http.MethodGet, group+"/v1/namespaces/NS/gadgets/one", "")
+}
+
+func (c *conversation) undefine() {
+	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
+	c.send(http.MethodDelete, definitions+"gadgets.NS.example.com", "", "", "")
+	c.eventually("the kind is gone", func() bool {
+		return !strings.Contains(at(c.send(http.MethodGet, "/apis/NS.example.com/v1", "", "", ""), "/resources"), "gadgets")
+	})
+	c.write("an object of a kind that is gone", http.MethodGet, "/apis/NS.example.com/v1/gadgets/one", "")
+}
+
+// discovered describes each resource and subresource, as client-go finds them.
+func (c *conversation) discovered() (found map[schema.GroupVersionResource]string) {
+	client, err := discovery.NewDiscoveryClientForConfig(c.config)
+	must(c.t, err)
+	version, err := client.ServerVersion()
+	must(c.t, err)
+	c.note("major version "+version.Major, nil)
+	c.eventually("discovery has the custom kinds", func() bool {
+		// Another test's group may fail to answer.
+		_, lists, _ := client.ServerGroupsAndResources()
+		found = map[schema.GroupVersionResource]string{}
+		for _, list := range lists {
+			gv, err := schema.ParseGroupVersion(list.GroupVersion)
+			must(c.t, err)
+			for _, r := range list.APIResources {
+				status := slices.ContainsFunc(list.APIResources, func(other metav1.APIResource) bool { return other.Name == r.Name+"/status" })
+				found[gv.WithResource(r.Name)] = fmt.Sprintf("%s, namespaced %t, status %t", r.Kind, r.Namespaced, status)
+			}
+		}
+		return found[schema.GroupVersionResource{Group: c.expand("NS.example.com"), Version: "v1", Resource: "gadgets"}] != ""
+	})
+	return found
+}
+
 func TestASimulatedServerAnswersAsARealOneDoes(t *testing.T) {
 	w := parallel(t)
 	fleet, err := sandbox.Simulate(t.Context(), t.TempDir(), map[string]http.Handler{staging: simkube.New(staging)})
@@ -154,7 +291,18 @@ func TestASimulatedServerAnswersAsARealOneDoes(t *testing.T) {
 		c.applies()
 		c.listsAndWatches()
 		c.workloads()
+		c.createsAndUpdates()
+		c.otherStatuses()
+		c.customKinds()
 	}
+	served := actual.discovered()
+	for resource, description := range simulated.discovered() {
+		if description != served[resource] {
+			t.Errorf("%s\nreal:      %s\nsimulated: %s", resource, served[resource], description)
+		}
+	}
+	actual.undefine()
+	simulated.undefine()
 	w.equal("answers", len(simulated.heard), len(actual.heard))
 	for i := range actual.heard {
 		if simulated.heard[i] != actual.heard[i] {

@@ -1,8 +1,8 @@
 // Package simkube simulates Kubernetes API servers, for scale and for faults.
 //
-// A cluster speaks HTTP, and has discovery, lists, watches, server-side apply
-// and the status of workloads. It has no admission, defaults, finalizers or
-// custom kinds, and a list within an object has one owner. A conformance test
+// A cluster speaks HTTP, and has discovery, lists, watches, server-side apply,
+// custom kinds and the status of workloads. It has no admission, defaults, schemas
+// or finalizers, and a list within an object has one owner. A conformance test
 // holds the rest to what a real server does.
 package simkube
 
@@ -23,41 +23,6 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/object"
 )
-
-// kind is a type that is served.
-type kind struct {
-	schema.GroupVersionKind
-	plural     string
-	namespaced bool
-}
-
-func (k *kind) resource() schema.GroupResource {
-	return schema.GroupResource{Group: k.Group, Resource: k.plural}
-}
-
-func served(apiVersion, name, plural string, namespaced bool) *kind {
-	return &kind{schema.FromAPIVersionAndKind(apiVersion, name), plural, namespaced}
-}
-
-var (
-	namespaces  = served("v1", "Namespace", "namespaces", false)
-	pods        = served("v1", "Pod", "pods", true)
-	deployments = served("apps/v1", "Deployment", "deployments", true)
-	jobs        = served("batch/v1", "Job", "jobs", true)
-
-	kinds = []*kind{
-		namespaces, pods, deployments, jobs, served("v1", "ConfigMap", "configmaps", true), served("v1", "Secret", "secrets", true),
-		served("v1", "Service", "services", true), served("v1", "ServiceAccount", "serviceaccounts", true), served("v1", "Node", "nodes", false),
-	}
-)
-
-// stored is one version of an object. It is immutable.
-type stored struct {
-	types.NamespacedName
-	raw     []byte
-	labels  map[string]string
-	version int64
-}
 
 // change is one entry of a cluster's log. old or next is nil for a creation or a deletion.
 type change struct {
@@ -101,7 +66,8 @@ type Cluster struct {
 	faults   Faults
 	requests int
 	version  int64
-	objects  map[*kind]map[types.NamespacedName]*stored
+	kinds    []*kind
+	objects  map[schema.GroupResource]map[types.NamespacedName]*stored
 	// log holds the changes after version compacted.
 	log       []change
 	compacted int64
@@ -110,10 +76,7 @@ type Cluster struct {
 
 // New returns a cluster that holds only its system namespaces.
 func New(name string) *Cluster {
-	c := &Cluster{Name: name, objects: map[*kind]map[types.NamespacedName]*stored{}, watchers: map[*watcher]bool{}}
-	for _, k := range kinds {
-		c.objects[k] = map[types.NamespacedName]*stored{}
-	}
+	c := &Cluster{Name: name, kinds: builtIn, objects: map[schema.GroupResource]map[types.NamespacedName]*stored{}, watchers: map[*watcher]bool{}}
 	for _, namespace := range []string{"default", "kube-system"} {
 		c.save(namespaces, nil, map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": namespace}})
 	}
@@ -147,10 +110,10 @@ func (c *Cluster) Objects(namespace string) map[object.Key]map[string]any {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := map[object.Key]map[string]any{}
-	for k, all := range c.objects {
-		for name, s := range all {
+	for _, k := range c.kinds {
+		for name, s := range c.objects[k.resource()] {
 			if name.Namespace == namespace {
-				found[keyOf(k, name)] = object.Decode(s.raw)
+				found[keyOf(k, name)] = s.decode(k)
 			}
 		}
 	}
@@ -169,8 +132,11 @@ func (c *Cluster) save(k *kind, old *stored, doc map[string]any) *stored {
 		u.SetUID(types.UID(fmt.Sprintf("%s-%d", c.Name, c.version)))
 		object.Path{"metadata", "creationTimestamp"}.Set(doc, now())
 	}
-	next := &stored{types.NamespacedName{Namespace: u.GetNamespace(), Name: u.GetName()}, slices.Clone(object.Encode(doc)), u.GetLabels(), c.version}
-	c.objects[k][next.NamespacedName] = next
+	if c.objects[k.resource()] == nil {
+		c.objects[k.resource()] = map[types.NamespacedName]*stored{}
+	}
+	next := newStored(k, doc, c.version)
+	c.objects[k.resource()][next.NamespacedName] = next
 	c.announce(change{k, old, next, c.version})
 	return next
 }
@@ -179,12 +145,21 @@ func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 func (c *Cluster) remove(k *kind, old *stored) {
 	c.version++
-	delete(c.objects[k], old.NamespacedName)
+	delete(c.objects[k.resource()], old.NamespacedName)
 	c.announce(change{k, old, nil, c.version})
-	for i := 0; k == namespaces && i < len(kinds); i++ {
-		for _, inside := range c.sorted(kinds[i], old.Name) {
-			c.remove(kinds[i], inside)
+	switch k {
+	case definitions:
+		c.withdraw(old.Name)
+	case namespaces:
+		for _, inner := range c.kinds {
+			c.removeAll(inner, old.Name)
 		}
+	}
+}
+
+func (c *Cluster) removeAll(k *kind, namespace string) {
+	for _, s := range c.sorted(k, namespace) {
+		c.remove(k, s)
 	}
 }
 
@@ -200,15 +175,17 @@ func (c *Cluster) announce(ch change) {
 
 // sorted lists a kind, within a namespace or, with "", everywhere.
 func (c *Cluster) sorted(k *kind, namespace string) []*stored {
-	found := slices.DeleteFunc(slices.Collect(maps.Values(c.objects[k])), func(s *stored) bool { return namespace != "" && s.Namespace != namespace })
-	slices.SortFunc(found, func(a, b *stored) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	found := slices.DeleteFunc(slices.Collect(maps.Values(c.objects[k.resource()])), func(s *stored) bool { return namespace != "" && s.Namespace != namespace })
+	slices.SortFunc(found, byName)
 	return found
 }
 
+func byName(a, b *stored) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
 func (c *Cluster) find(k *kind, name types.NamespacedName) (*stored, error) {
-	if s := c.objects[k][name]; s != nil {
+	if s := c.objects[k.resource()][name]; s != nil {
 		return s, nil
 	}
 	return nil, apierrors.NewNotFound(k.resource(), name.Name)

@@ -26,7 +26,9 @@ import (
 type request struct {
 	*http.Request
 	types.NamespacedName
-	kind   *kind
+	kind *kind
+	// status is set for a request to that subresource.
+	status bool
 	query  url.Values
 	body   []byte
 	labels labels.Selector
@@ -37,7 +39,7 @@ func (r request) manager() string { return cmp.Or(r.query.Get("fieldManager"), r
 
 func (r request) selects(s *stored) bool {
 	return s != nil && (r.Namespace == "" || s.Namespace == r.Namespace) && r.labels.Matches(labels.Set(s.labels)) &&
-		(r.fields.Empty() || r.fields.Matches(fields.Set{"metadata.name": s.Name, "metadata.namespace": s.Namespace}))
+		(r.fields.Empty() || r.fields.Matches(fields.Set{"metadata.name": s.Name, "metadata.namespace": s.Namespace, "type": s.secretType}))
 }
 
 var errNoSuchPath = apierrors.NewGenericServerResponse(http.StatusNotFound, "", schema.GroupResource{}, "", "", 0, false)
@@ -97,20 +99,22 @@ func (c *Cluster) route(w http.ResponseWriter, r request) ([]byte, error) {
 	case len(steps) >= 3 && steps[0] == "apis":
 		gv, steps = schema.GroupVersion{Group: steps[1], Version: steps[2]}, steps[3:]
 	default:
-		return discoverGroups(steps)
+		return discover(c.served(), strings.Join(steps, "/"))
 	}
 	if len(steps) == 0 {
-		return discoverResources(gv)
+		return discoverResources(c.served(), gv)
 	}
-	if len(steps) > 2 && steps[0] == "namespaces" {
+	if len(steps) > 2 && steps[0] == "namespaces" && steps[2] != "status" {
 		r.Namespace, steps = steps[1], steps[2:]
 	}
-	i := slices.IndexFunc(kinds, func(k *kind) bool { return k.GroupVersion() == gv && k.plural == steps[0] })
-	if i < 0 || len(steps) > 2 {
+	if r.kind = c.kindAt(gv, steps[0]); r.kind == nil || r.Namespace != "" && !r.kind.has(namespaced) {
 		return nil, errNoSuchPath
 	}
-	if r.kind = kinds[i]; len(steps) == 2 {
+	if len(steps) > 1 {
 		r.Name = steps[1]
+	}
+	if r.status = len(steps) == 3 && steps[2] == "status" && r.kind.has(hasStatus); len(steps) > 2 && !r.status {
+		return nil, errNoSuchPath
 	}
 	var labelErr, fieldErr error
 	r.labels, labelErr = labels.Parse(r.query.Get("labelSelector"))
@@ -121,23 +125,38 @@ func (c *Cluster) route(w http.ResponseWriter, r request) ([]byte, error) {
 	if r.query.Get("watch") == "true" {
 		return nil, c.watch(w, r)
 	}
-	return c.handle(r)
+	reply, created, err := c.handle(r)
+	if created {
+		w.WriteHeader(http.StatusCreated)
+	}
+	return reply, err
 }
 
-func (c *Cluster) handle(r request) ([]byte, error) {
+func (c *Cluster) handle(r request) (reply []byte, created bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	existed := c.objects[r.kind.resource()][r.NamespacedName] != nil
+	reply, err = c.dispatch(r)
+	return reply, err == nil && !existed && r.Method != http.MethodGet, err
+}
+
+func (c *Cluster) dispatch(r request) ([]byte, error) {
 	switch named := r.Name != ""; {
 	case r.Method == http.MethodGet && named:
 		s, err := c.find(r.kind, r.NamespacedName)
-		return cmp.Or(s, &stored{}).raw, err
+		if err != nil {
+			return nil, err
+		}
+		return s.as(r.kind), nil
 	case r.Method == http.MethodGet:
 		return c.list(r), nil
 	case r.Method == http.MethodPost && !named:
 		return c.create(r)
+	case r.Method == http.MethodPut && named:
+		return c.replace(r)
 	case r.Method == http.MethodPatch && named:
 		return c.patch(r)
-	case r.Method == http.MethodDelete && named:
+	case r.Method == http.MethodDelete && named && !r.status:
 		return c.delete(r)
 	}
 	return nil, apierrors.NewMethodNotSupported(r.kind.resource(), r.Method)
@@ -147,7 +166,8 @@ func (c *Cluster) handle(r request) ([]byte, error) {
 func (c *Cluster) list(r request) []byte {
 	items := c.sorted(r.kind, r.Namespace)
 	if r.kind == pods {
-		items = c.ailingPods(r.Namespace)
+		items = append(items, c.ailingPods(r.Namespace)...)
+		slices.SortFunc(items, byName)
 	}
 	version, after, _ := strings.Cut(r.query.Get("continue"), " ")
 	position := func(s *stored) string { return s.Namespace + " " + s.Name }
@@ -158,42 +178,9 @@ func (c *Cluster) list(r request) []byte {
 	}
 	reply := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"%sList","metadata":%s,"items":[`, r.kind.GroupVersion(), r.kind.Kind, object.Encode(meta))
 	for i, s := range items {
-		if reply = append(reply, s.raw...); i < len(items)-1 {
+		if reply = append(reply, s.as(r.kind)...); i < len(items)-1 {
 			reply = append(reply, ',')
 		}
 	}
 	return append(reply, "]}"...)
-}
-
-func discoverGroups(steps []string) ([]byte, error) {
-	list := metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"}}
-	for _, k := range []*kind{deployments, jobs} {
-		version := metav1.GroupVersionForDiscovery{GroupVersion: k.GroupVersion().String(), Version: k.Version}
-		group := metav1.APIGroup{Name: k.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version}
-		if list.Groups = append(list.Groups, group); slices.Equal(steps, []string{"apis", k.Group}) {
-			return object.Encode(group), nil
-		}
-	}
-	switch strings.Join(steps, "/") {
-	case "api":
-		return []byte(`{"kind":"APIVersions","versions":["v1"]}`), nil
-	case "apis":
-		return object.Encode(list), nil
-	}
-	return nil, errNoSuchPath
-}
-
-func discoverResources(gv schema.GroupVersion) ([]byte, error) {
-	list := metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: gv.String()}
-	for _, k := range kinds {
-		if k.GroupVersion() == gv {
-			list.APIResources = append(list.APIResources, metav1.APIResource{
-				Name: k.plural, Kind: k.Kind, Namespaced: k.namespaced, Verbs: []string{"create", "delete", "get", "list", "patch", "watch"},
-			})
-		}
-	}
-	if list.APIResources == nil {
-		return nil, errNoSuchPath
-	}
-	return object.Encode(list), nil
 }

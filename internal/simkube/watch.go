@@ -35,16 +35,16 @@ func (w *watcher) push(event watch.EventType, raw []byte) {
 
 // offer tells of a change as the watch's selectors see it: an object that stops matching is deleted.
 func (w *watcher) offer(ch change) {
-	if ch.kind != w.kind {
+	if ch.kind.resource() != w.kind.resource() {
 		return
 	}
 	switch was, is := w.selects(ch.old), w.selects(ch.next); {
 	case was && is:
-		w.push(watch.Modified, ch.next.raw)
+		w.push(watch.Modified, ch.next.as(w.kind))
 	case is:
-		w.push(watch.Added, ch.next.raw)
+		w.push(watch.Added, ch.next.as(w.kind))
 	case was:
-		last := object.Decode(ch.old.raw)
+		last := ch.old.decode(w.kind)
 		object.Path{"metadata", "resourceVersion"}.Set(last, strconv.FormatInt(ch.version, 10))
 		w.push(watch.Deleted, object.Encode(last))
 	}
