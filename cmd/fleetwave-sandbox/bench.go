@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,23 +13,28 @@ import (
 	"github.com/fleetwave/fleetwave/internal/bench"
 )
 
+const sampleChart = "../shared/samples/charts/kube-prometheus-stack/kube-prometheus-stack-88.5.3.tgz"
+
 func newBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "bench [real | growth | scale]...",
+		Use:       "bench [real | growth | scale | charts]...",
 		Short:     "Measure Fleetwave beside a bare client-go loop and kubectl",
-		Example:   "  fleetwave-sandbox bench real\n  fleetwave-sandbox bench scale --size 200 --rounds 1",
-		ValidArgs: []string{"real", "growth", "scale"},
+		Example:   "  fleetwave-sandbox bench real\n  fleetwave-sandbox bench scale --size 200 --rounds 1\n  fleetwave-sandbox bench charts --clusters 10",
+		ValidArgs: []string{"real", "growth", "scale", "charts"},
 		Args:      cobra.OnlyValidArgs,
 	}
 	rounds := cmd.Flags().Int("rounds", 3, "how often to measure each case")
 	size := cmd.Flags().Int("size", 1000, "how many clusters and placements the scale suite has; a multiple of 100")
 	rest := cmd.Flags().Duration("rest", 2*time.Minute, "how long to watch a fleet at rest")
+	clusters := cmd.Flags().Int("clusters", 100, "how many clusters the charts suite has")
+	chart := cmd.Flags().String("chart", sampleChart, "the `archive` of kube-prometheus-stack, for the charts suite")
 	cmd.RunE = func(cmd *cobra.Command, suites []string) error {
-		if *rounds < 1 || *size < 100 || *size%100 != 0 || *rest <= 0 {
-			return errors.New("--rounds and --rest must be above zero, and --size a multiple of 100")
+		if *rounds < 1 || *clusters < 1 || *size < 100 || *size%100 != 0 || *rest <= 0 {
+			return errors.New("--rounds, --clusters and --rest must be above zero, and --size a multiple of 100")
 		}
-		if len(suites) == 0 {
-			suites = cmd.ValidArgs
+		suites, err := chooseSuites(cmd, suites, *chart)
+		if err != nil {
+			return err
 		}
 		self, _ := os.Executable()
 		program, err := findProgram()
@@ -48,6 +54,8 @@ func newBenchCommand() *cobra.Command {
 				err = b.Real(cmd.Context())
 			case "growth":
 				err = b.Growth(cmd.Context())
+			case "charts":
+				err = b.Charts(cmd.Context(), *chart, *clusters)
 			default:
 				err = b.Scale(cmd.Context(), *size)
 			}
@@ -55,6 +63,24 @@ func newBenchCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// chooseSuites returns those that were asked for, or else all that can run.
+func chooseSuites(cmd *cobra.Command, asked []string, chart string) ([]string, error) {
+	_, absent := os.Stat(chart)
+	if absent != nil {
+		absent = fmt.Errorf("the charts suite needs an archive of kube-prometheus-stack, which --chart names: %w", absent)
+	}
+	switch {
+	case slices.Contains(asked, "charts"):
+		return asked, absent
+	case len(asked) > 0:
+		return asked, nil
+	case absent != nil:
+		fmt.Fprintln(cmd.OutOrStdout(), "SKIPPED:", absent)
+		return slices.DeleteFunc(slices.Clone(cmd.ValidArgs), func(suite string) bool { return suite == "charts" }), nil
+	}
+	return cmd.ValidArgs, nil
 }
 
 func newFloorCommand() *cobra.Command {

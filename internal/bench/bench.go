@@ -35,8 +35,10 @@ type sample struct {
 	applied, healthy, recorded, cpu time.Duration
 	traffic
 	pushes int
-	// memory is the peak resident size so far, in MiB.
+	// memory is the peak resident size so far or, with children, the peak footprint within the case, in MiB.
 	memory int
+	// head and packed are the sizes of the status branch's files and of the whole repository, in bytes.
+	head, packed int
 }
 
 // traffic is what the servers saw.

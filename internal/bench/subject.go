@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/fleetwave/fleetwave/internal/sandbox"
 )
 
@@ -27,6 +30,8 @@ type subject struct {
 	program, kubeconfig string
 	take                meter
 	log                 story
+	// withChildren counts child processes in its memory. Sampling them costs time, so most suites do not.
+	withChildren bool
 }
 
 // story counts the lines of the log that say a rollout is complete.
@@ -111,6 +116,7 @@ func (s *subject) tip() string {
 
 // measure adds, to what do returns, all that can be seen from outside.
 func (s *subject) measure(do func(*sample) error) (m sample, err error) {
+	defer s.watchChildren()(&m)
 	tip := s.tip()
 	before, _ := usage(s.ID())
 	s.take()
@@ -128,6 +134,15 @@ func (s *subject) measure(do func(*sample) error) (m sample, err error) {
 	return m, err
 }
 
+// watchChildren returns a function that ends the watch, and puts the peak into a sample.
+func (s *subject) watchChildren() func(*sample) {
+	if !s.withChildren {
+		return func(*sample) {}
+	}
+	peak := watchFootprint(s.ID())
+	return func(m *sample) { m.memory = peak() }
+}
+
 // push commits files, and waits until some rollouts are complete and the front page shows that. With none, it waits only for the commit to be read.
 func (s *subject) push(ctx context.Context, files map[string]string, rollouts int) (sample, error) {
 	id, err := s.commit(files)
@@ -138,7 +153,8 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 		s.log.Lock()
 		s.log.completed = 0
 		s.log.Unlock()
-		began, seen := time.Now(), ""
+		began, seen, inspected := time.Now(), "", s.tip()
+		var invalid error
 		if _, err := s.Git("push", "--quiet", "origin", "main"); err != nil {
 			return err
 		}
@@ -147,8 +163,11 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 			done, tip := s.log.completed >= rollouts, s.tip()
 			m.healthy = max(0, s.log.lastCompleted.Sub(began))
 			s.log.Unlock()
+			if tip != inspected {
+				inspected, invalid = tip, s.invalidity(tip)
+			}
 			if !done || tip == seen {
-				return s.Exited()
+				return s.Exited() || invalid != nil
 			}
 			seen, m.recorded = tip, time.Since(began)
 			page, _ := s.remote("show", tip+":README.md")
@@ -157,8 +176,20 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 		if err == nil && s.Exited() {
 			err = errors.New("fleetwave has ended")
 		}
-		return err
+		return cmp.Or(err, invalid)
 	})
+}
+
+// invalidity returns the source's first problem, with which no rollout would ever complete.
+func (s *subject) invalidity(tip string) error {
+	var fleet struct {
+		Source struct{ Problems []struct{ Message string } }
+	}
+	content, _ := s.remote("show", tip+":fleet.yaml")
+	if err := yaml.Unmarshal([]byte(content), &fleet); err != nil || len(fleet.Source.Problems) == 0 {
+		return err
+	}
+	return errors.New("the source is invalid: " + fleet.Source.Problems[0].Message)
 }
 
 func (s *subject) rest(ctx context.Context, d time.Duration) (sample, error) {
@@ -176,6 +207,7 @@ func (s *subject) restart() (m sample, err error) {
 	if err := s.start("--once", "--timeout", "30m"); err != nil {
 		return m, err
 	}
+	defer s.watchChildren()(&m)
 	for ; !s.Exited(); time.Sleep(5 * time.Millisecond) {
 		if used, peak := usage(s.ID()); peak > 0 {
 			m.cpu, m.memory = used, peak
