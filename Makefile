@@ -6,6 +6,7 @@ export PATH := $(PATH):$(TOOLS)/bin
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 HISTORIES ?= 100000
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+CHARTS ?= internal/conformance/testdata/charts $(wildcard ../shared/samples/charts)
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 IMAGE ?= fleetwave:$(or $(VERSION),latest)
@@ -25,7 +26,7 @@ package.golangci-lint           := golangci-lint=2.12.2
 
 CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
 
-.PHONY: build dist image demo sandbox test soak bench lint clean
+.PHONY: build dist image demo sandbox test conformance soak bench lint clean
 .NOTPARALLEL:
 
 ## build: bin/fleetwave and bin/fleetwave-sandbox
@@ -63,13 +64,17 @@ sandbox: build $(CONTROL_PLANE) tool-kubectl
 test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus tool-promtool tool-sops
 	go test -race -count=1 -p 1 -timeout 30m ./...
 
+## conformance: what Fleetwave does with the charts in CHARTS, against what helm does; CONFORMANCE holds more flags
+conformance: build $(CONTROL_PLANE) tool-helm
+	bin/fleetwave-sandbox conformance --values internal/conformance/testdata/values $(CONFORMANCE) $(CHARTS)
+
 ## soak: HISTORIES seeded histories of faults, shared among JOBS processes
 soak:
 	CGO_ENABLED=0 go test -trimpath -c -o bin/simulation ./internal/simulation
 	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=400 bin/simulation -test.v -test.run Promises -seed {} -histories 1000
 
 ## bench: speed, requests and memory, beside a bare client-go loop and kubectl
-bench: build $(CONTROL_PLANE) tool-kubectl
+bench: build $(CONTROL_PLANE) tool-kubectl tool-helm
 	bin/fleetwave-sandbox bench $(BENCH)
 
 ## lint: golangci-lint and go vet

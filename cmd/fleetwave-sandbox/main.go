@@ -38,7 +38,7 @@ A stand-in for the kubelet runs nothing and marks pods ready, unless their image
 the word "broken" (it cannot be pulled), "crashing" or "slow" (never ready).`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newUpCommand(), newDemoCommand(), newBenchCommand(), newFloorCommand())
+	root.AddCommand(newUpCommand(), newDemoCommand(), newConformanceCommand(), newBenchCommand(), newFloorCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "fleetwave-sandbox:", err)
 		return 1

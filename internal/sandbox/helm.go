@@ -39,14 +39,15 @@ func (h Helm) Run(ctx context.Context, args ...string) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Stdout, command.Stderr = h.Home, &stdout, &stderr
-	command.Env = []string{"HOME=" + h.Home, "KUBECONFIG=" + h.Kubeconfig, "TZ=UTC"}
+	// helm is short-lived, so its garbage is hardly worth collecting.
+	command.Env = []string{"HOME=" + h.Home, "KUBECONFIG=" + h.Kubeconfig, "TZ=UTC", "GOGC=400"}
 	process, err := Launch(command, "")
 	if err != nil {
 		return nil, err
 	}
 	status := process.Wait()
 	if h.Log != nil {
-		fmt.Fprintf(h.Log, "$ helm %s\n%s", strings.Join(args, " "), &stderr)
+		fmt.Fprintf(h.Log, "$ helm %s\n%s(%s of processor time)\n", strings.Join(args, " "), &stderr, command.ProcessState.UserTime())
 	}
 	if status == 0 || ctx.Err() != nil {
 		return stdout.Bytes(), ctx.Err()

@@ -1,0 +1,76 @@
+package conformance
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+const statusBranch = "fleetwave/status"
+
+func (d *fleetwaveDriver) remote(args ...string) (string, error) {
+	return d.repository.Git(append([]string{"--git-dir", d.repository.URL}, args...)...)
+}
+
+// tip reads the branch's file, which is far cheaper than asking git twenty times a second.
+func (d *fleetwaveDriver) tip() string {
+	id, _ := os.ReadFile(filepath.Join(d.repository.URL, "refs", "heads", statusBranch))
+	return strings.TrimSpace(string(id))
+}
+
+// recorded is what we read of fleet.yaml and of the placement's status.yaml.
+type recorded struct {
+	tip    string
+	Source struct {
+		Revision string
+		Problems []struct{ Message string }
+	}
+	Status struct {
+		Phase, Message      string
+		LatestSnapshotIndex any
+		PlacementStatuses   []struct{ Message string }
+	}
+}
+
+func (d *fleetwaveDriver) read(tip string) recorded {
+	r := recorded{tip: tip}
+	for _, name := range []string{"fleet.yaml", "placements/" + releaseName + "/status.yaml"} {
+		// A file that is not there leaves its fields empty.
+		content, _ := d.remote("show", tip+":"+name)
+		if err := yaml.Unmarshal([]byte(content), &r); err != nil {
+			r.Status.Phase, r.Status.Message = "unreadable", err.Error()
+		}
+	}
+	return r
+}
+
+func (r recorded) shows(step Step) bool {
+	if step == Removal {
+		return r.Status.Phase == "" && len(r.Source.Problems) == 0
+	}
+	return r.Status.Phase == "Current"
+}
+
+func (r recorded) hasGivenUp() bool {
+	return r.Status.Phase == "Failed" || r.Status.Phase == "Invalid" || r.Status.Phase == "" && len(r.Source.Problems) > 0
+}
+
+func (r recorded) String() string {
+	messages := []string{r.Status.Message}
+	for _, problem := range r.Source.Problems {
+		messages = append(messages, problem.Message)
+	}
+	for _, binding := range r.Status.PlacementStatuses {
+		messages = append(messages, binding.Message)
+	}
+	account := "the placement is " + cmp.Or(r.Status.Phase, "not on record")
+	for _, message := range messages {
+		if !strings.Contains(account, message) {
+			account += ": " + message
+		}
+	}
+	return account
+}

@@ -1,0 +1,1 @@
+token: from-the-values

@@ -1,0 +1,4 @@
+user: admin
+password: example
+# With a token given, none is generated.
+token: ""

@@ -1,0 +1,6 @@
+postUpgrade:
+  labelNamespace:
+    enabled: true
+preUninstall:
+  deleteWebhookConfigurations:
+    enabled: true

@@ -1,0 +1,2 @@
+internalTLS:
+  enabled: true
