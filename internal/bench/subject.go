@@ -180,16 +180,25 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 	})
 }
 
-// invalidity returns the source's first problem, with which no rollout would ever complete.
+// invalidity returns the source's first error, with which no rollout would ever complete.
 func (s *subject) invalidity(tip string) error {
+	type problem struct {
+		Message string
+		Warning bool
+	}
 	var fleet struct {
-		Source struct{ Problems []struct{ Message string } }
+		Source struct{ Problems []problem }
 	}
 	content, _ := s.remote("show", tip+":fleet.yaml")
-	if err := yaml.Unmarshal([]byte(content), &fleet); err != nil || len(fleet.Source.Problems) == 0 {
+	if err := yaml.Unmarshal([]byte(content), &fleet); err != nil {
 		return err
 	}
-	return errors.New("the source is invalid: " + fleet.Source.Problems[0].Message)
+	for _, p := range fleet.Source.Problems {
+		if !p.Warning {
+			return errors.New("the source is invalid: " + p.Message)
+		}
+	}
+	return nil
 }
 
 func (s *subject) rest(ctx context.Context, d time.Duration) (sample, error) {

@@ -97,18 +97,18 @@ func (d *fleetwaveDriver) push(ctx context.Context, step Step) error {
 		if tip := d.tip(); tip != last.tip {
 			last = d.read(tip)
 		}
-		return last.Source.Revision == commit && (last.shows(step) || last.hasGivenUp())
+		return last.Source.Revision == commit && (last.shows(step, d.installed) || last.hasGivenUp())
 	})
 	if stuck, ok := errors.AsType[failure](err); ok {
 		return failure(fmt.Sprintf("%s; %s", stuck, last))
 	} else if err != nil {
 		return err
 	}
-	if !last.shows(step) {
+	if !last.shows(step, d.installed) {
 		return failure(last.String())
 	}
 	if step == Install {
-		d.installed = fmt.Sprint(last.Status.LatestSnapshotIndex)
+		d.installed = last.Status.ObservedResourceIndex
 	}
 	return nil
 }

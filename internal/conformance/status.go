@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -26,13 +27,18 @@ type recorded struct {
 	tip    string
 	Source struct {
 		Revision string
-		Problems []struct{ Message string }
+		Problems []problem
 	}
 	Status struct {
-		Phase, Message      string
-		LatestSnapshotIndex any
-		PlacementStatuses   []struct{ Message string }
+		Phase, Message        string
+		ObservedResourceIndex string
+		PlacementStatuses     []struct{ Message string }
 	}
+}
+
+type problem struct {
+	Message string
+	Warning bool
 }
 
 func (d *fleetwaveDriver) read(tip string) recorded {
@@ -44,14 +50,21 @@ func (d *fleetwaveDriver) read(tip string) recorded {
 			r.Status.Phase, r.Status.Message = "unreadable", err.Error()
 		}
 	}
+	r.Source.Problems = slices.DeleteFunc(r.Source.Problems, func(p problem) bool { return p.Warning })
 	return r
 }
 
-func (r recorded) shows(step Step) bool {
-	if step == Removal {
+// shows reports whether a step is over, given the snapshot that was installed.
+func (r recorded) shows(step Step, installed string) bool {
+	current := r.Status.Phase == "Current"
+	switch step {
+	case Rollback:
+		// The commit with a Rollback can be on record before its run is.
+		return current && r.Status.ObservedResourceIndex == installed
+	case Removal:
 		return r.Status.Phase == "" && len(r.Source.Problems) == 0
 	}
-	return r.Status.Phase == "Current"
+	return current
 }
 
 func (r recorded) hasGivenUp() bool {
@@ -60,8 +73,8 @@ func (r recorded) hasGivenUp() bool {
 
 func (r recorded) String() string {
 	messages := []string{r.Status.Message}
-	for _, problem := range r.Source.Problems {
-		messages = append(messages, problem.Message)
+	for _, p := range r.Source.Problems {
+		messages = append(messages, p.Message)
 	}
 	for _, binding := range r.Status.PlacementStatuses {
 		messages = append(messages, binding.Message)
