@@ -59,7 +59,7 @@ func watchFootprint(pid int) (peak func() int) {
 			case <-stop:
 				result <- highest >> 20
 				return
-			case <-time.After(25 * time.Millisecond):
+			case <-time.After(40 * time.Millisecond):
 			}
 		}
 	}()

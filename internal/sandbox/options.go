@@ -44,7 +44,19 @@ func (o Options) serverFlags() []string {
 	if !o.Charts {
 		return []string{disabled}
 	}
-	return []string{disabled + ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook", "--egress-selector-config-file=egress.yaml"}
+	return []string{
+		disabled + ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook", "--egress-selector-config-file=egress.yaml",
+		// These two only cost time, on loopback and with one client.
+		"--enable-priority-and-fairness=false", "--feature-gates=APIResponseCompression=false",
+	}
+}
+
+// env trades memory for time where large CRDs keep the garbage collector busy.
+func (o Options) env() []string {
+	if !o.Charts {
+		return nil
+	}
+	return []string{"GOGC=400", "GOMEMLIMIT=1500MiB"}
 }
 
 func (o Options) controllers() string {

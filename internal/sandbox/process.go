@@ -67,12 +67,16 @@ func Launch(command *exec.Cmd, log string) (*Process, error) {
 }
 
 func launch(dir, logName, program string, args ...string) (*Process, error) {
+	return launchWith(nil, dir, logName, program, args...)
+}
+
+func launchWith(env []string, dir, logName, program string, args ...string) (*Process, error) {
 	found, err := Program(program)
 	if err != nil {
 		return nil, err
 	}
 	command := exec.Command(found, args...)
-	command.Dir = dir
+	command.Dir, command.Env = dir, append(os.Environ(), env...)
 	return Launch(command, filepath.Join(dir, logName+".log"))
 }
 

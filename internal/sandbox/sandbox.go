@@ -76,7 +76,7 @@ func (f *Fleet) Audited(name string) (config *rest.Config, log string) {
 }
 
 func (f *Fleet) launch(logName, program string, args ...string) (*Process, error) {
-	p, err := launch(f.dir, logName, program, args...)
+	p, err := launchWith(f.options.env(), f.dir, logName, program, args...)
 	if err == nil {
 		f.mu.Lock()
 		f.processes = append(f.processes, p)
