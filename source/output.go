@@ -29,17 +29,26 @@ func fieldsOf(d build.Document) map[string]any { return object.Decode([]byte(d.J
 func (r *reader) addCharts() {
 	defined := map[string]bool{}
 	for _, c := range r.rendered {
-		for _, v := range c.variants {
-			for _, d := range v.install.Documents {
-				if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
-					kind, namespaced := object.Defines(fieldsOf(d))
-					r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
-				}
+		for d := range c.documents {
+			if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
+				kind, namespaced := object.Defines(fieldsOf(d))
+				r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
 			}
 		}
 	}
 	for _, c := range r.rendered {
 		r.addChart(c)
+	}
+}
+
+// documents yields those of every variant.
+func (c renderedChart) documents(yield func(build.Document) bool) {
+	for _, v := range c.variants {
+		for _, d := range v.install.Documents {
+			if !yield(d) {
+				return
+			}
+		}
 	}
 }
 
@@ -102,6 +111,8 @@ func recipeFor(source *build.Chart, v *variant, out outputReader, shared []*obje
 	if recipe.Digest = v.install.Digest() + recipe.AsUpgrade; v.asksCluster() {
 		recipe.Digest += source.InputsDigest(v.release)
 	}
+	// A recipe lives as long as its snapshot, and has no use for the shared renderings.
+	v = &variant{release: v.release, decoy: v.decoy}
 	recipe.Render = func(ctx context.Context, request chart.Request) (*chart.Output, error) {
 		rendering, err := source.Render(ctx, v.release, request)
 		if err != nil {

@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/internal/hook"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // This file carries out what package hook decides.
@@ -83,14 +86,13 @@ func (s *hookStep) liveOf(it *item) *live {
 func (s *hookStep) see(h hook.Hook) hook.Seen {
 	it := s.itemOf(h)
 	l := s.liveOf(it)
-	// A chart may have an object both as a hook and as its own.
-	own := s.chart.wanted != nil && slices.ContainsFunc(s.chart.local.Objects, func(o *object.Object) bool { return o.Key == h.Key })
-	seen := hook.Seen{Kept: own || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
+	placed := s.placedToo(h.Key, l)
+	seen := hook.Seen{Kept: placed || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
 	progress := s.chart.release.Progress
 	if l == nil && it.kind.err == nil && h.Runs() && progress.Failure == "" && it.memory.removed == "" {
 		// A Job may delete itself as soon as it has a result.
 		if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
-			if verdict := s.verdict(it, last); verdict.Health != record.Starting {
+			if verdict := s.verdict(it, last); verdict.Health == record.Broken || verdict.Health == record.Healthy && ended(h, last) {
 				return hook.Seen{Presence: hook.Current, Kept: true, Health: verdict.Health, Message: verdict.Message}
 			}
 		}
@@ -101,10 +103,13 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Leaving
 	case l.hash == it.Hash && h.Runs():
 		it.result = s.judge(s.ctx, it, l)
+		if it.result.Health == record.Healthy && !ended(h, l) {
+			it.result = pending("it has not completed")
+		}
 		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.deleting
 	case l.deleting:
 		seen.Presence = hook.Leaving
-	case l.hash == it.Hash, own && s.owns(l):
+	case l.hash == it.Hash, placed && !h.Runs() && l.installation == s.fleet.options.Installation:
 		seen.Presence = hook.Current
 	case s.leftByHook(l):
 		seen.Presence = hook.Earlier
@@ -112,6 +117,22 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Foreign
 	}
 	return seen
+}
+
+// ended tells a hook that has succeeded from one that is only ready, or suspended.
+func ended(h hook.Hook, l *live) bool {
+	if h.GroupKind() == object.PodKind {
+		return gjson.GetBytes(l.raw(), "status.phase").Str == string(corev1.PodSucceeded)
+	}
+	return !gjson.GetBytes(l.raw(), "spec.suspend").Bool()
+}
+
+// placedToo reports whether a hook's name is also that of an ordinary object, of this placement or another. That one counts.
+func (s *hookStep) placedToo(key object.Key, l *live) bool {
+	if s.Assignment.Wanted.Find(key) != nil || s.Wanted.Find(key) != nil {
+		return true
+	}
+	return l != nil && l.placement != s.slot.placement && s.wantedByOthers(func(r *render.Rendering) bool { return r.Find(key) != nil })
 }
 
 // leftByHook reports whether an object is an earlier hook: ours, or one of the Helm release that we adopted.

@@ -34,6 +34,11 @@ type Set struct {
 	// Namespaced gives the scope of the custom kinds that the repository defines or uses.
 	Namespaced map[schema.GroupKind]bool
 
+	// Roles says how each plain file and each kustomization was read.
+	Roles map[string]Role
+	// Steering holds the sources that have fleet kinds, by SourceName.
+	Steering map[string]bool
+
 	// Broken holds the runs that are named in the commit but did not pass their checks.
 	Broken   map[string]*Run
 	Problems []Problem
@@ -70,6 +75,10 @@ func (s *Set) Kinds() []schema.GroupVersionKind {
 	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
 	for _, o := range s.Pool {
 		kinds[o.GroupVersionKind()] = true
+	}
+	if len(s.Charts) > 0 {
+		// A cluster keeps a chart's releases in one.
+		kinds[schema.GroupVersionKind{Version: "v1", Kind: "Secret"}] = true
 	}
 	for _, w := range s.Envelopes {
 		for _, o := range w.Entries {

@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/render"
 )
 
-// FormatVersion is the version of the status branch's layout.
-const FormatVersion = 1
+// FormatVersion is the layout of the status branch that is written. Every earlier one is read too.
+const FormatVersion = 2
 
 // Fleet is the whole record.
 type Fleet struct {
@@ -39,6 +40,12 @@ type Format struct {
 	Shard string `json:"shard,omitempty"`
 }
 
+// SameBranch reports whether two records are of one branch, which a migration does not change.
+func (f Format) SameBranch(other Format) bool {
+	f.Version = other.Version
+	return f == other
+}
+
 // Ledger is fleet.yaml: what belongs to no one placement.
 type Ledger struct {
 	Source Source `json:"source"`
@@ -52,6 +59,8 @@ type Ledger struct {
 	RetiredRuns []string `json:"retiredRuns,omitempty"`
 	// RetiredPlacements gives the next snapshot index of each removed placement, for the same reason.
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`
+	// Memory is sources.yaml: what each file and build last gave. It is the same pointer for as long as that does not change.
+	Memory *render.Memory `json:"-"`
 }
 
 // Location is where the manifests are, for links and for commands that write beside them.
