@@ -95,6 +95,18 @@ func (c *chartRun) needsLedger() bool {
 	return slices.ContainsFunc(c.known, (*render.Chart).NeedsLedger)
 }
 
+// versionOf returns the known version of the chart that a release, which may be nil, is of.
+func (c *chartRun) versionOf(r *release.Release) *render.Chart {
+	i := slices.IndexFunc(c.known, r.Of)
+	if i < 0 && r != nil {
+		i = slices.IndexFunc(c.known, func(version *render.Chart) bool { return version.Digest == r.Content.Digest })
+	}
+	if i < 0 {
+		return nil
+	}
+	return c.known[i]
+}
+
 // openCharts replaces each chart's shared objects with the cluster's own, and reports whether there was any chart.
 func (p *pass) openCharts(ctx context.Context) bool {
 	if len(p.charts) == 0 {
@@ -146,7 +158,9 @@ func (p *pass) resume(ctx context.Context, c *chartRun) bool {
 		}
 		last = c.ledger.Latest(p.slot.placement)
 	}
-	if !last.Of(c.wanted) {
+	// What has been healthy here needs no release, even if this version of Fleetwave digests its values differently.
+	proven := last != nil && p.Proven.Chart(c.key) == c.wanted && last.Content.Digest == c.wanted.Digest
+	if !last.Of(c.wanted) && !proven {
 		return false
 	}
 	c.release, c.local = last, p.replay(ctx, c, c.wanted, last)
@@ -269,8 +283,8 @@ func (p *pass) heldNow(ctx context.Context, c *chartRun) *release.Local {
 	applied := c.ledger.Last(func(r *release.Release) bool {
 		return r.Placement == p.slot.placement && r.Progress.Step != hook.Before
 	})
-	if i := slices.IndexFunc(c.known, applied.Of); i >= 0 {
-		earlier := p.replay(ctx, c, c.known[i], applied)
+	if version := c.versionOf(applied); version != nil {
+		earlier := p.replay(ctx, c, version, applied)
 		held.Objects, held.Opaque = slices.Clone(earlier.Objects), earlier.Opaque
 	} else if proven := p.Proven.Chart(c.key); proven != nil && !proven.NeedsLedger() && slices.Contains(c.known, proven) {
 		held.Objects = slices.Clone(proven.Objects)

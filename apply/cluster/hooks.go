@@ -88,13 +88,9 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 	l := s.liveOf(it)
 	placed := s.placedToo(h.Key, l)
 	seen := hook.Seen{Kept: placed || object.HoldsData(h.GroupKind()) && h.Annotations[object.PruneAnnotation] != "enabled"}
-	progress := s.chart.release.Progress
-	if l == nil && it.kind.err == nil && h.Runs() && progress.Failure == "" && it.memory.removed == "" {
-		// A Job may delete itself as soon as it has a result.
-		if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
-			if verdict := s.verdict(it, last); verdict.Health == record.Broken || verdict.Health == record.Healthy && ended(h, last) {
-				return hook.Seen{Presence: hook.Current, Kept: true, Health: verdict.Health, Message: verdict.Message}
-			}
+	if l == nil && it.kind.err == nil && s.chart.release.Progress.Failure == "" {
+		if verdict, ok := s.lastResult(h, it); ok {
+			return hook.Seen{Presence: hook.Current, Kept: true, Health: verdict.Health, Message: verdict.Message}
 		}
 	}
 	switch {
@@ -117,6 +113,19 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 		seen.Presence = hook.Foreign
 	}
 	return seen
+}
+
+// lastResult is for a Job that has deleted itself, which it may as soon as it has a result.
+func (s *hookStep) lastResult(h hook.Hook, it *item) (verdict health.Verdict, known bool) {
+	if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
+		it.memory.expired = last
+	}
+	last := it.memory.expired
+	if last == nil || last.uid == it.memory.removed {
+		return verdict, false
+	}
+	verdict = s.verdict(it, last)
+	return verdict, verdict.Health == record.Broken || verdict.Health == record.Healthy && ended(h, last)
 }
 
 // ended tells a hook that has succeeded from one that is only ready, or suspended.

@@ -44,7 +44,9 @@ type objectMemory struct {
 
 type troubles struct {
 	// removed is the object that we have deleted, while the watch may still show it.
-	removed   types.UID
+	removed types.UID
+	// expired is the last state of a hook that is gone, until its result is in the ledger.
+	expired   *live
 	diagnosis diagnosis
 	rivalry   rivalry
 	setback   setback

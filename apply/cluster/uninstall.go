@@ -76,8 +76,8 @@ func (p *pass) uninstall(ctx context.Context, c *chartRun, objectsGone bool) res
 		return p.dropLedger(c, p.release(ctx, c.secret, c.stored))
 	}
 	c.local = &release.Local{Chart: &render.Chart{}}
-	if i := slices.IndexFunc(c.known, last.Of); i >= 0 {
-		c.local = p.replay(ctx, c, c.known[i], last)
+	if version := c.versionOf(last); version != nil {
+		c.local = p.replay(ctx, c, version, last)
 	}
 	if c.local.HooksLost && !release.Lasting(c.local.Lost) {
 		return pending("%v", c.local.Lost)

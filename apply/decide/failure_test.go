@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -265,6 +266,15 @@ func TestAHotfixNamesARevisionAndWaivesNamedGates(t *testing.T) {
 	s.check("version", s.shop().Versions.History[0].Version, "v1.0.1")
 	s.Commit("README.yaml", "# nothing")
 	s.runs("fix fix fix")
+}
+
+func TestARunThatNamesARevisionTakesTheSnapshotThatHasItsContent(t *testing.T) {
+	s := threeStages(t, "", "", "", "")
+	s.World.Tags[s.Stage("README.yaml", "# the content of snapshot 0")] = "v1.0.1"
+	s.Commit("app.yaml", app("v2"))
+	s.Commit("again.yaml", f.Run("again, annotations: {fleetwave.dev/revision: v1.0.1}", "shop", ""))
+	s.runs("v1 v1 v1")
+	s.check("snapshots", fmt.Sprint(len(s.shop().Snapshots)), "2")
 }
 
 func TestAHeldClusterIsPassedOverUntilItsHoldExpires(t *testing.T) {

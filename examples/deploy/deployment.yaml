@@ -44,7 +44,8 @@ spec:
           timeoutSeconds: 5
         resources:
           requests: {cpu: 100m, memory: 128Mi}
-          limits: {cpu: "2", memory: 1Gi}
+          # Two builds may each take --build-memory, besides the reconciler itself.
+          limits: {cpu: "2", memory: 2Gi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

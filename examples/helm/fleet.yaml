@@ -17,4 +17,4 @@ metadata:
   name: site
 spec:
   resourceSelectors:
-  - {group: "", version: v1, kind: Namespace, name: site}
+  - {group: fleetwave.dev, version: v1alpha1, kind: HelmChart, name: site}
