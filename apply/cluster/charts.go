@@ -120,7 +120,7 @@ func (p *pass) openCharts(ctx context.Context) bool {
 			starting = append(starting, c)
 		}
 	}
-	if len(starting) > 0 {
+	if len(starting) > 0 && !p.Provisional {
 		awaited := p.layFoundations(ctx)
 		each(starting, func(c *chartRun) {
 			if c.result = p.awaitFoundations(c, awaited); c.result.applied {

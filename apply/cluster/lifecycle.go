@@ -20,7 +20,7 @@ import (
 // advanceCharts runs after the waves, so that a hook finds the placement's other objects in place.
 func (p *pass) advanceCharts(ctx context.Context) {
 	for _, c := range p.charts {
-		if c.release != nil && c.result.applied && p.Strategy.Type != api.ReportDiff {
+		if c.release != nil && c.result.applied && p.Strategy.Type != api.ReportDiff && !p.Provisional {
 			c.result = p.advance(ctx, c)
 		}
 	}

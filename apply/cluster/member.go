@@ -132,7 +132,7 @@ func (m *member) pass(s *slot, assignment *work.Assignment) {
 	}
 	m.mu.Unlock()
 
-	if !overtaken && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last, &report)) {
+	if !overtaken && !assignment.Provisional && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last, &report)) {
 		s.last, s.answered = &report, assignment
 		m.fleet.options.Report(s.placement, m.name, report)
 	}

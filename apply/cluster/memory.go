@@ -18,8 +18,9 @@ type memory struct {
 	objects []*objectMemory
 	jobs    map[string]record.Job
 	// deleted and retries belong to terms.
-	terms   work.Terms
-	deleted []object.Key
+	terms       work.Terms
+	provisional bool
+	deleted     []object.Key
 	// outages counts passes in a row that could not finish.
 	outages int
 	charts  map[object.Key]*chartMemory

@@ -75,8 +75,8 @@ type item struct {
 }
 
 func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
-	if s.memory.terms != assignment.Terms {
-		s.memory.terms, s.memory.deleted = assignment.Terms, nil
+	if s.memory.terms != assignment.Terms || s.memory.provisional != assignment.Provisional {
+		s.memory.terms, s.memory.provisional, s.memory.deleted = assignment.Terms, assignment.Provisional, nil
 		for _, o := range s.memory.objects {
 			if o.troubles != nil {
 				o.setback = setback{}

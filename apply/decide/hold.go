@@ -10,6 +10,14 @@ func Hold(fleet *record.Fleet) map[string]Outcome {
 	for id, p := range fleet.Placements {
 		s := &pass{decision: d, p: p.Clone(), frozen: "the source has not been read yet"}
 		s.assign()
+		for _, b := range p.Status.Bindings {
+			// Where nothing is on its way, what needs no secret value can be repaired before those are read.
+			atRest := b.Proven && len(b.Grants)+len(b.Batches) == 0
+			if a := s.out.Assignments[b.Cluster]; a.Paused && atRest && a.Wanted != nil && a.Wanted.Failure == nil {
+				a.Paused, a.Provisional = false, true
+				s.out.Assignments[b.Cluster] = a
+			}
+		}
 		outcomes[id] = Outcome{Assignments: s.out.Assignments}
 	}
 	return outcomes

@@ -67,7 +67,9 @@ func TestAStartRepairsDriftBeforeTheHeadIsBuiltAndRecordsNothing(t *testing.T) {
 	member.Written = func(write simkube.Write) { written <- write }
 	server := httptest.NewServer(member)
 	defer server.Close()
-	tree := files.Memory{"all.yaml": f.Clusters("a") + f.Placement("shop", "") + f.Namespace("shop") + f.ConfigMap("shop/app", "v1")}
+	tree := files.Memory{"all.yaml": f.Clusters("a") + f.Placement("shop", "") + f.Namespace("shop") + f.ConfigMap("shop/app", "v1") +
+		// Its value comes from the commit, which is not there yet either.
+		f.Secret("shop/db", "example")}
 	head, host := &source.Commit{ID: "c0ffee", Set: source.Read(files.New(tree), ".", nil)}, git.NewMemory()
 	options := func(built chan struct{}) Options {
 		return Options{

@@ -43,6 +43,8 @@ type Assignment struct {
 	FirstInstall bool
 	// Paused assignments protect their objects and do nothing else.
 	Paused bool
+	// Provisional assignments lack their secret values for now. They repair what they can, begin no release, and get no report.
+	Provisional bool
 	// Prune allows deleting inventory that is not wanted, after a successful apply.
 	Prune bool
 	// PruneWhenHealthy also waits for health, so that a rollback finds the old objects in place.
