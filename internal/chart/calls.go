@@ -63,7 +63,6 @@ type Function struct {
 }
 
 const (
-	bcryptShape      = `\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}`
 	base64Shape      = `[A-Za-z0-9+/]*={0,2}`
 	certificateShape = `-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/=\n]+-----END CERTIFICATE-----\n?`
 	// KeyShape is a regular expression for a private key.
@@ -81,8 +80,7 @@ var Functions = map[string]Function{
 	"randInt":                  {RandomNumber, `-?[0-9]+`},
 	"shuffle":                  {Shuffled, `[^\n]*`},
 	"now":                      {Clock, `\d{4}-\d\d-\d\dT[0-9:.]+Z`},
-	"bcrypt":                   {Hash, bcryptShape},
-	"htpasswd":                 {Hash, `[^\n:]*:` + bcryptShape},
+	"bcrypt":                   {Hash, `\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}`},
 	"encryptAES":               {Hash, base64Shape},
 	"genPrivateKey":            {PrivateKey, KeyShape},
 	"genCA":                    {Certificate, certificateShape},

@@ -62,6 +62,7 @@ func (f *functions) funcMap() template.FuncMap {
 	for name := range chart.Functions {
 		funcs[name] = f.generator(name)
 	}
+	funcs["htpasswd"] = htpasswdBy(funcs["bcrypt"].(func(string) string))
 	maps.Copy(funcs, datesBy(funcs["now"].(func() time.Time)))
 	return funcs
 }
@@ -161,6 +162,16 @@ func sortedValues(dict map[string]any) []any {
 		values = append(values, dict[key])
 	}
 	return values
+}
+
+// htpasswdBy makes the hash the generated value, and not the whole line, since charts often cut the user's name off.
+func htpasswdBy(bcrypt func(string) string) func(user, password string) string {
+	return func(user, password string) string {
+		if strings.Contains(user, ":") {
+			return sprigFunctions["htpasswd"].(func(string, string) string)(user, password)
+		}
+		return user + ":" + bcrypt(password)
+	}
 }
 
 // datesBy replaces the functions that read the clock by themselves.

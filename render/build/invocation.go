@@ -110,9 +110,6 @@ func (in invocation) accepts(offer chart.Answer) bool {
 	case in.function == "encryptAES":
 		plain, err := sprigFunctions["decryptAES"].(func(string, string) (string, error))(in.args[0].String(), offer.Text)
 		return err == nil && plain == in.args[1].String()
-	case in.function == "htpasswd":
-		hash, sameUser := strings.CutPrefix(offer.Text, in.args[0].String()+":")
-		return sameUser && bcrypt.CompareHashAndPassword([]byte(hash), []byte(in.args[1].String())) == nil
 	case in.function == "bcrypt":
 		return bcrypt.CompareHashAndPassword([]byte(offer.Text), []byte(in.args[0].String())) == nil
 	}

@@ -72,7 +72,6 @@ func standInKey(d dice) (key ed25519.PrivateKey, encoded string) {
 
 func (in invocation) standInText(d dice) string {
 	number := func(i int) int { return int(in.args[i].Int()) }
-	hash := func() string { return "$2a$10$" + d.text(letters, 53) }
 	switch in.function {
 	case "randNumeric":
 		// With a leading zero, YAML could read it in another base.
@@ -89,9 +88,7 @@ func (in invocation) standInText(d dice) string {
 		const decade = 10 * 365 * 24 * 60 * 60
 		return standInEpoch.Add(time.Duration(d.below(decade)) * time.Second).Format(time.RFC3339Nano)
 	case "bcrypt":
-		return hash()
-	case "htpasswd":
-		return in.args[0].String() + ":" + hash()
+		return "$2a$10$" + d.text(letters, 53)
 	case "encryptAES":
 		return base64.StdEncoding.EncodeToString(d.bytes(32))
 	case "genPrivateKey":

@@ -26,10 +26,6 @@ func (c *call) readBack(live func(*object.Object) (map[string]any, error)) (answ
 		if found.isKey {
 			part, shape = &answer.Key, chart.KeyShape
 		}
-		// Only the user's own name can stand before the hash.
-		if user, _, _ := strings.Cut(c.Text, ":"); c.Function == "htpasswd" {
-			shape = regexp.QuoteMeta(user) + ":" + chart.Functions["bcrypt"].Shape
-		}
 		value := found.cut(strings.TrimSuffix(shape, `\n?`), atDepth(text, found.depth))
 		if strings.HasPrefix(value, "-----BEGIN") {
 			value += "\n"

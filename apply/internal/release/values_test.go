@@ -20,7 +20,8 @@ var generators = []string{
 	"randAlphaNum 16", "randAlpha 3", "randNumeric 6", "randAscii 12", "randBytes 18", "uuidv4", "randInt 0 1000000000 | toString",
 	`shuffle "abcdefghijklmnop"`, `printf "%s%s" (randAlpha 1) (randAlphaNum 15)`, `printf "%s%s" (randAlpha 8) (randNumeric 8) | shuffle`,
 	"randAlphaNum 32 | lower | trunc 12", "randAlphaNum 32 | sha256sum", "randAlphaNum 16 | b64enc", `printf "postgres://app:%s@db/x" (randAlphaNum 12)`,
-	`now | date "2006-01-02T15:04:05.000000"`, `dateInZone "15:04:05.000000" "" "Europe/Paris"`, `bcrypt "pw"`, `htpasswd "user" "pw"`, `encryptAES "key" "text"`,
+	`now | date "2006-01-02T15:04:05.000000"`, `dateInZone "15:04:05.000000" "" "Europe/Paris"`, `bcrypt "pw"`, `htpasswd "user" "pw"`, `(split ":" (htpasswd "" "pw"))._1`,
+	`encryptAES "key" "text"`,
 	`genPrivateKey "ecdsa"`, `(genCA "ca" 10).Cert`, `(genSelfSignedCert "a" nil (list "a") 10).Cert`, `(genCA "ca" 10).Cert | toJson`,
 	`(genCAWithKey "ca" 10 (genPrivateKey "ecdsa")).Key`, `(genSignedCert "a" nil nil 10 (genCA "unseen" 10)).Cert`,
 }
