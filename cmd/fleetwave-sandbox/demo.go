@@ -39,7 +39,7 @@ func newDemoCommand() *cobra.Command {
 				fmt.Fprintln(cmd.OutOrStdout(), "No real control plane is installed, so this demo runs on simulated API servers.")
 				simulation = &simkube.Faults{}
 			}
-			s, err := open(ctx, cmd.OutOrStdout(), "", defaultClusters, simulation)
+			s, err := open(ctx, cmd.OutOrStdout(), "", defaultClusters, sandbox.Options{}, simulation)
 			if err != nil {
 				return err
 			}

@@ -54,6 +54,7 @@ func newUpCommand() *cobra.Command {
 	var names []string
 	var simulated bool
 	var faults simkube.Faults
+	var options sandbox.Options
 	cmd := &cobra.Command{
 		Use:     "up",
 		Short:   "Run clusters until interrupted",
@@ -67,7 +68,9 @@ func newUpCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&simulated, "simulated", false, "run simulated API servers, which need no other program; a thousand fit in one process")
 	cmd.Flags().DurationVar(&faults.Latency, "latency", 0, "with --simulated, delay every request by this long")
 	cmd.Flags().IntVar(&faults.Throttle, "throttle", 0, "with --simulated, refuse one request in this many with 429")
+	cmd.Flags().BoolVar(&options.Charts, "charts", false, "prepare for other people's charts: call no webhook, dial nothing, and give load balancers an address")
 	cmd.MarkFlagsMutuallyExclusive("clusters", "names")
+	cmd.MarkFlagsMutuallyExclusive("charts", "simulated")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("clusters") {
 			names = nil
@@ -81,7 +84,7 @@ func newUpCommand() *cobra.Command {
 		} else if !simulated {
 			simulation = nil
 		}
-		s, err := open(cmd.Context(), cmd.OutOrStdout(), dir, names, simulation)
+		s, err := open(cmd.Context(), cmd.OutOrStdout(), dir, names, options, simulation)
 		if err != nil {
 			return err
 		}
@@ -115,7 +118,7 @@ type scene struct {
 }
 
 // open starts real control planes or, if it is given their faults, simulated API servers.
-func open(ctx context.Context, out io.Writer, dir string, names []string, simulation *simkube.Faults) (_ *scene, err error) {
+func open(ctx context.Context, out io.Writer, dir string, names []string, options sandbox.Options, simulation *simkube.Faults) (_ *scene, err error) {
 	if len(names) == 0 {
 		return nil, errors.New("there must be at least one cluster")
 	}
@@ -137,7 +140,7 @@ func open(ctx context.Context, out io.Writer, dir string, names []string, simula
 	}
 	if simulation == nil {
 		fmt.Fprintf(out, "Starting control planes on loopback: %s.\n", text.List(names, 10))
-		s.fleet, err = sandbox.Start(ctx, s.dir, names...)
+		s.fleet, err = sandbox.StartWith(ctx, s.dir, options, names...)
 	} else {
 		fmt.Fprintf(out, "Starting simulated API servers on loopback, not real ones: %s.\n", text.List(names, 10))
 		clusters := map[string]http.Handler{}

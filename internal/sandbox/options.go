@@ -40,12 +40,12 @@ egressSelections:
 `
 
 func (o Options) serverFlags() []string {
-	const disabled = "--disable-admission-plugins=TaintNodesByCondition"
+	const privileged, disabled = "--allow-privileged=true", "--disable-admission-plugins=TaintNodesByCondition"
 	if !o.Charts {
-		return []string{disabled}
+		return []string{privileged, disabled}
 	}
 	return []string{
-		disabled + ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook", "--egress-selector-config-file=egress.yaml",
+		privileged, disabled + ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook", "--egress-selector-config-file=egress.yaml",
 		// These two only cost time, on loopback and with one client.
 		"--enable-priority-and-fairness=false", "--feature-gates=APIResponseCompression=false",
 	}
