@@ -58,7 +58,7 @@ func (b *Bench) Charts(ctx context.Context, archive string, clusters int) error 
 	b.table()
 	head := func(s sample) float64 { return float64(s.head) / 1e6 }
 	packed := func(s sample) float64 { return float64(s.packed) / 1e6 }
-	fmt.Fprintf(b.Out, "One rendering by helm is %.2f MB. Memory is that of the process and its children, git included.\n", float64(rendering)/1e6)
+	fmt.Fprintf(b.Out, "One rendering by helm is %.2f MB. Memory is that of the process and its children, git included; CPU is its own.\n", float64(rendering)/1e6)
 	b.target("status head after the install, in MB", b.median(install, head), float64(2*rendering+20_000*clusters)/1e6)
 	b.target("peak memory in MiB", max(b.median(install, memory), b.median(release, memory), b.median(restart, memory)), 400)
 	b.target("one value changed, MB added to the status head", b.median(release, head)-b.median(install, head), 1)
