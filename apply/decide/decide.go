@@ -95,6 +95,8 @@ type decision struct {
 	windows []*window.Window
 	// unreadable is why the head cannot be trusted as a whole, or "".
 	unreadable string
+	// newHead is set if the record names the head for the first time in this decision.
+	newHead bool
 	// relabelled is set if the fleet's description changed in this decision.
 	relabelled bool
 	// failures are the head's errors.

@@ -146,6 +146,32 @@ func TestSecretValuesAreVersionedWithoutBeingStored(t *testing.T) {
 	s.contains("story", s.Story(), "live Secrets are left alone")
 }
 
+func TestACommitThatIsNotTakenUpYetIsNeverCurrent(t *testing.T) {
+	commits := map[string][]string{
+		"a rollback": {"back.yaml", rollback("back", "0")},
+		"a revert":   {"app.yaml", app("v1")},
+	}
+	for name, commit := range commits {
+		for _, crash := range []bool{false, true} {
+			s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "secret.yaml", f.Secret("shop/db", "password"))
+			s.release("v2")
+			s.Commit("unrelated.md", "text")
+			if s.Stage(commit...); crash {
+				s.Crash()
+			}
+			for s.Step() {
+				if s.shop().Status.Phase == record.Current && s.shop().Binding("a").Version == "v2" {
+					t.Fatalf("%s, crash %v: the placement is Current on v2\n%s", name, crash, s.Story())
+				}
+			}
+			s.runs("v1")
+			for s.Crash(); s.Step(); {
+				s.check("the phase in a restart with no new commit", string(s.shop().Status.Phase), string(record.Current))
+			}
+		}
+	}
+}
+
 func TestALaterTagRenamesTheEntry(t *testing.T) {
 	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
 	id := s.Commit("app.yaml", app("v2"))

@@ -86,7 +86,7 @@ func (d *decision) noteSource() {
 	if source.Revision == d.Head.ID {
 		return
 	}
-	source.Revision, source.Heads = d.Head.ID, source.Heads+1
+	source.Revision, source.Heads, d.newHead = d.Head.ID, source.Heads+1, true
 	d.say(record.Detail, "read commit %s", text.ShortCommit(d.Head.ID))
 	for _, p := range d.failures[:min(len(d.failures), mostProblems)] {
 		d.say(record.Trouble, "commit %s is invalid: %s", text.ShortCommit(d.Head.ID), p)

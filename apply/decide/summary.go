@@ -57,10 +57,14 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 		return newest.Status.Wait
 	}
 	picked, latest := s.picked(), s.p.Latest()
+	comparing := waiting(record.ForClusters, "reading earlier commits, to compare the new one with them")
 	switch wanted := s.p.Spec.Policy.Wanted(picked); {
 	case s.unreadable != "" && !s.invalid():
 		return waiting(record.ForSource, "%s", s.unreadable)
 	case latest == nil || s.p.Status.Terminating:
+	// A restart compares the head again, and that is no news.
+	case s.frozen == "" && !s.current() && (s.newHead || s.p.Status.Wait == comparing):
+		return comparing
 	case picked < wanted:
 		return waiting(record.ForScheduling, "found %d of the %s asked for", picked, text.Count(wanted, "cluster"))
 	case s.p.Spec.Strategy.Staged() && !latest.Launched && latest.Blocked == "":

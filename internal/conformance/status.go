@@ -59,7 +59,6 @@ func (r recorded) shows(step Step, installed string) bool {
 	current := r.Status.Phase == "Current"
 	switch step {
 	case Rollback:
-		// The commit with a Rollback can be on record before its run is.
 		return current && r.Status.ObservedResourceIndex == installed
 	case Removal:
 		return r.Status.Phase == "" && len(r.Source.Problems) == 0

@@ -165,8 +165,15 @@ func (s *Scenario) Approve(prefix string) {
 	s.Merge(s.Request(prefix))
 }
 
-// Restart loses everything that was not pushed, and all secret values.
+// Restart is Crash, and then Settle.
 func (s *Scenario) Restart() {
+	s.t.Helper()
+	s.Crash()
+	s.Settle()
+}
+
+// Crash loses everything that was not pushed, and all secret values.
+func (s *Scenario) Crash() {
 	s.t.Helper()
 	fleet := *s.World.Durable
 	fleet.Placements, fleet.Ledger.Memory = maps.Clone(fleet.Placements), nil
@@ -186,7 +193,6 @@ func (s *Scenario) Restart() {
 	}
 	s.Fleet, s.World.Durable, s.events, s.urgent = &fleet, &fleet, nil, false
 	s.forgetObservations()
-	s.Settle()
 }
 
 // Pass moves the clock on. Fleetwave is woken only when it has asked to be.
