@@ -12,12 +12,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
 	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/render"
 )
 
 // facts is a release.Cluster. It reads for one release of one chart, with the placement's rights.
@@ -115,10 +117,36 @@ func (f *facts) LookUp(q chart.Query) (answer chart.Lookup, err error) {
 	if err != nil {
 		return answer, fmt.Errorf("lookup of a %s: %w", q.Kind, err)
 	}
-	if found != nil {
-		answer.Found = object.Encode(found)
+	if found == nil {
+		return answer, nil
 	}
+	items, _ := found["items"].([]any)
+	if q.Name != "" {
+		items = []any{found}
+	}
+	for _, item := range items {
+		f.markAsHelms(&unstructured.Unstructured{Object: item.(map[string]any)})
+	}
+	answer.Found = object.Encode(found)
 	return answer, nil
+}
+
+// markAsHelms shows a chart its own object as Helm would have left it. Some charts render an object only if it is
+// absent or bears their release's marks, and would otherwise drop it at the first upgrade.
+func (f *facts) markAsHelms(found *unstructured.Unstructured) {
+	placement := found.GetAnnotations()[object.PlacementAnnotation]
+	if found.GetLabels()[object.InstallationLabel] != f.fleet.options.Installation || placement != f.slot.placement && f.chart.ledger.Latest(placement) == nil {
+		return
+	}
+	templated := func(o *object.Object) bool {
+		// An object of a cluster-scoped kind may have been given the release's namespace.
+		return o.Role == object.Templated && o.GroupKind() == found.GroupVersionKind().GroupKind() && o.Name == found.GetName() &&
+			(found.GetNamespace() == "" || o.Namespace == found.GetNamespace())
+	}
+	has := func(version *render.Chart) bool { return slices.ContainsFunc(version.Objects, templated) }
+	if slices.ContainsFunc(f.chart.known, has) || slices.ContainsFunc(f.chart.inventory, templated) {
+		release.Mark(found.Object, f.chart.key)
+	}
 }
 
 // find returns one object or, with no name, a list of all those in some namespaces.

@@ -171,7 +171,7 @@ func (t Turn) installedBy(helm *Helm) (bool, error) {
 	}
 	for _, o := range helm.stubs(t.Chart.Namespace) {
 		live, err := t.Cluster.Live(o)
-		if name, _ := (object.Path{"metadata", "annotations", "meta.helm.sh/release-name"}).Get(live); err != nil || name == t.Chart.Name {
+		if err != nil || marked(live, t.Chart.Name) {
 			return err == nil, err
 		}
 	}
@@ -180,12 +180,18 @@ func (t Turn) installedBy(helm *Helm) (bool, error) {
 
 // adopt takes over Helm's release. If the output is what Helm deployed, nothing is released.
 func (t Turn) adopt(ctx context.Context, helm *Helm) (Begun, error) {
-	operation := hook.Upgrade
-	if helm.Version == 1 {
-		operation = hook.Install
+	deployed := func(b Begun) bool {
+		same, _ := helm.Compare(b.whole, t.Chart.Namespace)
+		return same
 	}
-	b, err := t.settle(ctx, operation, helm.Version)
-	if same, _ := helm.Compare(b.whole, t.Chart.Namespace); err == nil && same {
+	var b Begun
+	var err error
+	if helm.Version == 1 {
+		b, err = t.asInstalled(ctx, deployed)
+	} else {
+		b, err = t.settle(ctx, hook.Upgrade, helm.Version)
+	}
+	if err == nil && deployed(b) {
 		b.Progress.Step, b.Unchanged = hook.Finished, true
 	} else if b, err = t.settle(ctx, hook.Upgrade, helm.Version+1); err == nil {
 		_, b.Unadopted = helm.Compare(b.whole, t.Chart.Namespace)
@@ -202,8 +208,8 @@ func (t Turn) recover(ctx context.Context) (Begun, error) {
 		}
 		return t.settle(ctx, hook.Upgrade, 2)
 	}
-	b, err := t.settle(ctx, hook.Install, 1)
-	if t.Chart.Recipe != nil && t.Chart.Recipe.AsUpgrade != "" && (err != nil || !t.live(b.Local)) {
+	b, err := t.asInstalled(ctx, t.live)
+	if t.Chart.Recipe != nil && t.Chart.Recipe.AsUpgrade != "" && (err != nil || !t.live(b)) {
 		b, err = t.settle(ctx, hook.Upgrade, 2)
 	}
 	if err == nil {
@@ -212,9 +218,23 @@ func (t Turn) recover(ctx context.Context) (Begun, error) {
 	return b, err
 }
 
+// asInstalled renders an install that has already happened. A chart that looks up its own objects did not find them
+// then, so that is tried too, if what it makes of them now does not fit the cluster.
+func (t Turn) asInstalled(ctx context.Context, fits func(Begun) bool) (Begun, error) {
+	b, err := t.settle(ctx, hook.Install, 1)
+	if err == nil && (!slices.ContainsFunc(b.Facts.Lookups, func(l chart.Lookup) bool { return l.Found != nil }) || fits(b)) {
+		return b, nil
+	}
+	t.Cluster = beforeInstall{t.Cluster, t.Chart.Name}
+	if blind, err := t.settle(ctx, hook.Install, 1); err == nil && fits(blind) {
+		return blind, nil
+	}
+	return b, err
+}
+
 // live reports whether the cluster has a chart's objects as they are.
-func (t Turn) live(local *Local) bool {
-	return !slices.ContainsFunc(local.Objects, func(o *object.Object) bool {
+func (t Turn) live(b Begun) bool {
+	return !slices.ContainsFunc(b.Local.Objects, func(o *object.Object) bool {
 		if o.Role != object.Templated {
 			return false
 		}

@@ -123,6 +123,16 @@ func TestHelmsReleaseCountsAsInstalled(t *testing.T) {
 	equal(t, "a record of Helm's whose objects are gone", outcome(c.release(template, "values: {v: a}")), "install 1 before")
 }
 
+func TestAnInstallIsAdoptedAsItSawTheCluster(t *testing.T) {
+	template := guarded + secret("password", `(dig "data" "password" "" $old | b64dec | default (randAlphaNum 12))`, "first", "print (empty $old)") + migration
+	c := newCluster(t)
+	c.release(template, "")
+	password := c.data("password")
+	c.installedByHelm(1, "deployed", "")
+	equal(t, "adoption", outcome(c.release(template, ""))+", "+c.data("first")+", "+c.data("password"), "install 1 finished, true, "+password)
+	equal(t, "an upgrade", outcome(c.release(template+f.ConfigMap("more", "1"), ""))+", "+c.data("first")+", "+c.data("password"), "upgrade 2 before, false, "+password)
+}
+
 func TestALostLedgerRunsHooksOnlyForNewContent(t *testing.T) {
 	template := secret("seen", `print .Values.v " " .Release.IsUpgrade`) + migration
 	c := newCluster(t)

@@ -1,0 +1,40 @@
+package release
+
+import (
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/chart"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+var nameMark = object.Path{"metadata", "annotations", "meta.helm.sh/release-name"}
+
+// Mark gives an object the marks by which Helm knows that it belongs to a release.
+func Mark(fields map[string]any, release object.Key) {
+	object.Path{"metadata", "labels", "app.kubernetes.io/managed-by"}.Set(fields, "Helm")
+	object.Path{"metadata", "annotations", "meta.helm.sh/release-namespace"}.Set(fields, release.Namespace)
+	nameMark.Set(fields, release.Name)
+}
+
+func marked(fields map[string]any, release string) bool {
+	name, _ := nameMark.Get(fields)
+	return name == release
+}
+
+// beforeInstall is a cluster on which lookup finds none of a release's objects.
+type beforeInstall struct {
+	Cluster
+	release string
+}
+
+func (c beforeInstall) LookUp(q chart.Query) (chart.Lookup, error) {
+	answer, err := c.Cluster.LookUp(q)
+	found := object.Decode(answer.Found)
+	if items, isList := found["items"].([]any); isList && q.Name == "" {
+		found["items"] = slices.DeleteFunc(items, func(item any) bool { return marked(item.(map[string]any), c.release) })
+		answer.Found = object.Encode(found)
+	} else if marked(found, c.release) {
+		answer.Found = nil
+	}
+	return answer, err
+}
