@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -73,7 +74,7 @@ func rollbackTarget(p *record.Placement, to string) (*record.Snapshot, error) {
 	}
 	if to != "" {
 		return nil, fmt.Errorf("%s has no snapshot of %q; it has %s. For an older commit, write a run with annotation %s",
-			p.ID, to, text.List(retained, 10), api.RevisionAnnotation)
+			p.ID, to, cmp.Or(text.List(retained, 10), "none"), api.RevisionAnnotation)
 	}
 	for _, entry := range p.Versions.History {
 		snapshot := p.Snapshot(entry.Snapshot)

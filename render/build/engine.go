@@ -19,6 +19,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
@@ -122,6 +123,11 @@ func (r *helmRun) render(p *parser) error {
 	}
 	p.begin()
 	for _, crd := range r.chart.CRDObjects() {
+		// Projects keep one there for kustomize's users, and no server takes it.
+		if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(crd.Filename)) {
+			r.warn(r.fileOf(crd.Filename), "a kustomization is not a definition, so it is left out")
+			continue
+		}
 		if err := r.read(p, crd.Filename, string(crd.File.Data), object.Definition); err != nil {
 			return err
 		}

@@ -63,6 +63,13 @@ func TestOutputIsReadAsHelmReadsIt(t *testing.T) {
 	}
 }
 
+func TestAKustomizationAmongDefinitionsIsLeftOutWithAWarning(t *testing.T) {
+	rendering, err := renderFiles(t, "{}", "crds/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n")
+	if err != nil || len(rendering.Documents) > 0 || len(rendering.Warnings) != 1 || rendering.Warnings[0].Origin.File != "c/crds/kustomization.yaml" {
+		t.Errorf("got %+v, %v", rendering, err)
+	}
+}
+
 func TestAFailureNamesItsTemplateAndLine(t *testing.T) {
 	for template, want := range map[string]string{
 		"\n\n{{ required \"title is needed\" .Values.title }}": "c/templates/a.yaml:3: title is needed",
