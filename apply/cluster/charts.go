@@ -171,7 +171,9 @@ func (p *pass) replay(ctx context.Context, c *chartRun, shared *render.Chart, r 
 	key := localKey{shared, r.Output}
 	local := cmp.Or(c.memory.nextLocals[key], c.memory.locals[key])
 	if local == nil {
+		leave := p.turnToRender(ctx, shared)
 		local = release.Replay(ctx, shared, r.Rendering)
+		leave()
 	}
 	if local.Lost == nil || release.Lasting(local.Lost) {
 		c.memory.nextLocals[key] = local
@@ -179,6 +181,13 @@ func (p *pass) replay(ctx context.Context, c *chartRun, shared *render.Chart, r 
 		p.retryIn(10 * time.Second)
 	}
 	return local
+}
+
+func (p *pass) turnToRender(ctx context.Context, c *render.Chart) (leave func()) {
+	if !c.PerCluster {
+		return func() {}
+	}
+	return p.fleet.rendering.enter(ctx)
 }
 
 // layFoundations applies what a chart needs before it is rendered: namespaces, and the CRDs that it may look for.
@@ -219,7 +228,9 @@ func (p *pass) begin(ctx context.Context, c *chartRun) result {
 		Placement: p.slot.placement, Epoch: p.fleet.options.Epoch, Grant: p.Grant, Rollback: p.Rollback,
 		Chart: c.wanted, Proven: p.Proven.Chart(c.key), Ledger: c.ledger, Cluster: p.factsFor(ctx, c),
 	}
+	leave := p.turnToRender(ctx, c.wanted)
 	begun, err := turn.Begin(ctx)
+	leave()
 	if err != nil {
 		return p.chartFailure(c, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -100,6 +101,7 @@ func (c *connection) setUp(ctx context.Context, current *rest.RESTClient, was st
 	}
 	config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, manager, rest.NoWarnings{}
 	config.ContentType, config.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return smallFrames{next} })
 	if current, err = rest.UnversionedRESTClientFor(config); err == nil {
 		err = c.identify(ctx, current)
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -37,6 +38,8 @@ type Fleet struct {
 	bodies  bodyCache
 	queue   queue
 
+	rendering, bulkWrites turnstile
+
 	mu      sync.Mutex // guards the rest
 	members map[string]*member
 	// names gives the cluster that each identity belongs to.
@@ -52,6 +55,7 @@ func NewFleet(options Options) *Fleet {
 	}
 	f := &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
 	f.queue.spawn = f.spawn
+	f.rendering, f.bulkWrites = turnstile{make(turn, 4), 15 * time.Second}, turnstile{make(turn, 12), 2 * time.Second}
 	return f
 }
 

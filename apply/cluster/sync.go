@@ -134,6 +134,9 @@ func (p *pass) sync(ctx context.Context, it *item) result {
 		return p.failWith(it, l, err)
 	}
 	defer p.lock(it.key)()
+	if len(it.Public) >= bulky {
+		defer p.fleet.bulkWrites.enter(ctx)()
+	}
 	return p.reconcile(ctx, it)
 }
 

@@ -225,12 +225,15 @@ func (w *watch) follow(ctx context.Context) error {
 		return w.client.classify(err)
 	}
 	defer stream.Close()
-	events := bufio.NewScanner(stream)
-	events.Buffer(nil, largestEvent)
-	for events.Split(splitJSON); events.Scan(); {
+	for event, err := range events(stream) {
+		if errors.Is(err, bufio.ErrTooLong) {
+			return errExpired
+		} else if err != nil {
+			break
+		}
 		var kind apiwatch.EventType
 		var raw string
-		for key, value := range gjson.Parse(events.Text()).ForEach {
+		for key, value := range gjson.Parse(event).ForEach {
 			switch key.Str {
 			case "type":
 				kind = apiwatch.EventType(value.Str)
@@ -249,9 +252,6 @@ func (w *watch) follow(ctx context.Context) error {
 			w.changed(placements...)
 		}
 	}
-	if errors.Is(events.Err(), bufio.ErrTooLong) {
-		return errExpired
-	}
 	// The next request tells a closed stream from a lost server.
 	return nil
 }
@@ -269,8 +269,6 @@ func (w *watch) takeEcho(raw string) bool {
 	w.version = held.version
 	return true
 }
-
-const largestEvent = 64 << 20
 
 // splitJSON finds the end of the first JSON object. Servers end each event with a line break, but nothing promises that they use no other.
 func splitJSON(data []byte, _ bool) (advance int, token []byte, err error) {
