@@ -52,6 +52,10 @@ func TestABuildIsSelectedWholeByItsName(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", tc.selectors, got, tc.want)
 		}
 	}
+	broken := resolve(withChart("{{ .Values.a.b }}", "p.yaml", f.Fleet("ClusterResourcePlacement", "p", "resourceSelectors: ["+chart+"]")))
+	if got := fmt.Sprint(broken.Problems); !strings.Contains(got, "nil pointer") || strings.Contains(got, "makes any object") {
+		t.Errorf("a broken chart's selector is blamed: %s", got)
+	}
 }
 
 func TestWhatAPersonWroteIsPlacedAndWhatAClusterMadeIsNot(t *testing.T) {

@@ -230,7 +230,11 @@ func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*objec
 		}
 		chosen = append(chosen, o)
 	}
-	if len(chosen) == 0 && !slices.ContainsFunc(sel.set.Charts, func(c api.ChartVariants) bool { return names(sel.placement, s, c.Build) }) {
+	empty := func(c api.ChartVariants) bool { return names(sel.placement, s, c.Build) }
+	failed := func(p api.Problem) bool {
+		return p.Gap != nil && p.Gap.Build != nil && names(sel.placement, s, p.Gap.Build)
+	}
+	if len(chosen) == 0 && !slices.ContainsFunc(sel.set.Charts, empty) && !slices.ContainsFunc(sel.set.Problems, failed) {
 		var others []string
 		for _, o := range sel.built {
 			if o.Build.Kind == s.Kind {

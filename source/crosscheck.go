@@ -61,7 +61,7 @@ func (r *reader) crossCheck() {
 // placement, so one can be withdrawn while its old runs are still in the repository.
 func (r *reader) placementOf(from *api.Meta, id string) *api.Placement {
 	if !r.declares(id) {
-		r.failFor(nil, from.Origin, "%s %s: there is no placement %q; %s", from.Kind, from.Name, id,
+		r.failFor(nil, from.Origin, "%s %s: there is no placement %q; delete this manifest if the placement is gone, or correct the name: %s", from.Kind, from.Name, id,
 			text.Suggest(id, slices.Sorted(maps.Keys(r.set.Placements))))
 	}
 	return r.set.Placements[id]

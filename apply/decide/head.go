@@ -89,7 +89,11 @@ func (d *decision) noteSource() {
 	source.Revision, source.Heads, d.newHead = d.Head.ID, source.Heads+1, true
 	d.say(record.Detail, "read commit %s", text.ShortCommit(d.Head.ID))
 	for _, p := range d.failures[:min(len(d.failures), mostProblems)] {
-		d.say(record.Trouble, "commit %s is invalid: %s", text.ShortCommit(d.Head.ID), p)
+		verdict := "is invalid"
+		if p.Contained {
+			verdict = "has an error that stops " + cmp.Or(text.List(p.Placements, 5), "no placement")
+		}
+		d.say(record.Trouble, "commit %s %s: %s", text.ShortCommit(d.Head.ID), verdict, p)
 	}
 }
 

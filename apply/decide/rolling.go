@@ -160,7 +160,7 @@ func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wa
 		return waiting(record.ForClusters, "updating %s", left)
 	case !settling.IsZero():
 		s.out.Busy = true
-		return until(waiting(record.ForTime, "%s follows once objects with unknown health have settled,", left), settling)
+		return until(waiting(record.ForTime, "%s follows once objects with unknown health have settled (unavailablePeriodSeconds),", left), settling)
 	default:
 		return waiting(record.ForBudget, "%s cannot follow: too few clusters are ready for maxUnavailable and maxSurge", left)
 	}

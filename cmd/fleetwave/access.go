@@ -30,7 +30,7 @@ func (a *access) addFlags(flags *pflag.FlagSet) {
 	a.flags = flags
 	flags.StringVar(&a.shard, "shard", "", "only the placements labelled "+api.ShardLabel+" with this `name`, on status branch "+defaultStatusBranch+"-NAME")
 	flags.StringVar(&a.caFile, "ca-file", "", "a `file` with more certificate authorities to trust, for git, the forge and notifications")
-	flags.StringVar(&a.proxy, "proxy", "", "the `URL` of a proxy for those, but not for clusters (default: $HTTPS_PROXY)")
+	flags.StringVar(&a.proxy, "proxy", "", "the `URL` of a proxy for git, the forge and notifications, but not for clusters (default: $HTTPS_PROXY)")
 	flags.StringVar(&a.repo, "repo", "", "the source repository: an HTTPS, HTTP or SSH `URL`, or a local path")
 	flags.StringVar(&a.statusRepo, "status-repo", "", "the `URL` of the repository that holds the status branch (default: --repo)")
 	flags.StringVar(&a.statusBranch, "status-branch", defaultStatusBranch, "the status branch's `name`")

@@ -38,13 +38,18 @@ func chartChanges(from, to *render.Rendering) (changes []Change) {
 	return changes
 }
 
-// hooksOf names the hooks that do some work in an operation.
+// hooksOf names the hooks that do some work in an operation, in their order.
 func hooksOf(c *render.Chart, operation hook.Operation) string {
 	var names []string
+	var hooks []hook.Hook
 	for _, o := range c.Hooks {
-		h := hook.FromHelm(o)
-		if h.Runs() && slices.ContainsFunc(h.Events, func(e hook.Event) bool { return e.Operation == operation }) {
-			names = append(names, o.Kind+" "+o.Name)
+		hooks = append(hooks, hook.FromHelm(o))
+	}
+	for _, step := range []hook.Step{hook.Before, hook.After, hook.Verify} {
+		for _, h := range hook.At(hook.Event{Operation: operation, Step: step}, hooks) {
+			if name := h.Object.Kind + " " + h.Name; h.Runs() && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
 		}
 	}
 	if names == nil {
