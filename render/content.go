@@ -154,7 +154,7 @@ func (c *Content) SameSecrets(other *Content) bool {
 		}
 	}
 	for _, ours := range c.charts {
-		twin, _ := other.chart(ours.Name)
+		twin := other.chart(ours.Name)
 		for _, variant := range ours.Rendered {
 			if perCluster(ours) && slices.Contains(twin.Rendered, variant) && !sameRecipe(ours.Recipes[variant], twin.Recipes[variant]) {
 				return false
@@ -164,11 +164,11 @@ func (c *Content) SameSecrets(other *Content) bool {
 	return true
 }
 
-func (c *Content) chart(name string) (api.ChartVariants, bool) {
+func (c *Content) chart(name string) api.ChartVariants {
 	if i := slices.IndexFunc(c.charts, func(v api.ChartVariants) bool { return v.Name == name }); i >= 0 {
-		return c.charts[i], true
+		return c.charts[i]
 	}
-	return api.ChartVariants{}, false
+	return api.ChartVariants{}
 }
 
 func (c *Content) override(id string) (override, bool) {
@@ -197,7 +197,7 @@ func (c *Content) Restore(fresh *Content) *Content {
 	}
 	charts := slices.Clone(c.charts)
 	for i, stored := range charts {
-		twin, _ := fresh.chart(stored.Name)
+		twin := fresh.chart(stored.Name)
 		charts[i].Recipes = maps.Clone(twin.Recipes)
 		// A recipe that no longer gives what was approved is not used. A chart of format 1 needs one only for its generated values.
 		maps.DeleteFunc(charts[i].Recipes, func(variant string, _ *chart.Recipe) bool {

@@ -27,11 +27,13 @@ const (
 // To store another attribute, add it here, to noteOf and to on.
 type note struct {
 	object.Audience `json:",inline"`
-	Envelope        string `json:"envelope,omitempty"`
-	Role object.Role `json:"role,omitempty"`
+	Envelope        string      `json:"envelope,omitempty"`
+	Role            object.Role `json:"role,omitempty"`
 }
 
-func noteOf(o *object.Object) note { return note{Audience: o.Audience, Envelope: o.Envelope, Role: o.Role} }
+func noteOf(o *object.Object) note {
+	return note{Audience: o.Audience, Envelope: o.Envelope, Role: o.Role}
+}
 
 // on returns an object that has the note's attributes, and shares all else with manifest.
 func (n note) on(manifest *object.Object) *object.Object {

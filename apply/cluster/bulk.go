@@ -65,10 +65,10 @@ func events(stream io.Reader) iter.Seq2[string, error] {
 			grown, drained := false, false
 			scanner := bufio.NewScanner(stream)
 			scanner.Buffer(nil, largestEvent)
-			scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-				advance, token, err := splitJSON(data, atEOF)
-				grown, drained = grown || len(data) >= bulky, len(bytes.TrimSpace(data[advance:])) == 0
-				return advance, token, err
+			scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
+				token := firstObject(data)
+				grown, drained = grown || len(data) >= bulky, len(bytes.TrimSpace(data[len(token):])) == 0
+				return len(token), token, nil
 			})
 			for !grown || !drained {
 				if !scanner.Scan() {
@@ -83,4 +83,25 @@ func events(stream io.Reader) iter.Seq2[string, error] {
 			}
 		}
 	}
+}
+
+// firstObject returns the first JSON object, or nil. Servers end each event with a line break, but nothing promises that they use no other.
+func firstObject(data []byte) []byte {
+	depth, quoted := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{':
+			depth++
+		case c == '}':
+			if depth--; depth == 0 {
+				return data[:i+1]
+			}
+		}
+	}
+	return nil
 }

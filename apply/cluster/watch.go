@@ -270,27 +270,6 @@ func (w *watch) takeEcho(raw string) bool {
 	return true
 }
 
-// splitJSON finds the end of the first JSON object. Servers end each event with a line break, but nothing promises that they use no other.
-func splitJSON(data []byte, _ bool) (advance int, token []byte, err error) {
-	depth, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{':
-			depth++
-		case c == '}':
-			if depth--; depth == 0 {
-				return i + 1, data[:i+1], nil
-			}
-		}
-	}
-	return 0, nil, nil
-}
-
 // record applies an event, and returns the placements that it concerns.
 func (w *watch) record(kind apiwatch.EventType, l *live) []string {
 	w.mu.Lock()

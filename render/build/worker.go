@@ -72,10 +72,10 @@ func (w *worker) listen() {
 
 func (w *worker) send(message fromWorker) {
 	w.sending.Lock()
-	defer w.sending.Unlock()
 	if w.out.Encode(message) != nil || message.Result != nil && message.Result.Spent {
 		os.Exit(1)
 	}
+	w.sending.Unlock()
 }
 
 func (w *worker) ask(a access) outcome {
