@@ -176,8 +176,9 @@ func TestWithGitDownARolloutIsStoppedAndRolledBackFromAClone(t *testing.T) {
 	w.push("app.yaml", app("v2")+web("web:slow"))
 	w.eventually("canary has a slow pod", func() bool { return len(w.pods(canary)) == 2 })
 	clone := filepath.Join(w.dir, "clone.git")
-	w.git("clone", "--quiet", "--mirror", w.repository.URL, clone)
 	must(t, os.Rename(w.repository.URL, w.repository.URL+".down"))
+	// A clone from before the outage could lack the last status commit.
+	w.git("clone", "--quiet", "--mirror", w.repository.URL+".down", clone)
 	w.file("stop", "checkout errors\n")
 	w.eventually("it has stopped", func() bool { return strings.Contains(w.log(), "stopped all rollouts: checkout errors") })
 	w.setFate(canary, sandbox.Fine)
