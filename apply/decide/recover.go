@@ -49,12 +49,16 @@ func (s *pass) recover(holdings []Holding) {
 	// With the policy unchanged, no cluster that has objects is dropped.
 	status.PolicyHash = schedule.Fingerprint(s.p.Spec.Policy)
 	s.pickClusters()
-	snapshots := map[*Commit]int{}
+	snapshots := map[string]int{}
 	snapshotOf := func(commit *Commit) *record.Snapshot {
-		if _, made := snapshots[commit]; !made {
-			snapshots[commit] = s.addSnapshot(commit, commit.Contents[s.p.ID]).Index
+		if commit.ID == s.Head.ID {
+			// The head is confined, and a holding's copy of it is not.
+			commit = s.Head
 		}
-		return s.p.Snapshot(snapshots[commit])
+		if _, made := snapshots[commit.ID]; !made {
+			snapshots[commit.ID] = s.addSnapshot(commit, commit.Contents[s.p.ID]).Index
+		}
+		return s.p.Snapshot(snapshots[commit.ID])
 	}
 	for _, h := range holdings {
 		if b := s.p.Binding(h.Cluster); h.Commit != nil && b != nil {

@@ -63,7 +63,7 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 		return waiting(record.ForSource, "%s", s.unreadable)
 	case latest == nil || s.p.Status.Terminating:
 	// A restart compares the head again, and that is no news.
-	case s.frozen == "" && !s.current() && (s.newHead || s.p.Status.Wait == comparing):
+	case s.frozen == "" && !s.current() && (s.newHead || s.p.Status.Wait == comparing) && s.headAsksForMore(latest):
 		return comparing
 	case picked < wanted:
 		return waiting(record.ForScheduling, "found %d of the %s asked for", picked, text.Count(wanted, "cluster"))
@@ -73,6 +73,12 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 		return waiting(record.ForRun, "clusters were picked or dropped since the last run, and are waiting for the next")
 	}
 	return record.Wait{}
+}
+
+// headAsksForMore reports what can be told without secret values: the head has other content, or a new run.
+func (s *pass) headAsksForMore(latest *record.Snapshot) bool {
+	return s.content != nil && !latest.Comparable().Resembles(s.content) ||
+		slices.ContainsFunc(s.requests[s.p.ID], func(r request) bool { return s.p.Run(r.ID) == nil })
 }
 
 func (s *pass) newestRun() *record.Run {

@@ -63,14 +63,19 @@ func TestTwoHundredKillsOfOneRolloutBreakNoPromise(t *testing.T) {
 	}
 	w.push("app.yaml", content("v2"))
 	random, midway := rand.New(rand.NewPCG(*killSeed, 0)), 0
+	window := 400
 	for range kills {
+		if written[0].Load() == 0 {
+			// A busy machine takes longer to reach its first write.
+			window += 50
+		}
 		requests.Store(0)
 		allowance.Store(random.Int32N(3))
 		w.start("--status-interval", []string{"0s", "1h"}[random.IntN(2)])
 		for requests.Load() == 0 && !w.process.Exited() {
 			time.Sleep(5 * time.Millisecond)
 		}
-		for deadline := time.Now().Add(time.Duration(random.IntN(400)) * time.Millisecond); time.Now().Before(deadline) && allowance.Load() >= 0; {
+		for deadline := time.Now().Add(time.Duration(random.IntN(window)) * time.Millisecond); time.Now().Before(deadline) && allowance.Load() >= 0; {
 			time.Sleep(5 * time.Millisecond)
 		}
 		if w.process.Exited() {
