@@ -77,7 +77,7 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 
 // headAsksForMore reports what can be told without secret values: the head has other content, or a new run.
 func (s *pass) headAsksForMore(latest *record.Snapshot) bool {
-	return s.content != nil && !latest.Comparable().Resembles(s.content) ||
+	return s.content != nil && latest.Comparable().Digest() != s.content.Digest() ||
 		slices.ContainsFunc(s.requests[s.p.ID], func(r request) bool { return s.p.Run(r.ID) == nil })
 }
 
