@@ -106,7 +106,9 @@ const noVersion = "1"
 
 // bodyKey is all that goes into a request's body, if that takes nothing from the live object.
 type bodyKey struct {
-	manifest             *object.Object
+	// hash stands for the manifest, of which each variant of a chart has its own copy, unless that has hidden values.
+	hash                 string
+	confidential         *object.Object
 	placement, namespace string
 	grant                int64
 }
@@ -119,7 +121,8 @@ type bodyCache struct {
 }
 
 func (c *bodyCache) get(key bodyKey, encode func() ([]byte, error)) ([]byte, error) {
-	const largest = 2 << 20
+	// That holds the CRDs of a large chart.
+	const largest = 8 << 20
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if body := c.bodies[key]; body != nil {
@@ -149,7 +152,11 @@ func (p *pass) request(it *item, v *view) (data []byte, err error) {
 		return slices.Concat([]byte(bodyStart), object.Encode(metadata)[1:], []byte(","), object.Encode(body)[1:]), nil
 	}
 	if (v == nil || v.doc == nil) && it.uid == "" && it.formerValues == nil {
-		data, err = p.fleet.bodies.get(bodyKey{it.Object, p.slot.placement, it.key.Namespace, p.Grant}, encode)
+		key := bodyKey{hash: it.Hash, placement: p.slot.placement, namespace: it.key.Namespace, grant: p.Grant}
+		if len(it.Hidden) > 0 {
+			key.confidential = it.Object
+		}
+		data, err = p.fleet.bodies.get(key, encode)
 	} else {
 		data, err = encode()
 	}

@@ -4,11 +4,16 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"io"
 	"iter"
 	"net/http"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // This file keeps large objects and charts from costing memory once for each cluster.
@@ -18,17 +23,37 @@ const bulky = 64 << 10
 
 // turnstile lets only a few clusters at a time do work that takes much memory.
 type turnstile struct {
-	places turn
-	// patience is how long a place is held at most, so that clusters which hang cannot keep the others out.
+	room *semaphore.Weighted
+	size int
+	// patience is how long room is held at most, so that clusters which hang cannot keep the others out.
 	patience time.Duration
 }
 
+func newTurnstile(size int, patience time.Duration) *turnstile {
+	return &turnstile{semaphore.NewWeighted(int64(size)), size, patience}
+}
+
+// turnstiles are a fleet's. The first two count clusters, and the others the bytes of manifests, of which work holds about ten copies.
+type turnstiles struct {
+	rendering, bulkLists, bulkComparisons, bulkWrites *turnstile
+}
+
+func newTurnstiles() turnstiles {
+	return turnstiles{
+		rendering:       newTurnstile(4, 15*time.Second),
+		bulkLists:       newTurnstile(3, 2*time.Second),
+		bulkComparisons: newTurnstile(1<<20, 250*time.Millisecond),
+		bulkWrites:      newTurnstile(2<<20, 2*time.Second),
+	}
+}
+
 // enter also returns if the context ends, since the work then fails by itself.
-func (t turnstile) enter(ctx context.Context) (leave func()) {
-	if t.places.take(ctx) != nil {
+func (t *turnstile) enter(ctx context.Context, weight int) (leave func()) {
+	taken := int64(min(weight, t.size))
+	if t.room.Acquire(ctx, taken) != nil {
 		return func() {}
 	}
-	end := sync.OnceFunc(t.places.end)
+	end := sync.OnceFunc(func() { t.room.Release(taken) })
 	timer := time.AfterFunc(t.patience, end)
 	return func() {
 		timer.Stop()
@@ -39,8 +64,10 @@ func (t turnstile) enter(ctx context.Context) (leave func()) {
 // smallFrames sends a large body in pieces. An HTTP/2 connection keeps a buffer as large as the largest frame that it has sent.
 type smallFrames struct{ next http.RoundTripper }
 
+const frameSize = 16 << 10
+
 func (s smallFrames) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.ContentLength >= bulky {
+	if request.ContentLength > frameSize {
 		request = request.Clone(request.Context())
 		request.Body = pieces{request.Body}
 	}
@@ -52,7 +79,69 @@ func (s smallFrames) WrappedRoundTripper() http.RoundTripper { return s.next }
 type pieces struct{ io.ReadCloser }
 
 func (p pieces) Read(into []byte) (int, error) {
-	return p.ReadCloser.Read(into[:min(len(into), 16<<10)])
+	return p.ReadCloser.Read(into[:min(len(into), frameSize)])
+}
+
+var errNoList = errors.New("the answer is not a Kubernetes list")
+
+// readPage holds one item of a list at a time. An item is valid only during its visit.
+func readPage(body io.Reader, visit func(json.RawMessage) error) (page metav1.ListMeta, err error) {
+	in := json.NewDecoder(body)
+	if opening, _ := in.Token(); opening != json.Delim('{') {
+		return page, errNoList
+	}
+	hasItems := false
+	for err == nil && in.More() {
+		switch key, keyErr := in.Token(); {
+		case keyErr != nil:
+			err = keyErr
+		case key == "metadata":
+			err = in.Decode(&page)
+		case key == "items":
+			hasItems, err = readItems(in, visit)
+		default:
+			err = in.Decode(&json.RawMessage{})
+		}
+	}
+	if err != nil {
+		return page, err
+	}
+	// A list that is cut short must not pass for a shorter one.
+	if closing, _ := in.Token(); closing != json.Delim('}') || page.ResourceVersion == "" && !hasItems {
+		return page, errNoList
+	}
+	return page, nil
+}
+
+func readItems(in *json.Decoder, visit func(json.RawMessage) error) (listed bool, err error) {
+	if opening, err := in.Token(); err != nil || opening == nil {
+		return false, err
+	} else if opening != json.Delim('[') {
+		return false, errNoList
+	}
+	for item := (json.RawMessage{}); err == nil && in.More(); {
+		if err = in.Decode(&item); err == nil {
+			err = visit(item)
+		}
+	}
+	if err == nil {
+		_, err = in.Token()
+	}
+	return true, err
+}
+
+// recordingReader remembers why a stream broke.
+type recordingReader struct {
+	io.Reader
+	failure error
+}
+
+func (r *recordingReader) Read(into []byte) (int, error) {
+	n, err := r.Reader.Read(into)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.failure = err
+	}
+	return n, err
 }
 
 const largestEvent = 64 << 20

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestNoEventIsLostAroundALargeOne(t *testing.T) {
@@ -35,14 +38,43 @@ func TestNoEventIsLostAroundALargeOne(t *testing.T) {
 
 func TestAClusterThatHangsGivesUpItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate, began := turnstile{make(turn, 1), time.Minute}, time.Now()
-		gate.enter(t.Context())()
-		hanging := gate.enter(t.Context())
-		gate.enter(t.Context())
+		gate, began := newTurnstile(10, time.Minute), time.Now()
+		gate.enter(t.Context(), 6)()
+		hanging := gate.enter(t.Context(), 6)
+		gate.enter(t.Context(), 6)
 		hanging()
-		gate.enter(t.Context())()
+		gate.enter(t.Context(), 11)()
 		if waited := time.Since(began); waited != 2*time.Minute {
 			t.Errorf("waited %s for two that hung", waited)
 		}
 	})
+}
+
+func TestOnlyAWholeListIsAList(t *testing.T) {
+	const whole = `{"kind":"SecretList","items":[{"a":[1]},{"b":"]}"}],"metadata":{"resourceVersion":"7","continue":"on"}}`
+	read := func(body string) (items []string, page metav1.ListMeta, err error) {
+		page, err = readPage(strings.NewReader(body), func(item json.RawMessage) error {
+			items = append(items, string(item))
+			return nil
+		})
+		return items, page, err
+	}
+	items, page, err := read(whole)
+	if !slices.Equal(items, []string{`{"a":[1]}`, `{"b":"]}"}`}) || page.ResourceVersion != "7" || page.Continue != "on" || err != nil {
+		t.Errorf("read %q and %+v: %v", items, page, err)
+	}
+	for _, empty := range []string{`{"items":[]}`, `{"items":null,"metadata":{"resourceVersion":"1"}}`} {
+		if items, _, err := read(empty); items != nil || err != nil {
+			t.Errorf("%s gives %q: %v", empty, items, err)
+		}
+	}
+	wrong := []string{`<html>Sign in</html>`, `{}`, `[]`, `{"items":null}`, `{"items":{}}`, `{"message":"slow down"}`}
+	for end := range len(whole) {
+		wrong = append(wrong, whole[:end])
+	}
+	for _, body := range wrong {
+		if _, _, err := read(body); err == nil {
+			t.Errorf("%s passes for a list", body)
+		}
+	}
 }

@@ -187,7 +187,7 @@ func (p *pass) turnToRender(ctx context.Context, c *render.Chart) (leave func())
 	if !c.PerCluster {
 		return func() {}
 	}
-	return p.fleet.rendering.enter(ctx)
+	return p.fleet.rendering.enter(ctx, 1)
 }
 
 // layFoundations applies what a chart needs before it is rendered: namespaces, and the CRDs that it may look for.

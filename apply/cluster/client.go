@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -116,10 +117,12 @@ type listOptions struct {
 	metadataOnly   bool
 }
 
-// list visits every item, page by page, and returns the list's resource version.
+// list visits every item as it arrives, page by page, and returns the list's resource version.
 func (c *client) list(ctx context.Context, address string, options listOptions, visit func(json.RawMessage) error) (string, error) {
 	for next := ""; ; {
-		data, err := c.do(ctx, listTimeout, func(r *rest.RESTClient) *rest.Request {
+		var page metav1.ListMeta
+		var unusable error
+		err := c.exchange(ctx, listTimeout, func(r *rest.RESTClient) *rest.Request {
 			request := r.Get().AbsPath(address).Param("limit", "500")
 			for name, value := range map[string]string{"labelSelector": options.labels, "fieldSelector": options.fields, "continue": next} {
 				if value != "" {
@@ -130,22 +133,22 @@ func (c *client) list(ctx context.Context, address string, options listOptions, 
 				request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
 			}
 			return request
+		}, func(ctx context.Context, request *rest.Request) error {
+			body, err := request.Stream(ctx)
+			if err != nil {
+				return err
+			}
+			defer body.Close()
+			// Only a failure to read is the connection's.
+			from := &recordingReader{Reader: body}
+			page, unusable = readPage(from, visit)
+			return from.failure
 		})
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []json.RawMessage
+		if err = cmp.Or(err, unusable); err != nil {
+			return "", err
 		}
-		if err == nil {
-			err = json.Unmarshal(data, &page)
-		}
-		if err == nil && page.Metadata.ResourceVersion == "" && page.Items == nil {
-			err = errors.New("the answer is not a Kubernetes list")
-		}
-		for i := 0; err == nil && i < len(page.Items); i++ {
-			err = visit(page.Items[i])
-		}
-		if next = page.Metadata.Continue; err != nil || next == "" {
-			return page.Metadata.ResourceVersion, err
+		if next = page.Continue; next == "" {
+			return page.ResourceVersion, nil
 		}
 	}
 }

@@ -74,7 +74,7 @@ func (p *pass) reportDiff(ctx context.Context, it *item) result {
 	err := it.kind.err
 	if err == nil {
 		var w *watch
-		w, err = p.open(ctx, scope{it.resource, nameOf(it.key), p.User})
+		w, err = p.open(ctx, scope{it.resource, nameOf(it.key), p.User}, len(it.Public) >= bulky)
 		l = w.get(it.key)
 	}
 	if notServed(err) {

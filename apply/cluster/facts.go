@@ -120,15 +120,11 @@ func (f *facts) LookUp(q chart.Query) (answer chart.Lookup, err error) {
 	if found == nil {
 		return answer, nil
 	}
-	items, _ := found["items"].([]any)
-	if q.Name != "" {
-		items = []any{found}
-	}
-	for _, item := range items {
-		f.markAsHelms(&unstructured.Unstructured{Object: item.(map[string]any)})
-	}
 	answer.Found = object.Encode(found)
-	return answer, nil
+	return answer.Edited(func(found map[string]any) bool {
+		f.markAsHelms(&unstructured.Unstructured{Object: found})
+		return true
+	}), nil
 }
 
 // markAsHelms shows a chart its own object as Helm would have left it. Some charts render an object only if it is

@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -38,7 +37,7 @@ type Fleet struct {
 	bodies  bodyCache
 	queue   queue
 
-	rendering, bulkWrites turnstile
+	turnstiles
 
 	mu      sync.Mutex // guards the rest
 	members map[string]*member
@@ -53,9 +52,8 @@ func NewFleet(options Options) *Fleet {
 	if options.Pause == nil {
 		options.Pause = func(...string) {}
 	}
-	f := &Fleet{options: options, ctx: ctx, cancel: cancel, members: map[string]*member{}, names: map[string]string{}}
+	f := &Fleet{options: options, ctx: ctx, cancel: cancel, turnstiles: newTurnstiles(), members: map[string]*member{}, names: map[string]string{}}
 	f.queue.spawn = f.spawn
-	f.rendering, f.bulkWrites = turnstile{make(turn, 4), 15 * time.Second}, turnstile{make(turn, 12), 2 * time.Second}
 	return f
 }
 

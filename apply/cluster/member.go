@@ -170,24 +170,27 @@ func (m *member) standingWatch(s *slot, gvk schema.GroupVersionKind) *watch {
 }
 
 // watch returns the watch on a scope, starting it if need be, and keeps it for the slot.
-func (m *member) watch(s *slot, sc scope) *watch {
+func (m *member) watch(s *slot, sc scope, large bool) *watch {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w := m.watches[sc]
 	if w == nil {
-		w = m.startWatch(sc)
+		w = m.startWatch(sc, large)
 		m.watches[sc], m.kinds[sc.GroupVersionKind] = w, sc.resource
 	}
 	w.users, s.using = w.users+1, append(s.using, w)
 	return w
 }
 
-func (m *member) startWatch(sc scope) *watch {
+func (m *member) startWatch(sc scope, large bool) *watch {
 	ctx, stop := context.WithCancel(as(m.fleet.ctx, sc.user))
 	w := &watch{
 		scope: sc, client: m.client, stop: stop, listed: make(chan struct{}), expired: map[types.NamespacedName]*live{},
 		objects: map[types.NamespacedName]*live{}, offset: offsetOf(m.name, sc),
 		filter: listOptions{labels: object.InstallationLabel + "=" + m.fleet.options.Installation},
+	}
+	if large {
+		w.listing = m.fleet.bulkLists
 	}
 	if sc.only.Name != "" {
 		w.filter = listOptions{fields: fields.OneTermEqualSelector("metadata.name", sc.only.Name).String()}

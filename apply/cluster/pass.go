@@ -50,6 +50,8 @@ type pass struct {
 type kind struct {
 	*watch
 	err error
+	// large is set if some object of the pass is bulky.
+	large bool
 }
 
 // item is one object of a pass.
@@ -204,6 +206,7 @@ func (p *pass) kindOf(o *object.Object) *kind {
 	if p.kinds[gvk] == nil {
 		p.kinds[gvk] = &kind{}
 	}
+	p.kinds[gvk].large = p.kinds[gvk].large || len(o.Public) >= bulky
 	return p.kinds[gvk]
 }
 
@@ -240,7 +243,7 @@ func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kin
 	}
 	r, err := resolve(ctx, gvk)
 	if err == nil {
-		k.watch, err = p.open(ctx, scope{resource: r})
+		k.watch, err = p.open(ctx, scope{resource: r}, k.large)
 	}
 	if apierrors.IsNotFound(err) && k.watch != nil {
 		// The kind has gone since it was discovered. Discovery has the last word.
@@ -252,8 +255,8 @@ func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kin
 	p.noteOutage(err)
 }
 
-func (p *pass) open(ctx context.Context, sc scope) (*watch, error) {
-	w := p.member.watch(p.slot, sc)
+func (p *pass) open(ctx context.Context, sc scope, large bool) (*watch, error) {
+	w := p.member.watch(p.slot, sc, large)
 	p.keep(w)
 	return w, w.ready(ctx)
 }

@@ -135,7 +135,10 @@ func (p *pass) sync(ctx context.Context, it *item) result {
 	}
 	defer p.lock(it.key)()
 	if len(it.Public) >= bulky {
-		defer p.fleet.bulkWrites.enter(ctx)()
+		defer p.fleet.bulkWrites.enter(ctx, len(it.Public))()
+		if l != nil {
+			defer p.fleet.bulkComparisons.enter(ctx, len(it.Public))()
+		}
 	}
 	return p.reconcile(ctx, it)
 }

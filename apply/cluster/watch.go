@@ -34,6 +34,8 @@ type watch struct {
 	scope
 	client *client
 	filter listOptions
+	// listing is set if its objects are large. A connection buffers megabytes of a list that is not read at once.
+	listing *turnstile
 	// offset, from 0 to 1, keeps a fleet's watches from all renewing or retrying at one moment.
 	offset float64
 	// changed is told the placements whose objects changed. With none, anything may have.
@@ -181,6 +183,9 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 func (w *watch) relist(ctx context.Context) error {
+	if w.listing != nil {
+		defer w.listing.enter(ctx, 1)()
+	}
 	found := map[types.NamespacedName]*live{}
 	version, err := w.client.list(ctx, w.address(w.only.Namespace, ""), w.filter, func(raw json.RawMessage) error {
 		l, err := parseLive(string(raw))

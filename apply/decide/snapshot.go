@@ -168,7 +168,7 @@ func (s *pass) addSnapshot(commit *Commit, content *render.Content) *record.Snap
 	snapshot.Digest = object.Digest(object.Encode([]any{snapshot.ContentDigest, snapshot.SecretsRevision, snapshot.ApplyStrategy, snapshot.Labels}))
 	s.p.Status.NextIndex++
 	s.p.Snapshots = append(s.p.Snapshots, snapshot)
-	s.tell(record.Detail, "", "snapshot %d holds %s from %s", snapshot.Index, text.Count(len(content.Objects), "object"), snapshot.Version)
+	s.tell(record.Detail, "", "snapshot %d holds %s from %s", snapshot.Index, text.Count(object.Count(content.Objects), "object"), snapshot.Version)
 	return s.p.Snapshot(snapshot.Index)
 }
 

@@ -153,7 +153,7 @@ func validate(args []string, keys *ageKeys) (problems []api.Problem, summary str
 				return nil, "", err
 			}
 			return f.local(plan.Lint(f.Resolved)), fmt.Sprintf("valid: %s, %s, %s", text.Count(len(f.Set.Clusters), "cluster"),
-				text.Count(len(f.Set.Placements), "placement"), text.Count(len(f.Set.Pool), "object")), nil
+				text.Count(len(f.Set.Placements), "placement"), text.Count(object.Count(f.Set.Pool), "object")), nil
 		case keys.file != "":
 			return nil, "", usage("--age-key-file needs a folder")
 		case info.Size() > files.MaxSize:

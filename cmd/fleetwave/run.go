@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -86,6 +87,10 @@ func (f *runFlags) checkOwn() error {
 func (f *runFlags) run(cmd *cobra.Command) error {
 	if err := f.checkOwn(); err != nil {
 		return err
+	}
+	// Memory is what bounds a fleet, and the processors are idle between releases.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	ctx, log := cmd.Context(), newLogger(cmd.ErrOrStderr(), f.logFormat.value)
 	in, err := f.wire(ctx, log)

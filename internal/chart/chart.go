@@ -79,6 +79,22 @@ type Lookup struct {
 	Outside bool `json:"outside,omitempty"`
 }
 
+// Edited returns the answer with each object that was found passed through edit, which reports whether to keep it.
+func (l Lookup) Edited(edit func(found map[string]any) (keep bool)) Lookup {
+	found := object.Decode(l.Found)
+	switch items, _ := found["items"].([]any); {
+	case found == nil:
+	case l.Name == "":
+		found["items"] = slices.DeleteFunc(items, func(item any) bool { return !edit(item.(map[string]any)) })
+		l.Found = object.Encode(found)
+	case edit(found):
+		l.Found = object.Encode(found)
+	default:
+		l.Found = nil
+	}
+	return l
+}
+
 // Lookup returns the answer to a query, if there is one.
 func (f Facts) Lookup(q Query) (Lookup, bool) {
 	if i := slices.IndexFunc(f.Lookups, func(l Lookup) bool { return l.Query == q }); i >= 0 {

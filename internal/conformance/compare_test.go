@@ -177,6 +177,15 @@ func TestAChecksumMayMoveOnlyAtTheUpgrade(t *testing.T) {
 	equal(t, unmeant(chart.rotations(Rollback, installed, later)), []string{"rotation a/data/v"})
 }
 
+func TestAShortChecksumIsKnownByItsName(t *testing.T) {
+	annotated := func(value string) string {
+		return f.ConfigMap(fmt.Sprintf("a, annotations: {checksum/token: %q, token: %[1]q}", value), "x")
+	}
+	chart := rendered(t, annotated("a1b2"), annotated("c3d4"))
+	installed, later := chart.normalised(parse(t, annotated("e5f6"))), chart.normalised(parse(t, annotated("07a8")))
+	equal(t, unmeant(chart.rotations(Upgrade, installed, later)), []string{"rotation a/metadata/annotations/token"})
+}
+
 func TestKeysAndCertificates(t *testing.T) {
 	tls := func(leaf, authority, key string) string {
 		return secret("tls", "crt", leaf, "ca", authority, "key", key)

@@ -67,7 +67,7 @@ func (r *renderings) rotations(step Step, installed, now objects) (found []Diffe
 			is, _ := r.partsOf(key, path, current)
 			if step == Upgrade && !key.IsSecret() {
 				// A checksum follows the fixed text that it covers, such as the chart's version in a label.
-				was = slices.DeleteFunc(was, isDigest)
+				was = slices.DeleteFunc(was, func(part string) bool { return isChecksum(path, part) })
 			}
 			remaining := strings.Join(append(is, scalarText(current)), "\n")
 			if wasGenerated && slices.ContainsFunc(was, func(part string) bool { return !strings.Contains(remaining, part) }) {
@@ -87,7 +87,7 @@ func (r *renderings) partsOf(key object.Key, path object.Path, value any) (parts
 	return nil, false
 }
 
-// isDigest recognises the results of sha1sum, sha256sum and sha512sum.
-func isDigest(part string) bool {
-	return slices.Contains([]int{40, 64, 128}, len(part)) && within(part, hexDigits)
+// isChecksum recognises the results of sha1sum, sha256sum and sha512sum, or a part of one in a field that is named so.
+func isChecksum(at object.Path, part string) bool {
+	return within(part, hexDigits) && (slices.Contains([]int{40, 64, 128}, len(part)) || strings.HasPrefix(at[len(at)-1], "checksum/"))
 }

@@ -170,6 +170,15 @@ func Sort(objects []*Object) {
 	})
 }
 
+// Count returns how many objects there are, with those that differ only by audience counted once.
+func Count(objects []*Object) int {
+	keys := map[Key]bool{}
+	for _, o := range objects {
+		keys[o.Key] = true
+	}
+	return len(keys)
+}
+
 // Encode returns canonical JSON for a value that JSON can hold.
 func Encode(v any) []byte {
 	var buf bytes.Buffer

@@ -16,18 +16,18 @@ const (
 	Wrong
 )
 
-// Judgement is a verdict with its reasons, the worst first.
+// Judgement is a verdict with its reasons. What is less grave is not among them.
 type Judgement struct {
 	Verdict Verdict
 	Reasons []string
 }
 
 func (j *Judgement) add(verdict Verdict, format string, args ...any) {
-	reason := fmt.Sprintf(format, args...)
 	if verdict > j.Verdict {
-		j.Verdict, j.Reasons = verdict, slices.Insert(j.Reasons, 0, reason)
-	} else if verdict != Fine {
-		j.Reasons = append(j.Reasons, reason)
+		*j = Judgement{Verdict: verdict}
+	}
+	if verdict == j.Verdict && verdict != Fine {
+		j.Reasons = append(j.Reasons, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -71,8 +71,9 @@ func (f *Fleet) JudgeCommit(since map[string]bool, only string) (j Judgement) {
 			j.add(Wrong, "%s", problem)
 		}
 	}
+	told := j.Verdict == Wrong
 	for _, p := range f.SortedPlacements() {
-		if only != "" && p.ID != only {
+		if only != "" && p.ID != only || told && p.Status.Phase == Invalid {
 			continue
 		}
 		run := slices.IndexFunc(p.Runs, func(r *Run) bool { return since[r.ArrivedIn] })

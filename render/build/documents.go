@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,6 +29,39 @@ type document struct {
 	Type               schema.GroupVersionKind
 }
 
+// transcript holds the documents of a worker's last rendering, by digest. The worker and its parent each
+// keep one, so that the next rendering need carry only the text that is new.
+type transcript map[string]Document
+
+// abridge empties the texts that the parent has. The worker's transcript has only the digests.
+func (t *transcript) abridge(documents []document) {
+	next := make(transcript, len(documents))
+	for i, d := range documents {
+		if _, told := (*t)[d.Digest]; told {
+			documents[i].JSON = ""
+		}
+		next[d.Digest] = Document{}
+	}
+	*t = next
+}
+
+// restore undoes abridge. Renderings share all that they can, since a commit keeps some for each cluster.
+func (t *transcript) restore(abridged []document) []Document {
+	next, documents := make(transcript, len(abridged)), make([]Document, len(abridged))
+	for i, d := range abridged {
+		whole, told := (*t)[d.Digest]
+		if !told {
+			whole = Document{Type: d.Type, JSON: unique.Make(d.JSON), Digest: d.Digest}
+		}
+		if whole.File != d.File || whole.Role != d.Role {
+			whole.File, whole.Role = d.File, d.Role
+		}
+		next[whole.Digest], documents[i] = whole, whole
+	}
+	*t = next
+	return documents
+}
+
 // parsed is what came of the text of one document.
 type parsed struct {
 	documents []document
@@ -36,70 +70,97 @@ type parsed struct {
 	warning string
 }
 
-// parser spares parsing what the last rendering had too, which is nearly all.
+// parser spares parsing what the last rendering of a chart had too, which is nearly all.
 type parser struct {
 	last, this map[[sha256.Size]byte]parsed
-	size       int
+	// definitions holds the files of crds/, by name. They are large, and no value changes them.
+	definitions map[string][]parsed
 }
 
 func (p *parser) begin() {
-	p.last, p.this, p.size = p.this, map[[sha256.Size]byte]parsed{}, 0
+	p.last, p.this = p.this, map[[sha256.Size]byte]parsed{}
 }
 
-func (p *parser) parse(text string, role object.Role) (result parsed, err error) {
-	key := sha256.Sum256([]byte(string(role) + text))
+func (p *parser) template(text string) (result parsed, err error) {
+	key := sha256.Sum256([]byte(text))
 	result, known := p.last[key]
 	if !known {
-		if result, err = parseDocument(text, role); err != nil {
-			return result, err
+		result, err = parseDocument(text, object.Templated)
+	}
+	if err == nil {
+		p.this[key] = result
+	}
+	return result, err
+}
+
+func (r *helmRun) readDefinitions(p *parser, name string, text []byte) (err error) {
+	results, known := p.definitions[name]
+	if !known {
+		results, err = r.parseFile(name, string(text), func(piece string) (parsed, error) { return parseDocument(piece, object.Definition) })
+		if err != nil {
+			return err
 		}
+		p.definitions[name] = results
 	}
-	p.this[key] = result
-	for _, d := range result.documents {
-		p.size += len(d.JSON)
+	for _, result := range results {
+		r.served = append(r.served, result.served...)
 	}
-	if p.size > maxOutput {
-		return result, errTooMuchOutput
-	}
-	return result, nil
+	return r.add(name, results)
 }
 
 func (r *helmRun) readTemplates(p *parser, rendered map[string]string) error {
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
 		if size += len(rendered[name]); size > maxOutput {
-			return &chart.Error{Origin: object.Origin{File: r.fileOf(name)}, Message: errTooMuchOutput.Error()}
+			return r.tooMuchOutput(name)
 		}
 		if strings.HasSuffix(name, notesFile) {
 			continue
 		}
-		if err := r.read(p, name, rendered[name], object.Templated); err != nil {
+		results, err := r.parseFile(name, rendered[name], p.template)
+		if err == nil {
+			err = r.add(name, results)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *helmRun) read(p *parser, name, text string, role object.Role) error {
+func (r *helmRun) parseFile(name, text string, parse func(piece string) (parsed, error)) (results []parsed, err error) {
 	file := r.fileOf(name)
 	r.at(file)
 	for i, piece := range chart.Split(text) {
-		result, err := p.parse(piece, role)
+		result, err := parse(piece)
 		if err != nil {
-			return &chart.Error{Origin: object.Origin{File: file}, Message: fmt.Sprintf("document %d of its output: %v", i+1, err), Queries: r.Queries}
+			return nil, &chart.Error{Origin: object.Origin{File: file}, Message: fmt.Sprintf("document %d of its output: %v", i+1, err), Queries: r.Queries}
 		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// add puts a file's documents into the result. Aliases can make them far larger than their text.
+func (r *helmRun) add(name string, results []parsed) error {
+	file := r.fileOf(name)
+	for _, result := range results {
 		if result.warning != "" {
 			r.warn(file, "%s", result.warning)
 		}
 		for _, d := range result.documents {
 			d.File = file
-			r.Documents = append(r.Documents, d)
-		}
-		if role == object.Definition {
-			r.served = append(r.served, result.served...)
+			r.Documents, r.size = append(r.Documents, d), r.size+len(d.JSON)
 		}
 	}
+	if r.size > maxOutput {
+		return r.tooMuchOutput(name)
+	}
 	return nil
+}
+
+func (r *helmRun) tooMuchOutput(name string) error {
+	return &chart.Error{Origin: object.Origin{File: r.fileOf(name)}, Message: errTooMuchOutput.Error()}
 }
 
 // quotation is where the YAML parser starts to quote what it read.

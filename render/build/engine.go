@@ -59,6 +59,8 @@ type helmRun struct {
 	chart *helmchart.Chart
 	// served lists the APIs that crds/ defines.
 	served []string
+	// size is that of the documents so far.
+	size int
 	// at notes the file that is being worked on.
 	at func(file string)
 }
@@ -69,7 +71,7 @@ func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)
 		if err != nil {
 			return helmResult{}, err
 		}
-		*w = helmWorker{digest: j.Digest, files: unpacked}
+		*w = helmWorker{digest: j.Digest, files: unpacked, parser: parser{definitions: map[string][]parsed{}}}
 	}
 	run := &helmRun{helmJob: j, at: at}
 	err := run.load(w.files)
@@ -81,7 +83,12 @@ func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)
 
 func unpackChart(found []chartFile) (unpacked []*archive.BufferedFile, err error) {
 	if len(found) == 1 && found[0].Name == "" {
-		return archive.LoadArchiveFiles(bytes.NewReader(found[0].Data))
+		unpacked, err = archive.LoadArchiveFiles(bytes.NewReader(found[0].Data))
+		for _, file := range unpacked {
+			// It was read into a buffer of up to twice its size.
+			file.Data = bytes.Clone(file.Data)
+		}
+		return unpacked, err
 	}
 	for _, file := range found {
 		unpacked = append(unpacked, &archive.BufferedFile{Name: file.Name, Data: file.Data})
@@ -128,7 +135,7 @@ func (r *helmRun) render(p *parser) error {
 			r.warn(r.fileOf(crd.Filename), "a kustomization is not a definition, so it is left out")
 			continue
 		}
-		if err := r.read(p, crd.Filename, string(crd.File.Data), object.Definition); err != nil {
+		if err := r.readDefinitions(p, crd.Filename, crd.File.Data); err != nil {
 			return err
 		}
 	}
@@ -194,11 +201,15 @@ func (m *Mentions) note(text []byte) {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
 	}
-	m.Release = m.Release || has("IsInstall", "IsUpgrade", ".Revision", `"Revision`) || wholeRelease.Match(text)
+	m.Release = m.Release || has("IsInstall", "IsUpgrade", ".Revision", `"Revision`) || releasePiped.Match(text) || releasePassed.Match(text)
 	m.Capabilities = m.Capabilities || has(".Capabilities", `"Capabilities`)
 }
 
-var wholeRelease = regexp.MustCompile(`\.Release *\| *to|to(Yaml|Json) +\$?\.Release\b[^.]`)
+// These find .Release printed whole. Apart, each starts with plain text, which makes the search many times faster.
+var (
+	releasePiped  = regexp.MustCompile(`\.Release *\| *to`)
+	releasePassed = regexp.MustCompile(`to(Yaml|Json) +\$?\.Release\b[^.]`)
+)
 
 func (r *helmRun) capabilities() (*common.Capabilities, error) {
 	version, err := common.ParseKubeVersion(cmp.Or(r.Release.KubeVersion, defaultKubeVersion))

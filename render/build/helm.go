@@ -83,11 +83,7 @@ func (c *Chart) Render(ctx context.Context, release Release, request chart.Reque
 	if err != nil {
 		return nil, err
 	}
-	rendering := &Rendering{Calls: r.Helm.Calls, Queries: r.Helm.Queries, Mentions: r.Helm.Mentions, Warnings: r.Helm.Warnings}
-	for _, d := range r.Helm.Documents {
-		rendering.Documents = append(rendering.Documents, Document{File: d.File, Role: d.Role, Type: d.Type, JSON: unique.Make(d.JSON), Digest: d.Digest})
-	}
-	return rendering, nil
+	return &Rendering{Documents: r.documents, Calls: r.Helm.Calls, Queries: r.Helm.Queries, Mentions: r.Helm.Mentions, Warnings: r.Helm.Warnings}, nil
 }
 
 // secretsOf lists what an error must not quote: any value, and anything from the cluster, may be secret.

@@ -139,6 +139,7 @@ type child struct {
 	command   *exec.Cmd
 	to        *gob.Encoder
 	from      *gob.Decoder
+	heard     transcript
 	dismissal *time.Timer
 }
 
@@ -167,8 +168,12 @@ func (c *child) converse(j job, answer func(access) outcome) (*result, error) {
 		// A worker that is past a limit stops reading, and still has its last word.
 		sendErr := c.to.Encode(next)
 		var heard fromWorker
-		if err := c.from.Decode(&heard); err != nil || heard.Result != nil {
-			return heard.Result, err
+		if err := c.from.Decode(&heard); err != nil {
+			return nil, err
+		}
+		if r := heard.Result; r != nil {
+			r.documents = c.heard.restore(r.Helm.Documents)
+			return r, nil
 		}
 		if sendErr != nil {
 			return nil, sendErr
@@ -209,5 +214,7 @@ type (
 		Failure *chart.Error
 		// Spent is set if the worker can take no other job.
 		Spent bool
+		// documents are Helm's, restored by the parent.
+		documents []Document
 	}
 )

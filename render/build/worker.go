@@ -40,6 +40,7 @@ type worker struct {
 	// place is the file that is being worked on, for the message if that goes past a limit.
 	place atomic.Pointer[string]
 	helm  helmWorker
+	told  transcript
 }
 
 // serve does not return.
@@ -49,12 +50,15 @@ func serve() {
 	w := &worker{heard: make(chan toWorker), out: gob.NewEncoder(os.Stdout)}
 	// What a library prints must not get into the conversation. It may quote values, and the parent discards it.
 	os.Stdout = os.Stderr
+	// A rendering is nearly all garbage, and the pool's memory counts toward the parent's.
+	debug.SetGCPercent(50)
 	go w.listen()
 	for message := range w.heard {
 		w.place.Store(new(""))
 		stop := w.guard(message.Job.Limits)
 		r := w.do(message.Job)
 		stop()
+		w.told.abridge(r.Helm.Documents)
 		w.send(fromWorker{Result: r})
 	}
 }

@@ -1,8 +1,6 @@
 package release
 
 import (
-	"slices"
-
 	"github.com/fleetwave/fleetwave/internal/chart"
 	"github.com/fleetwave/fleetwave/internal/object"
 )
@@ -29,12 +27,5 @@ type beforeInstall struct {
 
 func (c beforeInstall) LookUp(q chart.Query) (chart.Lookup, error) {
 	answer, err := c.Cluster.LookUp(q)
-	found := object.Decode(answer.Found)
-	if items, isList := found["items"].([]any); isList && q.Name == "" {
-		found["items"] = slices.DeleteFunc(items, func(item any) bool { return marked(item.(map[string]any), c.release) })
-		answer.Found = object.Encode(found)
-	} else if marked(found, c.release) {
-		answer.Found = nil
-	}
-	return answer, err
+	return answer.Edited(func(found map[string]any) bool { return !marked(found, c.release) }), err
 }
