@@ -26,21 +26,29 @@ package.golangci-lint           := golangci-lint=2.12.2
 
 CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
 
-.PHONY: build dist image demo sandbox test conformance soak bench lint clean
+# Whatever is compiled without the race detector has these settings, and so shares one cache.
+# With cgo, kustomize's support for Go plugins would keep every unused function in the program.
+PLAIN = CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
+
+# SERVED packages start servers, and run one at a time. PURE ones start no goroutine, so they have no race to detect.
+SERVED := ./internal/conformance ./internal/e2e ./internal/forge ./internal/sandbox
+PURE := ./apply/decide/... ./apply/internal/... ./status/...
+except = $(filter-out $(shell go list $(1)),$(shell go list ./...))
+
+.PHONY: build dist image demo sandbox quick test conformance soak bench lint clean
 .NOTPARALLEL:
 
 ## build: bin/fleetwave and bin/fleetwave-sandbox
-# With cgo, kustomize's support for Go plugins would keep every unused function in the program.
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+	$(PLAIN) go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 ## dist: an archive for each of PLATFORMS, with checksums
 dist:
 	rm -rf '$(DIST)' && mkdir -p '$(DIST)'
 	set -e; for platform in $(PLATFORMS); do \
 	  name=fleetwave_$(VERSION)_$${platform%/*}_$${platform#*/}; \
-	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} \
-	    go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o '$(DIST)'/$$name/ ./cmd/fleetwave; \
+	  $(PLAIN) GOOS=$${platform%/*} GOARCH=$${platform#*/} \
+	    go build -ldflags '-s -w -X main.version=$(VERSION)' -o '$(DIST)'/$$name/ ./cmd/fleetwave; \
 	  cp README.md '$(DIST)'/$$name/; \
 	  tar -czf '$(DIST)'/$$name.tar.gz -C '$(DIST)'/$$name fleetwave README.md; \
 	  rm -r '$(DIST)'/$$name; \
@@ -60,9 +68,15 @@ demo: build
 sandbox: build $(CONTROL_PLANE) tool-kubectl
 	@bin/fleetwave-sandbox up --example examples/shop
 
-## test: every test, with the race detector
+## quick: the tests that need no server and compile nothing of their own
+quick: tool-kustomize tool-helm tool-sops
+	@$(PLAIN) go test -vet=off -skip EachGuard $(call except,$(SERVED))
+
+## test: every test, with the race detector wherever there are goroutines
 test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus tool-promtool tool-sops
-	go test -race -count=1 -p 1 -timeout 30m ./...
+	$(PLAIN) go test -vet=off -count=1 $(PURE)
+	@go test -vet=off -count=1 -race -timeout 20m $(call except,$(SERVED) $(PURE))
+	go test -vet=off -count=1 -race -timeout 20m -p 1 $(SERVED)
 
 ## conformance: what Fleetwave does with the charts in CHARTS, against what helm does; CONFORMANCE holds more flags
 conformance: build $(CONTROL_PLANE) tool-helm
@@ -70,7 +84,7 @@ conformance: build $(CONTROL_PLANE) tool-helm
 
 ## soak: HISTORIES seeded histories of faults, shared among JOBS processes
 soak:
-	CGO_ENABLED=0 go test -trimpath -c -o bin/simulation ./internal/simulation
+	$(PLAIN) go test -c -o bin/simulation ./internal/simulation
 	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=400 bin/simulation -test.v -test.run Promises -seed {} -histories 1000
 
 ## bench: speed, requests and memory, beside a bare client-go loop and kubectl
@@ -79,8 +93,8 @@ bench: build $(CONTROL_PLANE) tool-kubectl tool-helm
 
 ## lint: golangci-lint and go vet
 lint: tool-golangci-lint
-	golangci-lint run ./...
-	go vet ./...
+	$(PLAIN) golangci-lint run ./...
+	$(PLAIN) go vet ./...
 
 clean:
 	rm -rf bin dist

@@ -20,6 +20,8 @@ type Case struct {
 	Chart string
 	// Values are merged in this order.
 	Values [][]byte
+	// size is that of the chart's files, in bytes.
+	size int
 }
 
 // Search says where cases come from.
@@ -90,6 +92,9 @@ func (s Search) casesOf(location string) ([]Case, error) {
 		return nil, err
 	}
 	base := Case{Name: filepath.Base(location), Chart: location}
+	for _, content := range files {
+		base.size += len(content)
+	}
 	if isArchive(location) {
 		var metadata chart.Metadata
 		if err := yaml.Unmarshal(files["Chart.yaml"], &metadata); err != nil {
@@ -103,11 +108,10 @@ func (s Search) casesOf(location string) ([]Case, error) {
 	cases := []Case{base}
 	for name, content := range files {
 		if s.CI && path.Dir(name) == "ci" && path.Ext(name) == ".yaml" {
-			cases = append(cases, Case{
-				Name:   base.Name + "/" + strings.TrimSuffix(path.Base(name), ".yaml"),
-				Chart:  location,
-				Values: append(slices.Clone(base.Values), content),
-			})
+			c := base
+			c.Name += "/" + strings.TrimSuffix(path.Base(name), ".yaml")
+			c.Values = append(slices.Clone(base.Values), content)
+			cases = append(cases, c)
 		}
 	}
 	slices.SortFunc(cases, func(a, b Case) int { return strings.Compare(a.Name, b.Name) })

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,8 @@ type Suite struct {
 // Run returns a result for each case that ended, even if it also returns an error.
 func (s *Suite) Run(ctx context.Context, cases []Case) (Report, error) {
 	queue := make(chan Case, len(cases))
-	for _, c := range cases {
+	// The largest go first, so that no worker is left with one at the end.
+	for _, c := range slices.SortedStableFunc(slices.Values(cases), func(a, b Case) int { return b.size - a.size }) {
 		queue <- c
 	}
 	close(queue)

@@ -35,6 +35,7 @@ func (w *world) rebuild(want int, flags string) string {
 // Each life may make a few writes, and is killed at a random moment after its first request or when they are used up, so the kills span the rollout.
 func TestTwoHundredKillsOfOneRolloutBreakNoPromise(t *testing.T) {
 	w := parallel(t, all...)
+	w.program = plainProgram
 	const kills, objects = 200, 40
 	content := func(version string) string {
 		return strings.ReplaceAll(f.ConfigMaps("NS", objects), `"x"`, version) + app(version) + web("web:"+version) + f.ConfigMap("NS/only-in-"+version, "x")

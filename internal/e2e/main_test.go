@@ -20,8 +20,9 @@ import (
 const staging, canary, production = "staging", "canary", "production"
 
 var (
-	program string
-	planes  *sandbox.Fleet
+	// program has the race detector if the tests do. plainProgram never has, and starts much sooner.
+	program, plainProgram string
+	planes                *sandbox.Fleet
 )
 
 func TestMain(m *testing.M) {
@@ -40,13 +41,8 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "fleetwave")
-	args := []string{"build", "-o", dir}
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", append(args, "../../cmd/...")...).CombinedOutput(); err != nil {
-		return fmt.Errorf("building: %w: %s", err, out)
+	if err := buildPrograms(dir); err != nil {
+		return err
 	}
 	if planes, err = sandbox.Start(context.Background(), dir, staging, canary, production); err != nil {
 		return err
@@ -54,5 +50,27 @@ func run(m *testing.M) error {
 	defer planes.Close()
 	defer stopGitea()
 	m.Run()
+	return nil
+}
+
+func buildPrograms(dir string) error {
+	program = filepath.Join(dir, "plain", "fleetwave")
+	plainProgram = program
+	if err := buildInto(filepath.Dir(program), "CGO_ENABLED=0", "-trimpath"); err != nil {
+		return err
+	}
+	if build, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return nil
+	}
+	program = filepath.Join(dir, "race", "fleetwave")
+	return buildInto(filepath.Dir(program), "CGO_ENABLED=1", "-race")
+}
+
+func buildInto(folder, variable, option string) error {
+	command := exec.Command("go", "build", option, "-o", folder+"/", "../../cmd/...")
+	command.Env = append(os.Environ(), variable)
+	if out, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("building: %w: %s", err, out)
+	}
 	return nil
 }
