@@ -144,10 +144,7 @@ func (l *loop) takePoll(poll source.Poll) {
 		l.world.FetchError = poll.Err.Error()
 		return
 	}
-	tags := map[string]string{}
-	for tag, commit := range poll.Refs.Tags() {
-		tags[commit] = max(tags[commit], tag)
-	}
+	tags := poll.Refs.Names()
 	// A tag on the new head renames nothing that is on record.
 	older := maps.Clone(tags)
 	if poll.Head != l.head {
