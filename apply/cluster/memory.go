@@ -21,6 +21,8 @@ type memory struct {
 	terms       work.Terms
 	provisional bool
 	deleted     []object.Key
+	// rechecked is the last Assignment.Recheck that was carried out.
+	rechecked time.Time
 	// outages counts passes in a row that could not finish.
 	outages int
 	charts  map[object.Key]*chartMemory

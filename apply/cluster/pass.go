@@ -109,6 +109,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 		if p.openCharts(ctx) && ahead() {
 			return report
 		}
+		report.Rechecked = p.recheck(ctx)
 		releases := p.overlay()
 		p.converge(ctx)
 		excuseStable(releases)

@@ -18,7 +18,7 @@ func (s *pass) assign() {
 			Abandon:          s.abandoning(),
 			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
 			TakeFromShards: s.frozen == "", FirstInstall: b.Health == record.Starting && !b.Proven && b.Previous == nil,
-			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs,
+			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs, Recheck: s.rechecks[b.Cluster],
 		}
 		for _, index := range b.Inventory {
 			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)

@@ -29,7 +29,7 @@ func (s *pass) startBatches(b *record.Binding, g record.Grant) {
 			b.Batches[i].Next = nil
 		}
 	}
-	if g.Snapshot == nil || b.Current.Snapshot == nil || s.goesBack(g) || b.ApplyStrategy.Type == api.ReportDiff {
+	if g.Snapshot == nil || b.Current.Snapshot == nil || s.p.GoesBack(g) || b.ApplyStrategy.Type == api.ReportDiff {
 		return
 	}
 	from, to := s.renderingOf(b, *b.Current.Snapshot), s.renderingOf(b, *g.Snapshot)
@@ -100,7 +100,7 @@ func (s *pass) moveBatch(b *record.Binding, under *record.Batch, seen work.Workl
 	own := kruise.For(s.renderingOf(b, current).Objects, under.Workload)
 	in := batch.Input{
 		Now: s.Now, Seen: seen, Rollout: own, Batched: own != nil,
-		Snapshot: current, Revision: s.revisionAt(b, *under, current), GoesBack: s.goesBack(b.Current),
+		Snapshot: current, Revision: s.revisionAt(b, *under, current), GoesBack: s.p.GoesBack(b.Current),
 	}
 	// Like a window, the Rollout is read from the head, so that pausing or removing it need pass no gate.
 	if newest := claimOf(s.p, b.Cluster); newest != nil {
@@ -203,14 +203,8 @@ func resting(b *record.Binding) bool {
 	return len(b.Batches) > 0 && !slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return !under.Resting || under.Next != nil })
 }
 
-// cleaningUp reports whether a release may still have temporary objects on the cluster.
-func cleaningUp(b *record.Binding) bool {
-	return b.ApplyStrategy.Type != api.ReportDiff &&
-		slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Phase != record.BatchCancelled })
-}
-
 func (s *pass) cleansUp(run *record.Run) bool {
-	return slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.Current.Run == run.ID && cleaningUp(b) })
+	return slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.Current.Run == run.ID && b.HasTemporaries() })
 }
 
 // outdatesBatch reports whether a snapshot would end a release that the binding is in.

@@ -1,117 +1,174 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
 )
 
 // moveOutsideRuns makes the moves that belong to no run, and returns what they wait for.
 func (s *pass) moveOutsideRuns() record.Wait {
 	for _, b := range s.p.Status.Bindings {
 		if b.Evicted && !b.Current.Withdraws() {
-			s.move(b, record.Grant{Order: b.Current.Order})
+			s.move(admission.Want{Binding: b, Grant: record.Grant{Order: b.Current.Order}, Cause: admission.Eviction})
 		}
 	}
-	returning := s.readmit()
-	switch staged := s.p.Spec.Strategy.Staged(); {
-	case s.p.Status.Terminating && slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Trigger == record.ByRemoval && r.Order == s.p.Status.Orders }):
+	lagging, status := s.catchUp(), &s.p.Status
+	removing := func(r *record.Run) bool { return r.Trigger == record.ByRemoval && r.Order == status.Orders }
+	switch {
+	case status.Terminating && slices.ContainsFunc(s.p.Runs, removing):
 		return record.Wait{}
-	case s.p.Status.Terminating:
+	case status.Terminating:
 		return s.withdrawEverywhere()
-	case !staged:
+	case !s.p.Spec.Strategy.Staged():
 		return s.roll()
 	}
-	s.p.Status.Target = nil
-	return cmp.Or(s.catchUp(), returning)
+	status.Target = nil
+	return lagging
 }
 
-// readmit lets a cluster that was lost in flight have its content. It may come
-// back days later, so windows and holds bind it as they do a new start.
-func (s *pass) readmit() (wait record.Wait) {
+// catchUp moves newcomers, and clusters that a stage went on without. They pass the same gates as that stage's own clusters.
+func (s *pass) catchUp() (blocked record.Wait) {
+	// As in KubeFleet, with runs written by hand a newcomer at rest waits for the next one.
+	welcome := s.automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool {
+		return r.Active() || r.Status.EndTime.Equal(s.stamp) && !r.Settled
+	})
+	lanes := map[record.Move]*admission.Lane{}
+	var inFlight []string
+	var overBudget admission.Refusal
 	for _, b := range s.p.Status.Bindings {
-		if !b.Missed || b.Health == record.Unreachable || !s.seen(b) || s.Stopped != "" {
+		if s.revertCatchUp(b) || s.outlastsItsRun(b) {
+			inFlight = append(inFlight, b.Cluster)
+		}
+		grant, owed := s.owedTo(b, welcome)
+		answers := s.seen(b) && b.Health != record.Unreachable
+		if !owed || !answers && (b.Behind != "" || b.Missed) {
 			continue
 		}
-		if obstacle := s.obstacle(b, false); obstacle.Reason != "" {
-			wait = sooner(wait, obstacle)
-		} else {
-			b.Missed, b.HealthTime = false, s.soon()
+		want := admission.Want{Binding: b, Grant: grant}
+		if refusal := s.admit(want); refusal != nil {
+			blocked = sooner(blocked, refusal.Wait())
+			continue
 		}
+		// With its grant, a newcomer stays welcome while it waits for its turn.
+		if s.authoriseAhead(b, grant); answers {
+			if lanes[grant.Move()] == nil {
+				lanes[grant.Move()] = s.catchUpLane(grant)
+			}
+			want.Lane = lanes[grant.Move()]
+			switch _, refusal := s.move(want); refusal.(type) {
+			case admission.TooManyFailed:
+				overBudget = refusal
+				continue
+			case admission.Queued:
+				blocked = sooner(refusal.Wait(), blocked)
+				continue
+			}
+		}
+		inFlight = append(inFlight, b.Cluster)
 	}
-	return wait
+	switch {
+	case overBudget != nil:
+		return overBudget.Wait()
+	case len(inFlight) > 0:
+		return s.updating(slices.Compact(inFlight))
+	}
+	return blocked
 }
 
-// withdrawEverywhere leaves all clusters, maxUnavailable at a time.
-func (s *pass) withdrawEverywhere() (wait record.Wait) {
-	bindings := s.p.Status.Bindings
-	switch {
-	case len(bindings) == 0:
-		return wait
-	case s.frozen != "":
-		return waiting(record.ForSource, "%s", s.frozen)
-	case s.p.Status.Deletion.Holding():
-		return s.deletionWait()
+// outlastsItsRun reports whether a cluster is being updated, and no run waits for it.
+func (s *pass) outlastsItsRun(b *record.Binding) bool {
+	run := s.p.Run(b.Current.Run)
+	return b.Picked() && !b.Proven && !b.Missed && b.Current.Snapshot != nil && (run == nil || run.Status.Phase == record.Succeeded)
+}
+
+// owedTo returns what a cluster should catch up with: its stage's clearance, or else the grant that it was lost with.
+func (s *pass) owedTo(b *record.Binding, welcome bool) (grant record.Grant, owed bool) {
+	if s.p.Spec.Strategy.Staged() {
+		c := s.clearanceFor(b, welcome || len(b.Grants) > 0)
+		if c != nil && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order > c.Order && s.live(b, g) }) {
+			return record.Grant{Snapshot: new(c.Snapshot), Run: c.Run, Stage: c.Stage, Order: c.Order}, true
+		}
 	}
-	slots := max(1, api.Share(s.p.Spec.Strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"), len(bindings), api.RoundUp))
-	harmless := len(s.doomed().objects) == 0
-	var leaving []string
-	for _, b := range bindings {
-		if b.Current.Withdraws() {
-			if leaving = append(leaving, b.Cluster); b.Health != record.Unreachable {
-				slots--
+	return b.Current, b.Missed && b.Picked()
+}
+
+// catchUpLane is what the clusters that catch up with a grant share. A run that is in their stage shares its places too.
+func (s *pass) catchUpLane(g record.Grant) *admission.Lane {
+	lane, size := &admission.Lane{}, 0
+	for _, b := range s.p.Status.Bindings {
+		if !b.Picked() {
+			continue
+		}
+		if s.Fleet.StageOf(s.p, b.Cluster) == g.Stage {
+			size++
+		}
+		inStage := b.Current.Stage == g.Stage
+		lost := b.Current.Revert || !b.Proven && s.failure(b) != "" || b.CatchingUp && b.Health == record.Unreachable
+		switch {
+		case inStage && lost && b.Current.Order == g.Order:
+			lane.Failed = append(lane.Failed, b.Cluster)
+		// After a restart, a cluster that has not been looked at may be ahead of its record.
+		case inStage && !lost && b.CatchingUp, !s.seen(b) && b.Awaits(g):
+			lane.Enter(b.Cluster)
+		}
+	}
+	for _, run := range s.p.Runs {
+		if at := run.CurrentStage(); run.Active() && at != nil && at.Name == g.Stage {
+			for _, name := range membersOf(at, record.Running) {
+				lane.Enter(name)
 			}
 		}
 	}
-	for _, b := range bindings {
-		if b.Current.Withdraws() || slots <= 0 && !harmless {
-			continue
+	var spec api.Stage
+	if strategy := s.p.Status.Strategy; strategy != nil {
+		if i := slices.IndexFunc(strategy.Stages, func(stage api.Stage) bool { return stage.Name == g.Stage }); i >= 0 {
+			spec = strategy.Stages[i]
 		}
-		if obstacle := s.obstacle(b, harmless); obstacle.Reason != "" {
-			wait = sooner(wait, obstacle)
-			continue
-		}
-		s.move(b, record.Grant{Order: s.p.Status.Orders})
-		leaving, slots = append(leaving, b.Cluster), slots-1
 	}
-	if len(leaving) > 0 {
-		return waiting(record.ForClusters, "withdrawing from %s", text.List(leaving, 3))
-	}
-	return wait
+	lane.MaxConcurrency, lane.MaxFailures = maxConcurrency(spec, size), s.maxFailures(g.Stage, size)
+	return lane
 }
 
-// catchUp gives newcomers, and clusters that were left behind or have come back, what their stage was last cleared for.
-func (s *pass) catchUp() (wait record.Wait) {
-	// As in KubeFleet, with runs written by hand a newcomer at rest waits for the next one.
-	welcome := s.automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Active() || r.Status.EndTime.Equal(s.stamp) && !r.Settled })
-	var inFlight []string
-	for _, b := range s.p.Status.Bindings {
-		if b.Picked() && !b.Proven && !b.Missed && b.Current.Snapshot != nil && (s.p.Run(b.Current.Run) == nil || s.p.Run(b.Current.Run).Status.Phase == record.Succeeded) {
-			inFlight = append(inFlight, b.Cluster)
-		}
-		clearance := s.clearanceFor(b, welcome || len(b.Grants) > 0)
-		if clearance == nil || slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order > clearance.Order && s.live(b, g) }) {
-			continue
-		}
-		if b.Behind != "" && (b.Health == record.Unreachable || !s.seen(b)) {
-			continue
-		}
-		if obstacle := s.obstacle(b, false); obstacle.Reason != "" {
-			wait = sooner(wait, obstacle)
-			continue
-		}
-		s.move(b, record.Grant{Snapshot: new(clearance.Snapshot), Run: clearance.Run, Stage: clearance.Stage, Order: clearance.Order})
-		inFlight = append(inFlight, b.Cluster)
+func maxConcurrency(stage api.Stage, size int) int {
+	return max(1, api.Share(stage.MaxConcurrency, intstr.FromInt32(1), size, api.RoundDown))
+}
+
+func (s *pass) maxFailures(stage string, size int) int {
+	return api.Share(s.p.Rules().Stage(stage).MaxFailures, intstr.FromInt32(0), size, api.RoundDown)
+}
+
+// revertCatchUp returns a cluster that has failed in catching up to what it had, if the
+// policy says so, and reports whether that is under way. The others of its stage keep the content.
+func (s *pass) revertCatchUp(b *record.Binding) bool {
+	if b.Previous == nil || !b.Picked() || s.p.GoesBack(b.Current) {
+		return false
 	}
-	if len(inFlight) > 0 {
-		return s.updating(inFlight)
+	back := record.Grant{Snapshot: b.Previous, Run: b.Current.Run, Stage: b.Current.Stage, Order: b.Current.Order, Revert: true}
+	if back.Stage == "" {
+		return false
 	}
-	return wait
+	if !b.Awaits(back) {
+		why := s.catchUpFailure(b)
+		if why == "" || s.p.Rules().OnFailure != api.OnFailureRollback {
+			return false
+		}
+		s.tell(record.Trouble, back.Run, "%s failed to catch up with %s, and goes back: %s", b.Cluster, s.versionOf(*b.Current.Snapshot), why)
+	}
+	s.move(admission.Want{Binding: b, Grant: back, Cause: admission.Revert})
+	return true
+}
+
+// catchUpFailure says why the content that a cluster is catching up with has failed there, or returns "".
+func (s *pass) catchUpFailure(b *record.Binding) string {
+	if !b.CatchingUp || b.Health == record.Unreachable || b.Refusal != nil {
+		return ""
+	}
+	return s.failure(b)
 }
 
 // clearanceFor returns what a binding should catch up to, or nil. A cluster that
@@ -124,7 +181,7 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 		return nil
 	}
 	for i, c := range s.p.Status.Cleared {
-		if (c.Stage == b.Behind || b.Behind == "" && api.Matches(c.Selector, s.labelsOf(b.Cluster))) && (found == nil || c.Order < found.Order) {
+		if (c.Stage == b.Behind || b.Behind == "" && api.Matches(c.Selector, s.Fleet.LabelsOf(b.Cluster))) && (found == nil || c.Order < found.Order) {
 			found = &s.p.Status.Cleared[i]
 		}
 	}

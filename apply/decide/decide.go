@@ -112,8 +112,8 @@ type decision struct {
 	elsewhere map[object.Key]bool
 }
 
-// Next decides for the given placements, or for all if there are none. After a
-// new head or a change of FetchError, the caller must ask for all.
+// Next decides for the given placements and those that dependsOn ties to them, or for all
+// if there are none. After a new head or a change of FetchError, the caller must ask for all.
 func Next(fleet *record.Fleet, world *World, only ...string) Decision {
 	next := *fleet
 	next.Placements = maps.Clone(fleet.Placements)
@@ -124,6 +124,8 @@ func Next(fleet *record.Fleet, world *World, only ...string) Decision {
 	d.readHead(len(only) == 0)
 	if len(only) == 0 {
 		only = d.allPlacements()
+	} else {
+		only = slices.Concat(only, concernedBy(fleet, only))
 	}
 	var passes []*pass
 	for _, id := range d.inDependencyOrder(only) {

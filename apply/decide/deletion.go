@@ -165,11 +165,6 @@ func within[T comparable](part, whole []T) bool {
 
 func (s *pass) deletionGate() record.Gate { return s.p.Status.Deletion.Gate(s.p.ID) }
 
-func (s *pass) deletionWait() record.Wait {
-	deletion := s.p.Status.Deletion
-	return waiting(record.ForApproval, "%s is over the deletion budget, waiting for approval %s", deletion.Message, deletion.Name)
-}
-
 // mayPrune reports whether a binding's leftovers may be deleted now.
 func (s *pass) mayPrune(b *record.Binding) bool {
 	switch {

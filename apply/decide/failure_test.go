@@ -319,12 +319,37 @@ func TestWhenAWindowClosesClustersInFlightFinishAndRollbackStillWorks(t *testing
 	s.runs("v1 v1 v1")
 }
 
-func TestDependsOnHoldsPerCluster(t *testing.T) {
-	s := begin(t, "a b", "shop.yaml", f.Placement("shop", "")+f.Policy("shop", "dependsOn: [wiring]"), "wiring.yaml",
-		f.Placement("wiring", "")+f.ConfigMap("wiring/app", "v1")+
-			f.Override("ConfigMap", "wiring/app", f.Rule("env: b", f.Patch("replace", "/data/v", "slow"))))
-	s.runs("v1 -")
-	s.waitsFor(record.ForDependency)
-	s.Commit("wiring.yaml", f.Placement("wiring", "strategy: {rollingUpdate: {maxUnavailable: 2}}")+f.ConfigMap("wiring/app", "v2"))
-	s.runs("v1 v1")
+// Changing Health without a Settle leaves the last report standing, as a pause of the process does.
+func TestAGateOpensOnlyOnHealthThatWasReadAfterItsWait(t *testing.T) {
+	for name, tc := range map[string]struct {
+		canary, prod string
+		end          func(*story)
+	}{
+		"a timed wait":                      {canary: f.WaitAfter("1h"), end: func(s *story) { s.Pass(time.Hour) }},
+		"an approval":                       {canary: f.ApprovalAfter, end: func(s *story) { s.Approve("shop-0") }},
+		"an approval before the next stage": {prod: f.ApprovalBefore, end: func(s *story) { s.Approve("shop-0") }},
+	} {
+		for _, health := range []record.Health{record.Ailing, record.Unreachable} {
+			t.Run(name+" "+string(health), func(t *testing.T) {
+				s := threeStages(t, "", "", tc.canary, tc.prod)
+				s.Pass(time.Second)
+				s.Health["canary"] = health
+				tc.end(s)
+				s.runs("v1 v1 -")
+				s.waitsFor(record.ForHealth)
+				s.set("canary", "")
+				s.Pass(2 * time.Hour)
+				s.runs("v1 v1 v1")
+			})
+		}
+	}
+}
+
+func TestASoakThatEndsOnAnOldReportIsServedAgain(t *testing.T) {
+	s := threeStages(t, "", "", f.WaitAfter("1h"), "")
+	s.Health["canary"] = record.Ailing
+	s.Pass(time.Hour)
+	s.set("canary", "")
+	s.Pass(59 * time.Minute)
+	s.runs("v1 v1 -")
 }

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/work"
 	"github.com/fleetwave/fleetwave/status/history"
 )
@@ -77,37 +77,6 @@ func (s stageRun) keepSoakTime(health record.Wait) {
 	}
 }
 
-// requireHealth looks again at the clusters that the stage has updated, and fails the run if too many have failed since.
-func (s stageRun) requireHealth() record.Wait {
-	var unwell, unknown, failures []string
-	for _, name := range s.members(record.Succeeded) {
-		b := s.p.Binding(name)
-		switch {
-		case b == nil || !b.Picked() || b.Current.Order != s.run.Order || s.healthy(b):
-		case b.Health == record.Healthy || !s.seen(b):
-			unknown = append(unknown, name)
-		default:
-			unwell = append(unwell, name)
-			if failure := s.failure(b); failure != "" {
-				failures = append(failures, "on "+name+", "+failure)
-			}
-		}
-	}
-	switch spare := max(0, s.spare()); {
-	case len(failures) > spare:
-		s.fail("%s", failures[0])
-	case len(unwell) > spare:
-		return waiting(record.ForHealth, "%s is not healthy in %s: %s", text.List(unwell, 3), s.Name, s.p.Binding(unwell[0]).Message)
-	case len(unwell)+len(unknown) > spare:
-		// What the run waited for before is still the better description, and keeps a restart from causing a commit.
-		if s.out.Busy = true; s.run.Status.Wait.Reason != "" && s.run.Status.Wait.Reason != record.ForHealth {
-			return s.run.Status.Wait
-		}
-		return waiting(record.ForClusters, "%s: checking %s", s.Name, text.List(unknown, 3))
-	}
-	return record.Wait{}
-}
-
 // runTasks returns what is outstanding: the timed wait if there is one, else the approval.
 func (s stageRun) runTasks(tasks []record.Task, guarded int) (wait record.Wait) {
 	for i := range tasks {
@@ -127,9 +96,11 @@ func (s stageRun) runTasks(tasks []record.Task, guarded int) (wait record.Wait) 
 			wait = waiting(record.ForTime, "%s soaks %s once it is healthy", s.Name, s.what())
 		case !s.reached(end):
 			wait = until(waiting(record.ForTime, "%s soaks %s", s.Name, s.what()), end)
-		default:
+		case s.requireHealth().Reason != "":
 			// After a restart the wait counts only once health has been seen again.
-			task.Passed = s.requireHealth().Reason == ""
+		default:
+			checking := s.recheckHealth(s.index, s.index+1)
+			task.Passed, wait = checking.Reason == "", cmp.Or(checking, wait)
 		}
 	}
 	return wait

@@ -88,7 +88,7 @@ func (s *pass) runProblems() (problems []api.Problem) {
 	return problems
 }
 
-func (s *pass) admitRuns() {
+func (s *pass) takeUpRuns() {
 	if latest := s.p.Latest(); s.current() && s.automatic() && !latest.Launched && latest.Blocked == "" {
 		latest.Launched = true
 		run := s.addOwnRun(record.BySnapshot, strconv.Itoa(latest.Index), new(latest.Index))
@@ -99,7 +99,7 @@ func (s *pass) admitRuns() {
 		}
 	}
 	for _, r := range s.requests[s.p.ID] {
-		s.admit(r)
+		s.takeUp(r)
 	}
 	for _, run := range s.p.Runs {
 		if run.Status.Phase == record.Ending && !s.cleansUp(run) {
@@ -119,7 +119,7 @@ func (s *pass) admitRuns() {
 		}
 	}
 	if s.frozen == "" && !slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Active() }) {
-		s.admitWithdrawal()
+		s.addWithdrawalRun()
 	}
 }
 
@@ -147,7 +147,7 @@ func (s *pass) removed(run *record.Run) bool {
 	return (run.Trigger == record.ByManifest || run.Trigger == record.ByRollback) && s.frozen == "" && !s.requested(run.ID)
 }
 
-func (s *pass) admit(r request) {
+func (s *pass) takeUp(r request) {
 	run := s.p.Run(r.ID)
 	switch {
 	case run != nil && run.Settled:
@@ -189,8 +189,8 @@ func (s *pass) addOwnRun(trigger record.Trigger, suffix string, snapshot *int) *
 	})
 }
 
-// admitWithdrawal starts a run that only deletes, if clusters were dropped while no run was there to do it.
-func (s *pass) admitWithdrawal() {
+// addWithdrawalRun starts a run that only deletes, if clusters were dropped while no run was there to do it.
+func (s *pass) addWithdrawalRun() {
 	status := s.p.Status
 	if !s.p.Spec.Strategy.Staged() || !slices.ContainsFunc(status.Bindings, awaitsWithdrawal) {
 		return
@@ -259,6 +259,7 @@ func (s *pass) resolveContent(run *record.Run) error {
 			return nil
 		}
 	}
-	run.Snapshot = new(s.addSnapshot(commit, content).Index)
+	snapshot := s.addSnapshot(commit, content)
+	run.Snapshot, snapshot.Hotfix = new(snapshot.Index), true
 	return nil
 }

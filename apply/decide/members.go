@@ -99,7 +99,7 @@ func (s *pass) plan(run *record.Run) error {
 			clusters = append(clusters, b.Cluster)
 		}
 	}
-	members, faults := Staging(strategy, clusters, s.labelsOf)
+	members, faults := Staging(strategy, clusters, s.Fleet.LabelsOf)
 	// Going back and leaving must not hinge on a tidy fleet.
 	if run.Trigger == record.ByManifest || run.Trigger == record.BySnapshot {
 		switch wanted := s.p.Spec.Policy.Wanted(len(clusters)); {
@@ -150,7 +150,7 @@ func tasksFor(run *record.Run, stage api.Stage, specs []api.Task, before bool) (
 
 // stageFor returns the stage that a cluster belongs in now, or -1. In doubt it is the later one.
 func (s *pass) stageFor(run *record.Run, cluster string) int {
-	if stages := stagesOf(run.Status.Strategy, s.labelsOf(cluster)); len(stages) > 0 {
+	if stages := stagesOf(run.Status.Strategy, s.Fleet.LabelsOf(cluster)); len(stages) > 0 {
 		return stages[len(stages)-1]
 	} else if run.Trigger == record.ByRollback {
 		return len(run.Status.Stages) - 1

@@ -36,8 +36,10 @@ func (s *pass) seen(b *record.Binding) bool {
 }
 
 // healthy is true only on fresh evidence.
-func (s *pass) healthy(b *record.Binding) bool {
-	report, ok := s.reportOn(s.p.ID, b)
+func (s *pass) healthy(b *record.Binding) bool { return s.healthyIn(s.p.ID, b) }
+
+func (d *decision) healthyIn(placement string, b *record.Binding) bool {
+	report, ok := d.reportOn(placement, b)
 	return ok && report.Health == record.Healthy && b.Current.Snapshot != nil && len(b.Batches) == 0
 }
 
@@ -129,6 +131,7 @@ func (s *pass) changeHealth(b *record.Binding, report work.Report) {
 		s.tell(record.Trouble, b.Current.Run, "%s: %s", b.Cluster, report.Message)
 	}
 	b.Proven = b.Proven || report.Health == record.Healthy
+	b.CatchingUp = b.CatchingUp && !b.Proven
 	s.setHealth(b, report.Health, report.Message)
 }
 

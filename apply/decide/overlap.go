@@ -118,7 +118,7 @@ func (s stageRun) ailing(older *record.Run, clusters map[string]bool) bool {
 				unwell++
 			}
 		}
-		if unwell > max(0, stageRun{s.pass, older, i, &older.Status.Stages[i], older.Status.Strategy.Stages[i]}.spare()) {
+		if unwell > max(0, s.stageOf(older, i).spare()) {
 			return true
 		}
 	}

@@ -21,11 +21,15 @@ type pass struct {
 	// frozen is why nothing new may be authorised and nothing deleted, or "".
 	frozen string
 	// numbers holds the grants made in this pass, so that clusters share them.
-	numbers map[grantKey]int64
+	numbers map[record.Move]int64
+	// recheck is Run.Recheck as the last pass left it, for the run that is being advanced.
+	recheck time.Time
+	// rechecks gives the clusters that a gate has asked for their health, and when it did.
+	rechecks map[string]time.Time
 }
 
 func (d *decision) begin(id string) *pass {
-	s := &pass{decision: d, frozen: d.unreadable, numbers: map[grantKey]int64{}}
+	s := &pass{decision: d, frozen: d.unreadable, numbers: map[record.Move]int64{}, rechecks: map[string]time.Time{}}
 	if old := d.Fleet.Placements[id]; old != nil {
 		s.p = old.Clone()
 	} else if s.frozen != "" || d.inOtherShard(id) || d.Head.Set.Placements[id] == nil && len(api.Errors(d.failures, id)) == 0 {
@@ -52,7 +56,8 @@ func (s *pass) prepare() {
 func (s *pass) act() {
 	s.hearAnswers()
 	s.judgeDeletions()
-	s.admitRuns()
+	s.takeUpRuns()
+	s.linkDependencies()
 	s.moveBatches()
 	for _, run := range s.p.Runs {
 		s.advance(run)
@@ -126,20 +131,11 @@ func (s *pass) reached(t time.Time) bool {
 // soon is Now rounded up to a whole second, for the start of a period that must not come out short.
 func (s *pass) soon() time.Time { return s.Now.UTC().Add(time.Second - 1).Truncate(time.Second) }
 
-func waiting(reason record.Reason, format string, args ...any) record.Wait {
-	return record.Wait{Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
-func until(wait record.Wait, t time.Time) record.Wait {
-	wait.Until = t
-	return wait
-}
-
-func (s *pass) labelsOf(cluster string) map[string]string {
-	if c := s.Fleet.Clusters[cluster]; c != nil {
-		return c.Labels
+func (s *pass) versionOf(index int) string {
+	if snapshot := s.p.Snapshot(index); snapshot != nil {
+		return snapshot.Version
 	}
-	return nil
+	return "an old snapshot"
 }
 
 func (s *pass) namespace() string {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
@@ -41,8 +42,13 @@ func Foresee(fleet *record.Fleet, world *World, id string, snapshot *record.Snap
 		if b.Current.Snapshot != nil {
 			move.From = s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster)
 		}
-		if obstacle := s.obstacle(b, false); obstacle.Reason == record.ForWindow || obstacle.Reason == record.ForHold {
-			preview.Obstacles[b.Cluster] = obstacle
+		want := withdrawal(b, record.Grant{})
+		if b.Picked() && snapshot != nil {
+			want = admission.Want{Binding: b, Grant: record.Grant{Snapshot: &snapshot.Index}}
+		}
+		switch refusal := s.admit(want); refusal.(type) {
+		case admission.Held, admission.WindowClosed:
+			preview.Obstacles[b.Cluster] = refusal.Wait()
 		}
 		if b.Picked() && snapshot != nil {
 			move.To, b.Grants = snapshot.For(b.Cluster), nil

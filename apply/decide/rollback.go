@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 
+	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
@@ -94,7 +95,12 @@ func (s *pass) revert(order int, run string) (pending []string) {
 		if b.Refusal != nil && b.Current.Order <= order {
 			b.Refusal = nil
 		}
-		if mayBeAhead || needed && (!s.move(b, grant) || !s.healthy(b) && b.Health != record.Unreachable) {
+		back := !needed && !mayBeAhead
+		if needed && !mayBeAhead {
+			moved, _ := s.move(admission.Want{Binding: b, Grant: grant, Cause: admission.Revert})
+			back = moved && (s.healthy(b) || b.Health == record.Unreachable)
+		}
+		if !back {
 			pending = append(pending, b.Cluster)
 		}
 	}

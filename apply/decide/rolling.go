@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/apply/internal/rolling"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
@@ -20,10 +21,20 @@ func (s *pass) rollingStrategy(b *record.Binding) api.ApplyStrategy {
 	return b.ApplyStrategy
 }
 
+// leavesReportDiff reports whether a rolling update's cluster has only been compared, and should now be written to. That is a release.
+func (s *pass) leavesReportDiff(b *record.Binding) bool {
+	strategy := s.p.Spec.Strategy
+	return !strategy.Staged() && b.ApplyStrategy.Type == api.ReportDiff && strategy.ApplyStrategy.Type != api.ReportDiff
+}
+
+func (s *pass) upToDate(b *record.Binding, snapshot int) bool {
+	return b.Current.Gives(snapshot) && !s.leavesReportDiff(b)
+}
+
 // spreadStrategy gives a changed apply strategy to all bindings at once, outside the budget.
 func (s *pass) spreadStrategy() {
 	for _, b := range s.p.Status.Bindings {
-		if b.Current.Snapshot == nil {
+		if b.Current.Snapshot == nil || s.leavesReportDiff(b) {
 			continue
 		}
 		if b.ApplyStrategy = s.rollingStrategy(b); b.ApplyStrategy != s.p.Spec.Strategy.ApplyStrategy {
@@ -57,20 +68,31 @@ func (s *pass) roll() record.Wait {
 	if s.failTarget(target); target.Failure != "" {
 		return s.returnFrom(target)
 	}
-	grant := record.Grant{Snapshot: new(target.Snapshot), Run: target.Run, Order: target.Order}
-	clusters, blocked := s.standings(grant)
+	clusters, blocked := s.standings(target)
 	budget := s.rollingBudget()
 	step := rolling.Next(clusters, budget)
 	for _, name := range append(step.Update, step.Bind...) {
-		s.move(s.p.Binding(name), grant)
+		s.move(rollingWant(target, s.p.Binding(name)))
 	}
 	if budget.Target == 0 {
 		return s.withdrawEverywhere()
 	}
 	for _, name := range step.Remove {
-		s.move(s.p.Binding(name), record.Grant{Order: target.Order})
+		s.move(rollingWant(target, s.p.Binding(name)))
 	}
 	return s.rollingWait(target, blocked)
+}
+
+func rollingWant(target *record.Target, b *record.Binding) admission.Want {
+	if b.State == record.Unscheduled {
+		return withdrawal(b, record.Grant{Order: target.Order})
+	}
+	want := admission.Want{Binding: b, Grant: record.Grant{Snapshot: new(target.Snapshot), Run: target.Run, Order: target.Order}}
+	// A cluster that joins after a rollback is an ordinary newcomer.
+	if target.Run != "" && !target.Reached {
+		want.Cause = admission.Rollback
+	}
+	return want
 }
 
 func (s *pass) rollingBudget() rolling.Budget {
@@ -84,9 +106,11 @@ func (s *pass) rollingBudget() rolling.Budget {
 }
 
 // standings describes the bindings to the arithmetic, and authorises the target for those that lack it.
-func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocked record.Wait) {
+// It returns what those wait for or, if none lacks it, what the dropped ones do.
+func (s *pass) standings(target *record.Target) (clusters []rolling.Cluster, blocked record.Wait) {
+	waits, lacking := map[bool]record.Wait{}, false
 	for _, b := range s.p.Status.Bindings {
-		if b.Refusal != nil && b.Current.Gives(*grant.Snapshot) {
+		if b.Refusal != nil && b.Current.Gives(target.Snapshot) {
 			b.Refusal = nil
 		}
 		c := rolling.Cluster{
@@ -98,7 +122,7 @@ func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocke
 			c.Standing = rolling.Leaving
 		case b.State == record.Unscheduled:
 			c.Standing = rolling.Dropped
-		case b.Current.Gives(*grant.Snapshot) || b.Refusal != nil && b.Refusal.Snapshot == *grant.Snapshot:
+		case s.upToDate(b, target.Snapshot) || b.Refusal != nil && b.Refusal.Snapshot == target.Snapshot:
 			c.Standing = rolling.UpToDate
 		case b.Current.Number != 0 || b.Refusal != nil:
 			c.Standing = rolling.Stale
@@ -106,15 +130,17 @@ func (s *pass) standings(grant record.Grant) (clusters []rolling.Cluster, blocke
 		// A cluster between two steps is out of the budget already, and must not wait for itself.
 		c.Failed = c.Failed || c.Standing != rolling.UpToDate && len(b.Batches) > 0
 		if c.Standing != rolling.UpToDate && c.Standing != rolling.Leaving {
-			obstacle := s.obstacle(b, s.goesBack(grant))
-			c.Blocked, blocked = obstacle.Reason != "", sooner(blocked, obstacle)
-		}
-		if (c.Standing == rolling.Waiting || c.Standing == rolling.Stale) && (s.frozen == "" || s.goesBack(grant)) {
-			s.authorise(b, grant)
+			want, lacks := rollingWant(target, b), c.Standing != rolling.Dropped
+			if refusal := s.admit(want); refusal != nil {
+				c.Blocked, waits[lacks] = true, sooner(waits[lacks], refusal.Wait())
+			}
+			if lacking = lacking || lacks; lacks && (s.frozen == "" || s.p.GoesBack(want.Grant)) {
+				s.authoriseAhead(b, want.Grant)
+			}
 		}
 		clusters = append(clusters, c)
 	}
-	return clusters, blocked
+	return clusters, waits[lacking]
 }
 
 // ready is healthy. If some object's health cannot be told, the target must also have been there for a while.
@@ -132,11 +158,11 @@ func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wa
 	var settling time.Time
 	for _, b := range s.p.Status.Bindings {
 		switch {
-		case b.Current.Withdraws() || b.Refusal != nil || b.Current.Gives(target.Snapshot) && b.Health != record.Healthy:
+		case b.Current.Withdraws() || b.Refusal != nil || s.upToDate(b, target.Snapshot) && b.Health != record.Healthy:
 			inFlight = append(inFlight, b.Cluster)
 		case !b.Picked():
 			dropped = append(dropped, b.Cluster)
-		case !b.Current.Gives(target.Snapshot):
+		case !s.upToDate(b, target.Snapshot):
 			stale = append(stale, b.Cluster)
 		case s.healthy(b) && !s.ready(b):
 			settling = s.out.Wake
@@ -151,7 +177,7 @@ func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wa
 	case left == "":
 		return record.Wait{}
 	case s.frozen != "":
-		return waiting(record.ForSource, "%s", s.frozen)
+		return s.frozenWait()
 	case len(stale) == 0 && s.p.Status.Deletion.Holding():
 		return s.deletionWait()
 	case blocked.Reason != "":
@@ -216,8 +242,8 @@ func (s *pass) returnFrom(target *record.Target) record.Wait {
 	// Newcomers get the last release that was complete.
 	if last, ok := history.LastCompleted(s.p.Versions.History); ok && s.p.Snapshot(last.Snapshot) != nil {
 		for _, b := range s.p.Status.Bindings {
-			if b.Picked() && b.Current.Number == 0 && s.obstacle(b, false).Reason == "" {
-				s.move(b, record.Grant{Snapshot: &last.Snapshot, Order: target.Order, Revert: true})
+			if b.Picked() && b.Current.Number == 0 {
+				s.move(admission.Want{Binding: b, Grant: record.Grant{Snapshot: &last.Snapshot, Order: target.Order, Revert: true}})
 			}
 		}
 	}

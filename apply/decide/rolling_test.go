@@ -139,3 +139,18 @@ func TestOldSnapshotsAreTrimmedUnlessInUse(t *testing.T) {
 	}
 	s.check("snapshots: b's, a's previous, and the newest", kept, "v1 v4 v5 ")
 }
+
+func TestLeavingReportDiffIsARelease(t *testing.T) {
+	const oneAtATime = "rollingUpdate: {maxUnavailable: 1}"
+	s := begin(t, "a b", "shop.yaml", f.Placement("shop", "strategy: {applyStrategy: {type: ReportDiff}, "+oneAtATime+"}"))
+	s.Commit("freeze.yaml", freeze, "shop.yaml", f.Placement("shop", "strategy: {"+oneAtATime+"}"))
+	s.Restart()
+	s.runs("- -")
+	s.waitsFor(record.ForWindow)
+	s.Health["a"] = record.Starting
+	s.Commit("freeze.yaml", "")
+	s.runs("v1 -")
+	s.set("a", "")
+	s.runs("v1 v1")
+	s.is(record.Current)
+}

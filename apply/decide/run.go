@@ -9,7 +9,6 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/status/history"
 )
 
@@ -24,6 +23,7 @@ func (s *pass) advance(run *record.Run) {
 	if run.Active() && s.p.Spec.Strategy.Staged() {
 		before := run.Status.Wait
 		run.Status.Stuck = s.stuck(run)
+		s.recheck, run.Recheck = run.Recheck, time.Time{}
 		if wait := s.execute(run); run.Active() {
 			run.Status.Wait = wait
 			s.announce(run, before)
@@ -104,7 +104,7 @@ func (s *pass) execute(run *record.Run) record.Wait {
 	}
 	s.supersedeOlder(run)
 	for i := range run.Status.Stages {
-		stage := stageRun{s, run, i, &run.Status.Stages[i], run.Status.Strategy.Stages[i]}
+		stage := s.stageOf(run, i)
 		if wait := stage.step(); stage.Phase != record.Succeeded {
 			return wait
 		}
@@ -114,70 +114,6 @@ func (s *pass) execute(run *record.Run) record.Wait {
 	}
 	s.succeed(run)
 	return record.Wait{}
-}
-
-// withdrawDropped is the deletion stage. It also waits for pruning, so that a finished run has left nothing behind.
-func (s *pass) withdrawDropped(run *record.Run) (wait record.Wait) {
-	stage := &run.Status.DeletionStage
-	if stage.Phase == record.Pending {
-		stage.Phase, stage.StartTime = record.Running, s.stamp
-	}
-	for i, m := range stage.Clusters {
-		switch b := s.p.Binding(m.Name); {
-		case b == nil || b.Current.Number == 0:
-			stage.Clusters[i].Phase = record.Succeeded
-		case b.Picked():
-			stage.Clusters[i].Phase = record.Skipped
-		}
-	}
-	// A newer run's clusters get their content before any is withdrawn.
-	if slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Order > run.Order && r.Active() && !stopped(r) }) {
-		return wait
-	}
-	var leaving, pruning, arriving []string
-	for _, b := range s.p.Status.Bindings {
-		report, seen := s.reportOn(s.p.ID, b)
-		switch {
-		case b.State == record.Unscheduled && !b.Evicted:
-			leaving = append(leaving, b.Cluster)
-		case b.Health == record.Unreachable || !b.Picked():
-		case b.Current.Order == run.Order && b.Health == record.Healthy && (!seen || report.Leftovers > report.Reserved):
-			pruning = append(pruning, b.Cluster)
-		case !b.Proven && !slices.ContainsFunc(run.Status.Stages, func(st record.Stage) bool { return hasMember(st, b.Cluster) }):
-			arriving = append(arriving, b.Cluster)
-		}
-	}
-	switch {
-	case len(leaving)+len(pruning) == 0:
-		return wait
-	case stopped(run):
-		return waiting(record.ForState, "run %s is stopped", run.ID)
-	case s.frozen != "" && run.Trigger == record.ByRollback:
-		return wait
-	case s.frozen != "":
-		return waiting(record.ForSource, "%s", s.frozen)
-	case s.p.Status.Deletion.Holding():
-		return s.deletionWait()
-	case len(leaving) > 0 && len(arriving) > 0:
-		return waiting(record.ForClusters, "%s must be healthy before %s is withdrawn", text.List(arriving, 3), text.List(leaving, 3))
-	}
-	if wait = s.withdrawAll(run, leaving); wait.Reason == "" {
-		wait = waiting(record.ForClusters, "deleting from %s", text.List(slices.Concat(leaving, pruning), 3))
-	}
-	return wait
-}
-
-func (s *pass) withdrawAll(run *record.Run, clusters []string) (wait record.Wait) {
-	stage := &run.Status.DeletionStage
-	for _, name := range clusters {
-		b := s.p.Binding(name)
-		if obstacle := s.obstacle(b, false); obstacle.Reason != "" && !b.Current.Withdraws() {
-			wait = sooner(wait, obstacle)
-		} else if (b.Current.Withdraws() || s.move(b, record.Grant{Run: run.ID, Order: run.Order})) && !hasMember(*stage, name) {
-			stage.Clusters = append(stage.Clusters, record.Member{Name: name, Phase: record.Running, StartTime: s.stamp})
-		}
-	}
-	return wait
 }
 
 func hasMember(stage record.Stage, cluster string) bool {

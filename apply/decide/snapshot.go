@@ -98,7 +98,7 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		return
 	}
 	snapshot := s.addSnapshot(s.Head, s.content)
-	s.p.Status.Latest = new(snapshot.Index)
+	s.p.Status.Latest, snapshot.Dependencies = new(snapshot.Index), s.unlinkedDependencies()
 	for _, old := range s.p.Snapshots {
 		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Comparable().Resembles(snapshot.Content) {
 			snapshot.Blocked = old.Blocked
@@ -119,7 +119,7 @@ func (s *pass) pin(snapshot *record.Snapshot) {
 		if snapshot.Labels[b.Cluster] != nil {
 			continue
 		}
-		pinned := snapshot.Content.Pin(s.labelsOf(b.Cluster))
+		pinned := snapshot.Content.Pin(s.Fleet.LabelsOf(b.Cluster))
 		if pinned == nil {
 			return
 		}
@@ -142,7 +142,7 @@ func (s *pass) matches(snapshot *record.Snapshot, held, content *render.Content)
 		if b.State == record.Unscheduled {
 			continue
 		}
-		pair := [2]*render.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.labelsOf(b.Cluster))}
+		pair := [2]*render.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.Fleet.LabelsOf(b.Cluster))}
 		if !compared[pair] && !pair[0].Same(pair[1]) {
 			return false
 		}

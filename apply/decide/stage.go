@@ -5,8 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
+	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
@@ -38,17 +37,17 @@ func (s stageRun) step() (wait record.Wait) {
 	return wait
 }
 
-func (s stageRun) earlier(i int) stageRun {
-	return stageRun{s.pass, s.run, i, &s.run.Status.Stages[i], s.run.Status.Strategy.Stages[i]}
+func (s *pass) stageOf(run *record.Run, i int) stageRun {
+	return stageRun{s, run, i, &run.Status.Stages[i], run.Status.Strategy.Stages[i]}
 }
 
 // halted says why the run may pass no gate, whatever the gate itself says.
 func (s stageRun) halted() record.Wait {
 	switch {
 	case stopped(s.run):
-		return waiting(record.ForState, "run %s is stopped", s.run.ID)
+		return stoppedWait(s.run)
 	case s.frozen != "" && !s.retracing(s.index):
-		return waiting(record.ForSource, "%s", s.frozen)
+		return s.frozenWait()
 	}
 	return record.Wait{}
 }
@@ -66,15 +65,14 @@ func (s stageRun) grant() record.Grant {
 	return record.Grant{Snapshot: s.run.Snapshot, Run: s.run.ID, Stage: s.Name, Order: s.run.Order}
 }
 
-func (s stageRun) obstacleFor(b *record.Binding) record.Wait {
-	if b.Current.Withdraws() && s.run.Snapshot != nil {
-		return waiting(record.ForClusters, "%s is being cleaned up first", b.Cluster)
+func (s stageRun) want(cluster string) admission.Want {
+	want := admission.Want{Binding: s.p.Binding(cluster), Grant: s.grant(), WaivesWindows: s.waiver(api.WindowGate, s.index) != ""}
+	if s.run.Snapshot == nil {
+		want.Cause = admission.Withdrawal
+	} else if s.retracing(s.index) {
+		want.Cause = admission.Rollback
 	}
-	obstacle := s.obstacle(b, s.waiver(api.WindowGate, s.index) != "")
-	if obstacle.Reason == record.ForDependency && s.retracing(s.index) {
-		return record.Wait{}
-	}
-	return obstacle
+	return want
 }
 
 // open passes the gates before the stage, and authorises its clusters.
@@ -89,37 +87,47 @@ func (s stageRun) open() record.Wait {
 		return wait
 	}
 	// An approval may come days after the wait that it follows.
-	for i := range s.index {
-		if s.retracing(s.index) {
-			break
-		}
-		if wait := s.earlier(i).requireHealth(); wait.Reason != "" || !s.run.Active() {
+	earlier := s.index
+	if s.retracing(s.index) {
+		earlier = 0
+	}
+	for i := range earlier {
+		if wait := s.stageOf(s.run, i).requireHealth(); wait.Reason != "" || !s.run.Active() {
 			return wait
 		}
 	}
 	if s.run.Snapshot == nil && s.p.Status.Deletion.Holding() {
 		return s.deletionWait()
 	}
-	var blocked record.Wait
-	var names []string
-	free := false
-	for _, m := range s.Clusters {
-		if m.Phase == record.Pending {
-			obstacle := s.obstacleFor(s.p.Binding(m.Name))
-			blocked, free, names = sooner(blocked, obstacle), free || obstacle.Reason == "", append(names, m.Name)
-		}
+	names := s.members(record.Pending)
+	if wait := s.admitsAny(names); wait.Reason != "" {
+		return wait
 	}
-	if len(names) > 0 && !free {
-		return blocked
+	if len(names) > 0 {
+		if wait := s.recheckHealth(0, earlier); wait.Reason != "" {
+			return wait
+		}
 	}
 	s.Phase, s.StartTime = record.Running, s.stamp
 	for _, name := range names {
-		s.authorise(s.p.Binding(name), s.grant())
+		s.authoriseAhead(s.p.Binding(name), s.grant())
 	}
 	if len(names) > 0 {
 		s.tell(record.Milestone, s.run.ID, "%s opens for %s on %s", s.Name, s.what(), text.Count(len(names), "cluster"))
 	}
 	return record.Wait{}
+}
+
+// admitsAny returns what the clusters wait for, unless one of them is free to start.
+func (s stageRun) admitsAny(clusters []string) (blocked record.Wait) {
+	for _, name := range clusters {
+		refusal := s.admit(s.want(name))
+		if refusal == nil {
+			return record.Wait{}
+		}
+		blocked = sooner(blocked, refusal.Wait())
+	}
+	return blocked
 }
 
 func (s stageRun) what() string {
@@ -129,9 +137,11 @@ func (s stageRun) what() string {
 	return s.versionOf(*s.run.Snapshot)
 }
 
-func (s stageRun) members(phases ...record.Step) (names []string) {
-	for _, m := range s.Clusters {
-		if slices.Contains(phases, m.Phase) {
+func (s stageRun) members(phase record.Step) []string { return membersOf(s.Stage, phase) }
+
+func membersOf(stage *record.Stage, phase record.Step) (names []string) {
+	for _, m := range stage.Clusters {
+		if m.Phase == phase {
 			names = append(names, m.Name)
 		}
 	}
@@ -147,7 +157,7 @@ func (s stageRun) spare() int {
 	if !s.retracing(s.index) {
 		lost += len(s.members(record.LeftBehind))
 	}
-	return api.Share(s.p.Rules().Stage(s.Name).MaxFailures, intstr.FromInt32(0), s.size(), api.RoundDown) - lost
+	return s.maxFailures(s.Name, s.size()) - lost
 }
 
 func (s stageRun) mayLeaveBehind(b *record.Binding) bool {
@@ -178,7 +188,7 @@ func (s stageRun) update() record.Wait {
 			s.Clusters[i].Phase = record.Held
 		}
 		if b := s.p.Binding(m.Name); b != nil && (s.Clusters[i].Phase == record.Held || m.Phase == record.LeftBehind) {
-			b.Behind, b.Missed = s.Name, b.Missed || holds(b, s.grant()) && !b.Proven && !s.goesBack(b.Current)
+			b.Behind, b.Missed = s.Name, b.Missed || b.Holds(s.grant()) && !b.Proven && !s.p.GoesBack(b.Current)
 			s.tell(record.Milestone, s.run.ID, "%s goes on without %s, which will catch up", s.Name, m.Name)
 		}
 	}
@@ -197,14 +207,15 @@ func (s stageRun) inFlight(names []string) record.Wait {
 // It cannot if none has been updated: the stage would have proved nothing.
 func (s stageRun) onlyHeld(pending []string) bool {
 	return len(s.members(record.Succeeded)) > 0 && !stopped(s.run) && !slices.ContainsFunc(pending, func(name string) bool {
-		return s.obstacleFor(s.p.Binding(name)).Reason != record.ForHold
+		_, held := s.admit(s.want(name)).(admission.Held)
+		return !held
 	})
 }
 
 func (s stageRun) judge(m *record.Member) {
 	b := s.p.Binding(m.Name)
 	refused := b.Refusal != nil && s.run.Snapshot != nil && b.Refusal.Snapshot == *s.run.Snapshot
-	sent := holds(b, s.grant()) || refused || s.run.Snapshot == nil && b.Current.Withdraws()
+	sent := b.Holds(s.grant()) || refused || s.run.Snapshot == nil && b.Current.Withdraws()
 	if sent && m.StartTime.IsZero() {
 		m.StartTime = s.stamp
 	}
@@ -224,40 +235,65 @@ func (s stageRun) judge(m *record.Member) {
 	}
 }
 
-// startClusters fills free slots, in order. It returns why the rest cannot start.
+// lane is what the stage's clusters share. The stage counts its failures itself, since too many end the run.
+func (s stageRun) lane() *admission.Lane {
+	lane := &admission.Lane{MaxConcurrency: maxConcurrency(s.spec, s.size()), InFlight: s.members(record.Running)}
+	for _, b := range s.p.Status.Bindings {
+		// A cluster in trouble with older content must not hold up what may mend it.
+		if b.CatchingUp && b.Picked() && b.Current.Stage == s.Name && b.Health == record.Starting && !resting(b) &&
+			!s.retracing(s.index) && !s.lapsed(b, stuckAfter) {
+			lane.Enter(b.Cluster)
+		}
+	}
+	return lane
+}
+
+// startClusters fills free places, in order. It returns why the rest cannot start.
 func (s stageRun) startClusters() (blocked record.Wait) {
 	if stopped(s.run) {
-		return waiting(record.ForState, "run %s is stopped", s.run.ID)
+		return stoppedWait(s.run)
 	}
-	slots := max(1, api.Share(s.spec.MaxConcurrency, intstr.FromInt32(1), s.size(), api.RoundDown)) - len(s.members(record.Running))
-	for i := 0; i < len(s.Clusters) && slots > 0; i++ {
+	lane := s.lane()
+	for i := range s.Clusters {
 		m := &s.Clusters[i]
 		if m.Phase != record.Pending {
 			continue
 		}
-		b := s.p.Binding(m.Name)
-		switch obstacle := s.obstacleFor(b); {
-		case obstacle.Reason != "":
-			if blocked.Reason != record.ForClusters {
-				blocked = sooner(blocked, obstacle)
-			}
-		case s.mayLeaveBehind(b):
-			m.Phase, m.Message = record.LeftBehind, b.Message
-		case s.move(b, s.grant()):
+		want := s.want(m.Name)
+		want.Lane = lane
+		if s.passesOver(want) {
+			m.Phase, m.Message = record.LeftBehind, want.Binding.Message
+			continue
+		}
+		moved, refusal := s.move(want)
+		_, queued := refusal.(admission.Queued)
+		switch {
+		case queued:
+			return s.inFlight(lane.InFlight)
+		case moved:
 			m.Phase, m.StartTime = record.Running, s.stamp
-			// A refusal is known at once, and no report will follow it.
-			if b.Refusal != nil {
+			// A rendering that failed is known at once, and no report will follow it.
+			if want.Binding.Refusal != nil {
 				s.wakeAt(s.Now.Add(time.Millisecond))
 			}
 			s.wakeAt(m.StartTime.Add(stuckAfter + time.Second))
-			slots--
-		case s.frozen != "":
-			return waiting(record.ForSource, "%s", s.frozen)
-		default:
-			blocked, slots = s.inFlight([]string{m.Name}), slots-1
+		case refusal == nil:
+			blocked = s.inFlight([]string{m.Name})
+		case blocked.Reason != record.ForClusters:
+			blocked = sooner(blocked, refusal.Wait())
 		}
 	}
 	return blocked
+}
+
+// passesOver reports whether it is a cluster's turn, and the stage goes on without it. That takes no grant, so a frozen stage may.
+func (s stageRun) passesOver(want admission.Want) bool {
+	if !s.mayLeaveBehind(want.Binding) {
+		return false
+	}
+	refusal := s.admit(want)
+	_, frozen := refusal.(admission.Frozen)
+	return refusal == nil || frozen
 }
 
 // clear makes the run's content what newcomers to the stage get.

@@ -116,6 +116,10 @@ func (s *pass) setback() string {
 		refused := newest != nil && b.Refusal != nil && b.Refusal.Snapshot == *newest
 		unproven := newest != nil && b.Current.Gives(*newest) && !b.Proven
 		switch {
+		case b.Picked() && b.Current.Revert && s.cleared(b.Current) && (run == nil || run.Order <= b.Current.Order):
+			return b.Cluster + " failed to catch up, and was rolled back; change the content, or name it in a run"
+		case unproven && s.catchUpFailure(b) != "":
+			return b.Cluster + " failed to catch up: " + s.catchUpFailure(b)
 		case !refused && !unproven || s.tolerated(b):
 		case target != nil && !target.Reached && s.failure(b) != "":
 			return b.Cluster + ": " + s.failure(b)

@@ -210,7 +210,6 @@ func (l *loop) decide() {
 		l.world.Resting = decide.Unaffected(l.fleet, l.previous, l.world.Head)
 		maps.DeleteFunc(l.world.Resting, func(id string, _ bool) bool { return l.dirty[id] })
 	default:
-		l.markDependents()
 		only = slices.Collect(maps.Keys(l.dirty))
 	}
 	l.dirty, l.allDirty, l.newHead, l.previous = map[string]bool{}, false, false, nil
@@ -237,14 +236,6 @@ func (l *loop) decide() {
 	l.expectIdentities()
 	l.dispatch(decision.Outcomes)
 	l.runErrands(decision.Outcomes)
-}
-
-func (l *loop) markDependents() {
-	for id, p := range l.fleet.Placements {
-		if p.Policy != nil && slices.ContainsFunc(p.Policy.DependsOn, func(dependency string) bool { return l.dirty[dependency] }) {
-			l.dirty[id] = true
-		}
-	}
 }
 
 func (l *loop) tell(event record.Event) {

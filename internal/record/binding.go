@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/api"
@@ -63,6 +64,23 @@ func (g Grant) Withdraws() bool { return g.Number != 0 && g.Snapshot == nil }
 // Gives reports whether the grant is for a snapshot.
 func (g Grant) Gives(index int) bool { return g.Snapshot != nil && *g.Snapshot == index }
 
+// Move is a grant without its number. Two grants for one move stand for each other.
+type Move struct {
+	snapshot   int
+	run, stage string
+	order      int
+	revert     bool
+}
+
+// Move returns what the grant is for.
+func (g Grant) Move() Move {
+	move := Move{-1, g.Run, g.Stage, g.Order, g.Revert}
+	if g.Snapshot != nil {
+		move.snapshot = *g.Snapshot
+	}
+	return move
+}
+
 // Binding is one placement on one cluster.
 type Binding struct {
 	Cluster               string       `json:"clusterName"`
@@ -103,9 +121,11 @@ type Binding struct {
 	// Behind names the stage that went on without the cluster.
 	Behind string `json:"behind,omitempty"`
 	// Missed is set if the cluster was lost before its current content was healthy. It is only looked at until it may catch up.
-	Missed  bool    `json:"missed,omitempty"`
-	Evicted bool    `json:"evicted,omitempty"`
-	Batches []Batch `json:"batches,omitempty"`
+	Missed bool `json:"missed,omitempty"`
+	// CatchingUp is set from when the cluster gets content that its stage has finished with, until that has been healthy.
+	CatchingUp bool    `json:"catchingUp,omitempty"`
+	Evicted    bool    `json:"evicted,omitempty"`
+	Batches    []Batch `json:"batches,omitempty"`
 	// Jobs remembers each Job by "namespace/name", since it may delete itself.
 	Jobs map[string]Job `json:"jobs,omitempty"`
 
@@ -115,6 +135,19 @@ type Binding struct {
 // Picked reports whether the cluster should hold the placement, and is free to get content.
 func (b *Binding) Picked() bool {
 	return b.State != Unscheduled && !b.Evicted && !b.Current.Withdraws()
+}
+
+// Holds reports whether the binding has made a move.
+func (b *Binding) Holds(g Grant) bool { return b.Current.Number != 0 && b.Current.Move() == g.Move() }
+
+// Awaits reports whether the binding has a pending grant for a move.
+func (b *Binding) Awaits(g Grant) bool {
+	return slices.ContainsFunc(b.Grants, func(pending Grant) bool { return pending.Move() == g.Move() })
+}
+
+// HasTemporaries reports whether a release in batches may still have objects of its own on the cluster.
+func (b *Binding) HasTemporaries() bool {
+	return b.ApplyStrategy.Type != api.ReportDiff && slices.ContainsFunc(b.Batches, func(under Batch) bool { return under.Phase != BatchCancelled })
 }
 
 // Untouched reports whether there is nothing to tell of the cluster yet, so that the binding has no file of its own.

@@ -162,3 +162,11 @@ func (e Event) String() string {
 	}
 	return e.Placement + ": " + e.Message
 }
+
+// LabelsOf returns a cluster's labels. One that has left the fleet has none.
+func (f *Fleet) LabelsOf(cluster string) map[string]string {
+	if c := f.Clusters[cluster]; c != nil {
+		return c.Labels
+	}
+	return nil
+}

@@ -144,6 +144,11 @@ type Snapshot struct {
 	SecretsLost bool `json:"secretsLost,omitempty"`
 	// Reading counts the ways in which Fleetwave has read commits. It is 0 for a snapshot that was made in status format 1.
 	Reading int `json:"reading,omitempty"`
+	// Hotfix is set if the snapshot was made for a run that names a revision, and not from the head.
+	Hotfix bool `json:"hotfix,omitempty"`
+	// Dependencies gives, for each placement in dependsOn, its snapshot of the same commit. That is nil
+	// until the placement has been valid at that commit or a later one. It is replaced, never changed.
+	Dependencies map[string]*int `json:"dependencies,omitempty"`
 	// Labels pins, for each cluster, the labels that rendering reads. It is replaced, never changed.
 	Labels map[string]map[string]string `json:"clusterLabels,omitempty"`
 
@@ -286,6 +291,12 @@ func (p *Placement) Run(id string) *Run {
 		return p.Runs[i]
 	}
 	return nil
+}
+
+// GoesBack reports whether a grant is for a return to earlier content, by hand or after a failure.
+func (p *Placement) GoesBack(g Grant) bool {
+	run := p.Run(g.Run)
+	return g.Revert || run != nil && run.Trigger == ByRollback
 }
 
 // ApprovalOf returns the place on record for a gate's approval, or nil.

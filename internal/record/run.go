@@ -65,6 +65,9 @@ type Run struct {
 	// Settled runs have ended, and never change again but for who approved them.
 	Settled bool      `json:"settled,omitempty"`
 	Status  RunStatus `json:"status"`
+
+	// Recheck is when this process asked the clusters for their health, while a gate waits for the answers.
+	Recheck time.Time `json:"-"`
 }
 
 // RunStatus has KubeFleet's fields. Conditions derive from the phases.

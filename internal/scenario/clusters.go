@@ -44,7 +44,7 @@ func (s *Scenario) driveClusters(outcomes map[string]decide.Outcome) (changed bo
 
 func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]decide.Outcome) work.Report {
 	s.t.Helper()
-	report := work.Report{Terms: a.Terms, Health: record.Healthy}
+	report := work.Report{Terms: a.Terms, Health: record.Healthy, Rechecked: a.Recheck}
 	if s.Health[cluster] == record.Unreachable {
 		report.Health, report.Message = record.Unreachable, "connection refused"
 		return report
@@ -81,7 +81,7 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 			}
 			report.Untrackable = report.Untrackable || o.Kind == "Ingress"
 		}
-		if health := s.Health[cluster]; health != "" {
+		if health := s.Health[cluster]; health != "" && a.Strategy.Type != api.ReportDiff {
 			report.Health, report.Message = health, "it is "+string(health)
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Scenario) prune(id, cluster string, a work.Assignment, all map[string]d
 		case o.placement != id || !listed || a.Wanted.Find(key) != nil:
 		case claimed:
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
-		case !a.Prune || a.PruneWhenHealthy && report.Health != record.Healthy:
+		case !a.Prune || s.Finalizing[id] || a.PruneWhenHealthy && report.Health != record.Healthy:
 			report.Leftovers++
 		case a.Abandon || !object.Prunable(key.GroupKind(), o.Annotations):
 			objects[key] = placed{Object: o.Object}

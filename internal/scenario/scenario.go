@@ -43,6 +43,8 @@ type Scenario struct {
 
 	// Health overrides what a cluster's content would give.
 	Health map[string]record.Health
+	// Finalizing names placements whose objects stay when they are deleted.
+	Finalizing map[string]bool
 	// Deleted lists each deletion, as "cluster: object".
 	Deleted []string
 	// RefusePushes makes the status branch unwritable. OnlyUrgent never lets the status interval come round.
@@ -66,7 +68,7 @@ func New(t testing.TB, pairs ...string) *Scenario {
 	fleet := record.New("installation", "epoch")
 	fleet.Ledger.Source.Location = record.Location{Branch: "main", Path: "."}
 	s := &Scenario{
-		t: t, Files: files.Memory{}, Fleet: fleet, Health: map[string]record.Health{}, Closed: map[string]string{},
+		t: t, Files: files.Memory{}, Fleet: fleet, Health: map[string]record.Health{}, Closed: map[string]string{}, Finalizing: map[string]bool{},
 		World:    decide.World{Now: Start, Durable: fleet, Tags: map[string]string{}},
 		clusters: map[string]map[object.Key]placed{}, commits: map[string]files.Memory{},
 	}
@@ -183,6 +185,9 @@ func (s *Scenario) Crash() {
 	for id, p := range fleet.Placements {
 		p = p.Clone()
 		p.Compared, fleet.Placements[id] = "", p
+		for _, run := range p.Runs {
+			run.Recheck = time.Time{}
+		}
 		for i, snapshot := range p.Snapshots {
 			stored, err := render.Unmarshal(snapshot.Content.Marshal())
 			if err != nil {

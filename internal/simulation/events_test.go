@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -23,7 +24,7 @@ var happenings = []struct {
 	{8, (*world).release}, {10, (*world).approve}, {2, (*world).toggleFreeze}, {2, (*world).rollBack}, {1, (*world).join}, {1, (*world).leave},
 	{2, (*world).repick}, {1, (*world).toggleRemoval}, {1, (*world).toggleMistake},
 	{6, (*world).restart}, {1, (*world).toggleRival}, {4, (*world).upsetCluster}, {3, (*world).upsetGit}, {4, (*world).mend}, {1, (*world).jumpClock},
-	{3, (*world).drift}, {1, (*world).sicken}, {1, (*world).expireWatches},
+	{3, (*world).drift}, {1, (*world).sicken}, {3, (*world).sickenUnheard}, {1, (*world).expireWatches},
 }
 
 func (w *world) happen() {
@@ -60,7 +61,8 @@ func (w *world) approve() {
 	gate := pick(w.scheduler, gates...)
 	for _, p := range w.recorded.Placements {
 		if run := p.Run(gate.Run); run != nil && run.Snapshot != nil {
-			w.commit(run.Status.Commit).releases[p.ID].approvals[strings.TrimPrefix(gate.Name, gate.Run+"-")] = true
+			r, name := w.commit(run.Status.Commit).releases[p.ID], strings.TrimPrefix(gate.Name, gate.Run+"-")
+			r.approved[name] = cmp.Or(r.approved[name], time.Now())
 		}
 	}
 	w.files[approval.File(gate)] = string(approval.Manifest(gate))
@@ -198,7 +200,7 @@ func (w *world) upsetGit() {
 func (w *world) mend() {
 	w.sourceLink.condition, w.statusLink.condition = fine, fine
 	for _, c := range w.clusters {
-		c.condition = fine
+		c.condition, c.deaf = fine, false
 		for _, p := range w.placements {
 			if h := p.on[c]; h != nil && h.sick {
 				h.sick = false
@@ -253,9 +255,19 @@ func (w *world) usurp(c *cluster, p *placement, name string) {
 	send(c, http.MethodPost, p, "", string(object.Encode(doc)))
 }
 
-func (w *world) sicken() {
-	if c, p := w.someMember(), w.somePlacement(); p.holding(c).ready {
-		p.on[c].sick, c.troubled = true, true
+func (w *world) sicken() { losePods(w.someMember(), w.somePlacement()) }
+
+// sickenUnheard is what a process meets after a pause: the pods are gone, and its watches have yet to say so.
+func (w *world) sickenUnheard() {
+	c := w.someMember()
+	c.deaf, c.troubled = true, true
+	w.note("%s's watches fall behind", c.Name)
+	losePods(c, w.somePlacement())
+}
+
+func losePods(c *cluster, p *placement) {
+	if h := p.holding(c); h.ready && !h.sick {
+		h.sick, h.sickSince, c.troubled = true, time.Now(), true
 		send(c, http.MethodPatch, p, "web", `{"status":{"availableReplicas":0}}`)
 	}
 }

@@ -39,8 +39,16 @@ var guards = []struct{ name, file, line, without, violation string }{
 		`l.grant > p.Grant`, `false`, "was moved back",
 	},
 	{
-		"maxConcurrency", "apply/decide/stage.go",
-		` - len(s.members(record.Running))`, ` + 9`, "maxConcurrency",
+		"maxConcurrency", "apply/internal/admission/gates.go",
+		`{ask: concurrency},`, ``, "maxConcurrency",
+	},
+	{
+		"reading health again at a gate", "apply/decide/health.go",
+		`len(silent) > max(0, stage.spare())`, `false`, "had lost its pods",
+	},
+	{
+		"keeping a cluster's history", "apply/decide/grants.go",
+		`history.Merge(b.Versions, entry`, `history.Merge(record.Versions{}, entry`, "history: entry 0 of shop on",
 	},
 }
 

@@ -30,22 +30,24 @@ type holding struct {
 	healthy map[*release]time.Time
 	// ready is set while the Deployment's pods are. disturbed is set from an update of a healthy cluster until it is so again.
 	ready, sick, disturbed bool
+	// sickSince is when the pods were last lost.
+	sickSince time.Time
 	// raced is set if an object may have been created while two processes ran.
 	raced bool
 	// disputed is a release that came after it was called off.
 	disputed *release
 	// dropped is set once the placement has stopped picking the cluster.
 	dropped bool
-	// granted, bound and withdrawn are what the status branch has ever said.
-	granted, bound map[*release]bool
-	withdrawn      bool
+	// granted, bound, reverted and withdrawn are what the status branch has ever said.
+	granted, bound, reverted map[*release]bool
+	withdrawn                bool
 }
 
 func (p *placement) holding(c *cluster) *holding {
 	if p.on[c] == nil {
 		p.on[c] = &holding{
 			versions: map[string]*release{}, arrived: map[*release]bool{}, healthy: map[*release]time.Time{},
-			granted: map[*release]bool{}, bound: map[*release]bool{},
+			granted: map[*release]bool{}, bound: map[*release]bool{}, reverted: map[*release]bool{},
 		}
 	}
 	return p.on[c]
@@ -98,7 +100,7 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 		w.fail("promise 2: %s got release %d of %s before that was pushed", c.Name, r.number, p.name)
 	}
 	// A creation cannot be made conditional, so of two writers the slower may have the last word for a moment.
-	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !p.goesBack && !h.raced && !w.calledOff(c, p, was) {
+	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !h.reverted[r] && !h.raced && !w.calledOff(c, p, was) {
 		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
 	}
 	if h.raced = h.raced || created && len(w.processes) > 1; !h.arrived[r] {
@@ -154,12 +156,12 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 		return
 	}
 	for i, s := range w.stages[:c.stage+1] {
-		if gate := fmt.Sprint("before-s", i); s.approveBefore && !r.approvals[gate] {
+		if gate := fmt.Sprint("before-s", i); s.approveBefore && r.approved[gate].IsZero() {
 			w.fail("promise 1: %s without approval %s", what, gate)
 		}
 	}
 	for i, s := range w.stages[:c.stage] {
-		if gate := fmt.Sprint("after-s", i); s.approveAfter && !r.approvals[gate] {
+		if gate := fmt.Sprint("after-s", i); s.approveAfter && r.approved[gate].IsZero() {
 			w.fail("promise 1: %s without approval %s", what, gate)
 		}
 		unproven := 0
@@ -171,16 +173,33 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 		if unproven > s.maxFailures {
 			w.fail("promise 1: %s before stage %d had been healthy on it for %s", what, i, s.wait)
 		}
+		if w.sickAtGate(p, r, i) > s.maxFailures && !r.recalled {
+			w.fail("promise 1: %s though stage %d had lost its pods before its gate opened", what, i)
+		}
 	}
 	inFlight := 1
 	for other := range p.picks {
-		if h := p.holding(other); other.stage == c.stage && p.steady(other, r) && h.current == r && h.healthy[r].IsZero() {
+		if h := p.holding(other); other.stage == c.stage && h.current == r && h.healthy[r].IsZero() {
 			inFlight++
 		}
 	}
-	if s := w.stages[c.stage]; p.steady(c, r) && !r.recalled && inFlight > s.concurrency+s.maxFailures {
+	if s := w.stages[c.stage]; !r.recalled && inFlight > s.concurrency+s.maxFailures {
 		w.fail("maxConcurrency: %s as one of %d in flight", what, inFlight)
 	}
+}
+
+// sickAtGate counts a stage's clusters that have had no pods on a release since before the stage's wait ended or it was approved.
+func (w *world) sickAtGate(p *placement, r *release, stage int) (sick int) {
+	for c := range p.picks {
+		h := p.holding(c)
+		if c.stage != stage || !p.steady(c, r) || !h.sick || h.versions["web"] != r {
+			continue
+		}
+		if h.sickSince.Before(h.healthy[r].Add(w.stages[stage].wait-w.leaps)) || h.sickSince.Before(r.approved[fmt.Sprint("after-s", stage)]) {
+			sick++
+		}
+	}
+	return sick
 }
 
 func (w *world) checkAvailability(c *cluster, p *placement, r *release, what string) {
@@ -239,9 +258,13 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			h := p.holding(w.cluster(b.Cluster))
 			for _, g := range append(slices.Clone(b.Grants), b.Current) {
 				h.granted[releaseOf(g)], h.withdrawn = true, h.withdrawn || g.Withdraws()
+				if g.Revert {
+					h.reverted[releaseOf(g)] = true
+					w.checkRevert(p, b.Cluster)
+				}
 			}
 			h.bound[releaseOf(b.Current)] = true
-			w.checkHistory(id+" on "+b.Cluster, nil, b.Versions.History)
+			w.checkHistory(id+" on "+b.Cluster, w.lastHistory(p, b.Cluster), b.Versions.History)
 		}
 		// A placement's history goes with it, and it may go and come back between two pushes.
 		gone := slices.ContainsFunc(p.removals, func(c *commit) bool { return c.id > w.recorded.Ledger.Source.Revision })
@@ -250,6 +273,24 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 		}
 	}
 	w.tip, w.recorded, w.effects = draft.ID, fleet, w.effects+1
+}
+
+// checkRevert allows a return to earlier content only where the policy asks for that, and something can have failed.
+func (w *world) checkRevert(p *placement, name string) {
+	faulty := slices.ContainsFunc(p.releases, func(r *release) bool { return r.broken }) ||
+		slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.troubled })
+	if !p.goesBack || !faulty {
+		w.fail("promise 6: %s is sent back on %s for no reason", p.name, name)
+	}
+}
+
+// lastHistory returns a cluster's history as last pushed. One that has been dropped since may have lost it, and come back.
+func (w *world) lastHistory(p *placement, name string) []record.Entry {
+	b, picked := w.recorded.Placements[p.name].Binding(name), p.picks[w.cluster(name)]
+	if b == nil || b.State == record.Unscheduled || picked == 0 || w.commits[picked-1].id > w.recorded.Ledger.Source.Revision {
+		return nil
+	}
+	return b.Versions.History
 }
 
 func leaks(text []byte) bool {

@@ -87,7 +87,7 @@ func (*process) Polled(error) {}
 func (*process) Pushed(_, _ *record.Fleet, _ error) {}
 
 // attempt does something across a link.
-func (p *process) attempt(ctx context.Context, name string, l *link, effect func() error) error {
+func (p *process) attempt(ctx context.Context, name string, l conduct, effect func() error) error {
 	f := p.pause(ctx, name, l)
 	if f == refused {
 		return errFault
@@ -213,6 +213,11 @@ type events struct {
 
 func (e events) Write(event []byte) (int, error) { return len(event), e.send(event) }
 
+// watchLink is the way that a cluster's events take.
+type watchLink struct{ *cluster }
+
+func (l watchLink) stalled() bool { return l.deaf || l.link.stalled() }
+
 type body struct {
 	*io.PipeReader
 	cancel context.CancelFunc
@@ -230,7 +235,7 @@ func (w wire) stream(name string, request *http.Request) *http.Response {
 	go func() {
 		defer cancel()
 		w.to.ServeHTTP(events{httptest.NewRecorder(), func(event []byte) error {
-			return w.attempt(ctx, "event "+name, &w.to.link, func() error {
+			return w.attempt(ctx, "event "+name, watchLink{w.to}, func() error {
 				_, err := writer.Write(event)
 				return err
 			})

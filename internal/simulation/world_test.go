@@ -86,6 +86,8 @@ type cluster struct {
 	link
 	stage int
 	left  bool
+	// deaf is set while its watches deliver nothing, though they stay open and requests are answered.
+	deaf bool
 	// troubled is set once anything has been done to it that could make it look failed.
 	troubled bool
 }
@@ -112,8 +114,9 @@ type release struct {
 	broken, secret bool
 	extras         []string
 	// frozenAt is the freeze that it was committed in, or 0.
-	frozenAt  int
-	approvals map[string]bool
+	frozenAt int
+	// approved gives when each gate first was.
+	approved map[string]time.Time
 	// recalled is set once a person has asked to go back to it.
 	recalled bool
 }
@@ -236,7 +239,7 @@ func (w *world) install(p *placement) {
 }
 
 func (w *world) addRelease(p *placement, broken bool) {
-	r := &release{number: len(p.releases), commit: w.next(), broken: broken, secret: w.oneIn(4), frozenAt: w.frozenAt, approvals: map[string]bool{}}
+	r := &release{number: len(p.releases), commit: w.next(), broken: broken, secret: w.oneIn(4), frozenAt: w.frozenAt, approved: map[string]time.Time{}}
 	r.extras = slices.DeleteFunc([]string{"one", "two", "three"}, func(string) bool { return w.oneIn(2) })
 	p.releases = append(p.releases, r)
 }

@@ -41,6 +41,8 @@ type Assignment struct {
 
 	// FirstInstall is a hint that nothing has been healthy here yet.
 	FirstInstall bool
+	// Recheck, if set, asks that health be read from the server, and not from a watch. Each time is asked about once.
+	Recheck time.Time
 	// Paused assignments protect their objects and do nothing else.
 	Paused bool
 	// Provisional assignments lack their secret values for now. They repair what they can, begin no release, and get no report.
@@ -81,6 +83,8 @@ type Report struct {
 
 	Health  record.Health
 	Message string
+	// Rechecked is the assignment's Recheck, once that has been done.
+	Rechecked time.Time
 	// Resizing is a lapse in health that follows only from someone's scaling.
 	Resizing    bool
 	Untrackable bool

@@ -1,0 +1,63 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/internal/object"
+)
+
+// recheck reads from the server whatever could have lost its health, since a watch may be behind and not know it.
+// It returns the assignment's Recheck if the watches now hold what the server does, and otherwise nothing.
+func (p *pass) recheck(ctx context.Context) time.Time {
+	if p.Recheck.IsZero() || p.Recheck.Equal(p.slot.memory.rechecked) {
+		return p.Recheck
+	}
+	// It stands in for the watches, which impersonate no one.
+	ctx = as(ctx, "")
+	items := slices.DeleteFunc(slices.Clone(p.items), func(it *item) bool { return !p.mayLapse(it) })
+	if len(items) == 0 {
+		// Silence is not health either.
+		if _, err := p.client.get(ctx, "/api/v1"); err != nil {
+			return p.recheckLater(err)
+		}
+	}
+	var behind atomic.Bool
+	each(items, func(it *item) {
+		switch l, err := p.fetch(ctx, it); {
+		case err != nil, l == nil && it.get(it.key) != nil:
+			// Only the watch can say how an object ended.
+			p.noteOutage(err)
+			behind.Store(true)
+		case l != nil && l.installation == p.fleet.options.Installation:
+			it.put(l)
+		}
+	})
+	if behind.Load() {
+		return p.recheckLater(nil)
+	}
+	p.slot.memory.rechecked = p.Recheck
+	return p.Recheck
+}
+
+func (p *pass) recheckLater(err error) (unanswered time.Time) {
+	p.noteOutage(err)
+	p.retryIn(time.Second)
+	return unanswered
+}
+
+// mayLapse reports whether an object's health can change while its manifest does not. A CRD's does not, and CRDs are large.
+func (p *pass) mayLapse(it *item) bool {
+	switch {
+	case it.kind.err != nil || it.GroupKind() == object.CRDKind:
+		return false
+	case p.ruleFor(it) >= 0:
+		return true
+	}
+	return !health.Inert(it.GroupKind()) && (it.hasStatus || gjson.GetBytes(it.get(it.key).raw(), "status").Exists())
+}

@@ -1,0 +1,126 @@
+package decide_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/record"
+)
+
+// held is the three clusters of prod, of which b and c are held for an hour.
+func held() (clusters string) {
+	for _, name := range []string{"prod-b", "prod-c"} {
+		clusters += f.Doc("cluster.kubernetes-fleet.io/v1beta1", "MemberCluster",
+			name+`, labels: {env: prod}, annotations: {fleetwave.dev/hold-until: "2026-12-22T13:00:00Z"}`, "")
+	}
+	return f.Clusters("prod-a") + clusters
+}
+
+func oneStage(t *testing.T, clusters, policy string, stage ...string) *story {
+	t.Helper()
+	return begin(t, clusters, "shop.yaml", f.Automatic("shop", policy), "strategy.yaml", f.Strategy(f.Stage("prod", stage...)))
+}
+
+func (s *story) setAll(health record.Health, clusters ...string) {
+	s.t.Helper()
+	for _, cluster := range clusters {
+		s.Health[cluster] = health
+	}
+	s.Settle()
+}
+
+const twoMayFail = "stages: [{name: prod, maxFailures: 2}]"
+
+func TestClustersCatchUpWithinTheStagesConcurrency(t *testing.T) {
+	for name, lag := range map[string]func(*story){
+		"after an outage": func(s *story) {
+			s.setAll(record.Unreachable, "prod-b", "prod-c")
+			s.release("v2")
+			s.setAll(record.Starting, "prod-b", "prod-c")
+		},
+		"after a hold": func(s *story) {
+			s.Commit("clusters.yaml", held(), "app.yaml", app("v2"))
+			s.setAll(record.Starting, "prod-b", "prod-c")
+			s.Pass(time.Hour)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := oneStage(t, "prod-a prod-b prod-c", twoMayFail)
+			s.OnlyUrgent = true
+			lag(s)
+			s.runs("v2 v2 v1")
+			s.Restart()
+			s.runs("v2 v2 v1")
+			s.set("prod-b", "")
+			s.runs("v2 v2 v2")
+		})
+	}
+}
+
+func TestNewcomersJoinWithinTheStagesConcurrency(t *testing.T) {
+	s := oneStage(t, "prod-a", "", "maxConcurrency: 50%")
+	s.clusters = append(s.clusters, "prod-b", "prod-c", "prod-d")
+	s.setAll(record.Starting, s.clusters[1:]...)
+	s.Commit("clusters.yaml", f.Clusters(s.clusters...))
+	s.runs("v1 v1 v1 -")
+	s.set("prod-c", "")
+	s.runs("v1 v1 v1 v1")
+}
+
+func TestANewcomerThatDoesNotAnswerTakesNoPlace(t *testing.T) {
+	s := oneStage(t, "prod-a", "")
+	s.Health["prod-b"] = record.Unreachable
+	s.join("prod-b")
+	s.join("prod-c")
+	s.runs("v1 - v1")
+	s.contains("the wait", s.shop().Status.Message, "prod-b: connection refused")
+	s.set("prod-b", "")
+	s.runs("v1 v1 v1")
+}
+
+func TestARunSharesItsStageWithAClusterThatCatchesUp(t *testing.T) {
+	s := oneStage(t, "prod-a", "")
+	s.Health["prod-b"] = record.Starting
+	s.join("prod-b")
+	s.release("v2")
+	s.runs("v1 v1")
+	s.Pass(6 * time.Minute)
+	s.runs("v2 v2")
+}
+
+func TestAFailureInCatchingUpCountsAgainstTheStagesBudget(t *testing.T) {
+	for policy, want := range map[string]string{
+		"timeout: 10m": "v2 v2 v1",
+		goBack:         "v2 v1 v1",
+		goBack + ", stages: [{name: prod, maxFailures: 1}]": "v2 v1 v2",
+	} {
+		t.Run(policy, func(t *testing.T) {
+			s := oneStage(t, "prod-a prod-b prod-c", policy)
+			s.Commit("clusters.yaml", held(), "app.yaml", app("v2"))
+			s.set("prod-b", record.Starting)
+			s.Pass(time.Hour + 11*time.Minute)
+			s.Restart()
+			s.runs(want)
+			s.is(record.Failed)
+			s.contains("the message", s.shop().Status.Message, "prod-b failed to catch up")
+			s.Health["prod-b"] = ""
+			s.release("v3")
+			s.runs("v3 v3 v3")
+			s.is(record.Current)
+		})
+	}
+}
+
+func TestAClusterThatIsLeftBehindCostsTheSameAfterManyReleases(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b", twoMayFail)
+	s.set("prod-b", record.Unreachable)
+	for i := range 30 {
+		s.release(fmt.Sprint("v", i+2))
+	}
+	b := s.shop().Binding("prod-b")
+	s.check("grants, inventory and snapshots", fmt.Sprint(len(b.Grants), len(b.Inventory), len(s.shop().Snapshots)), "1 2 12")
+	s.set("prod-b", "")
+	s.runs("v31 v31")
+}

@@ -1,0 +1,83 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/text"
+)
+
+// requireHealth looks again at the clusters that the stage has updated, and fails the run if too many have failed since.
+func (s stageRun) requireHealth() record.Wait {
+	var unwell, unknown, failures []string
+	for _, b := range s.witnesses() {
+		switch name := b.Cluster; {
+		case s.healthy(b):
+		case b.Health == record.Healthy || !s.seen(b):
+			unknown = append(unknown, name)
+		default:
+			unwell = append(unwell, name)
+			if failure := s.failure(b); failure != "" {
+				failures = append(failures, "on "+name+", "+failure)
+			}
+		}
+	}
+	switch spare := max(0, s.spare()); {
+	case len(failures) > spare:
+		s.fail("%s", failures[0])
+	case len(unwell) > spare:
+		return waiting(record.ForHealth, "%s is not healthy in %s: %s", text.List(unwell, 3), s.Name, s.p.Binding(unwell[0]).Message)
+	case len(unwell)+len(unknown) > spare:
+		// What the run waited for before is still the better description, and keeps a restart from causing a commit.
+		if s.out.Busy = true; s.run.Status.Wait.Reason != "" && s.run.Status.Wait.Reason != record.ForHealth {
+			return s.run.Status.Wait
+		}
+		return waiting(record.ForClusters, "%s: checking %s", s.Name, text.List(unknown, 3))
+	}
+	return record.Wait{}
+}
+
+// witnesses returns the clusters that the stage has updated, and that still hold the run's content.
+func (s stageRun) witnesses() (bindings []*record.Binding) {
+	for _, name := range s.members(record.Succeeded) {
+		if b := s.p.Binding(name); b != nil && b.Picked() && b.Current.Order == s.run.Order {
+			bindings = append(bindings, b)
+		}
+	}
+	return bindings
+}
+
+// recheckLifetime outlasts the deadlines of a cluster's requests. Answers to an older question are not waited for.
+const recheckLifetime = 3 * time.Minute
+
+// recheckHealth is the last thing that a gate waits for. Reports come from watches, which may be far behind
+// after a pause of the process or in a silent outage. So the witnesses of the stages from first to before end are
+// asked to read their objects again, and the gate opens on those answers alone.
+func (s stageRun) recheckHealth(first, end int) (wait record.Wait) {
+	asked := s.recheck
+	if asked.IsZero() || s.Now.Sub(asked).Abs() > recheckLifetime {
+		asked = s.Now
+	}
+	// Answers count for one gate only.
+	s.recheck = time.Time{}
+	var witnesses []*record.Binding
+	for i := first; i < end; i++ {
+		stage := s.stageOf(s.run, i)
+		var silent []string
+		for _, b := range stage.witnesses() {
+			if witnesses = append(witnesses, b); !s.healthy(b) || !s.Reports[s.p.ID][b.Cluster].Rechecked.Equal(asked) {
+				silent = append(silent, b.Cluster)
+			}
+		}
+		if len(silent) > max(0, stage.spare()) {
+			wait = waiting(record.ForClusters, "%s: checking %s", stage.Name, text.List(silent, 3))
+		}
+	}
+	if wait.Reason != "" {
+		s.run.Recheck, s.out.Busy = asked, true
+		for _, b := range witnesses {
+			s.rechecks[b.Cluster] = asked
+		}
+	}
+	return wait
+}

@@ -1,0 +1,93 @@
+package admission
+
+import (
+	"slices"
+
+	"github.com/fleetwave/fleetwave/apply/window"
+)
+
+// gates are asked in this order, and the first refusal is the answer.
+var gates = []struct {
+	ask    func(Scene, Want) Refusal
+	spares []Cause
+}{
+	{ask: hold, spares: []Cause{Revert, Eviction}},
+	{ask: windows, spares: []Cause{Rollback, Revert, Eviction}},
+	{ask: cleanUp},
+	{ask: dependencies, spares: []Cause{Rollback, Revert}},
+	{ask: dependents},
+	{ask: source},
+	{ask: deletionBudget},
+	{ask: failureBudget},
+	{ask: concurrency},
+}
+
+// Admit returns nil if the want may be carried out now.
+func (s Scene) Admit(w Want) Refusal {
+	for _, gate := range gates {
+		if slices.Contains(gate.spares, w.Cause) {
+			continue
+		}
+		if refusal := gate.ask(s, w); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func hold(s Scene, w Want) Refusal {
+	if c := s.Fleet.Clusters[w.Binding.Cluster]; c != nil && s.Now.Before(c.HeldUntil) {
+		return Held{Cluster: c.Name, Until: c.HeldUntil}
+	}
+	return nil
+}
+
+func windows(s Scene, w Want) Refusal {
+	if w.WaivesWindows {
+		return nil
+	}
+	labels := s.Fleet.LabelsOf(w.Binding.Cluster)
+	binding := slices.DeleteFunc(slices.Clone(s.Windows), func(other *window.Window) bool { return !other.Binds(s.Placement.ID, labels) })
+	if verdict := window.Check(binding, s.Now); !verdict.Open {
+		return WindowClosed{Cluster: w.Binding.Cluster, Window: verdict.By, Until: verdict.Next}
+	}
+	return nil
+}
+
+// cleanUp lets a withdrawal finish before content returns, and batches take back their temporary objects before a withdrawal.
+func cleanUp(_ Scene, w Want) Refusal {
+	if w.withdraws() && w.Binding.HasTemporaries() || !w.withdraws() && w.Binding.Current.Withdraws() {
+		return CleaningUp{Cluster: w.Binding.Cluster}
+	}
+	return nil
+}
+
+// source lets a frozen placement go back. Unless the operator has stopped it, it also finishes what was authorised.
+func source(s Scene, w Want) Refusal {
+	authorised := w.Binding.Holds(w.Grant) || w.Binding.Awaits(w.Grant)
+	if s.Frozen == "" || !w.withdraws() && (s.Placement.GoesBack(w.Grant) || authorised && !s.Stopped) {
+		return nil
+	}
+	return Frozen{Why: s.Frozen}
+}
+
+func deletionBudget(s Scene, w Want) Refusal {
+	if deletion := s.Placement.Status.Deletion; w.withdraws() && deletion.Holding() {
+		return OverDeletionBudget{Deletion: deletion}
+	}
+	return nil
+}
+
+func failureBudget(_ Scene, w Want) Refusal {
+	if w.Lane != nil && len(w.Lane.Failed) > w.Lane.MaxFailures {
+		return TooManyFailed{Cluster: w.Binding.Cluster, Failed: w.Lane.Failed}
+	}
+	return nil
+}
+
+func concurrency(_ Scene, w Want) Refusal {
+	if w.Lane != nil && len(w.Lane.InFlight) >= w.Lane.MaxConcurrency && !slices.Contains(w.Lane.InFlight, w.Binding.Cluster) {
+		return Queued{Cluster: w.Binding.Cluster, Behind: w.Lane.InFlight}
+	}
+	return nil
+}
