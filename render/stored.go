@@ -2,7 +2,6 @@ package render
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -135,11 +134,3 @@ func readObject(file []byte) (*object.Object, error) {
 }
 
 func toYAML(v any) []byte { return yamldoc.FromJSON(object.Encode(v)) }
-
-func fromYAML(data []byte, into any) error {
-	converted, err := yamldoc.ReadOwn(data)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(converted, into)
-}

@@ -47,7 +47,7 @@ func (s *Shelf) ReadDocuments(data []byte, digest string) (*Content, error) {
 	}
 	docs := splitDocuments(data)
 	var first firstDocument
-	if err := fromYAML(docs[0], &first); err != nil {
+	if err := yamldoc.DecodeOwn(docs[0], &first); err != nil {
 		return nil, err
 	}
 	if docs = docs[1:]; first.Objects != len(docs) {
@@ -128,7 +128,7 @@ func lastNoteField(doc []byte) int { return bytes.LastIndex(doc, []byte("\n"+not
 func cutNote(doc []byte) (manifest []byte, n note) {
 	start := lastNoteField(doc) + 1
 	var fields map[string]note
-	if start == 0 || fromYAML(doc[start:], &fields) != nil || !bytes.Equal(fields[noteField].text(), doc[start:]) {
+	if start == 0 || yamldoc.DecodeOwn(doc[start:], &fields) != nil || !bytes.Equal(fields[noteField].text(), doc[start:]) {
 		return doc, note{}
 	}
 	// An empty note is written only after a field of the same name.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/yamldoc"
 )
 
 // indexPartSize is where an index goes on in another file, so that a forge can show each.
@@ -188,12 +189,12 @@ func (s *Shelf) ReadIndex(file func(part int) []byte) (*Content, error) {
 
 func joinIndex(file func(part int) []byte) (*index, error) {
 	var whole index
-	if err := fromYAML(file(0), &whole); err != nil {
+	if err := yamldoc.DecodeOwn(file(0), &whole); err != nil {
 		return nil, err
 	}
 	for i := 1; i < whole.Parts; i++ {
 		var part index
-		if err := fromYAML(file(i), &part); err != nil {
+		if err := yamldoc.DecodeOwn(file(i), &part); err != nil {
 			return nil, fmt.Errorf("part %d: %w", i+1, err)
 		}
 		whole.Overrides = append(whole.Overrides, part.Overrides...)

@@ -12,6 +12,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/git"
 	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/yamldoc"
 )
 
 // At returns what a placement ran at a time, on one cluster or, with "", as a
@@ -96,7 +97,7 @@ func historyAt(commit *git.Commit, file string) ([]record.Entry, error) {
 	}
 	var versions record.Versions
 	if err == nil {
-		err = unmarshal(data, &versions)
+		err = yamldoc.DecodeOwn(data, &versions)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s at %s: %w", file, commit.ID, err)

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -66,17 +65,9 @@ func (d *decoder) fail(name, format string, args ...any) {
 func (d *decoder) read(name string, into any) {
 	if !d.has(name) {
 		d.fail(name, "the file is missing")
-	} else if err := unmarshal(d.load(name), into); err != nil {
+	} else if err := yamldoc.DecodeOwn(d.load(name), into); err != nil {
 		d.fail(name, "%v", err)
 	}
-}
-
-func unmarshal(data []byte, into any) error {
-	converted, err := yamldoc.ReadOwn(data)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(converted, into)
 }
 
 // decodeFrom reads a branch of any format up to ours. The state that it returns has no tip.

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
@@ -123,7 +125,8 @@ func (p *pass) wantedByOthers(holds func(*render.Rendering) bool) bool {
 // definedKind returns the kind that a CRD defines. For any other object it is empty.
 func definedKind(o *object.Object) (kind schema.GroupKind) {
 	if o.GroupKind() == object.CRDKind {
-		kind, _ = object.Defines(object.Decode(o.Public))
+		// A schema may run to megabytes, so it is not decoded.
+		kind.Group, kind.Kind = gjson.GetBytes(o.Public, "spec.group").Str, gjson.GetBytes(o.Public, "spec.names.kind").Str
 	}
 	return kind
 }

@@ -34,6 +34,8 @@ func (s *pass) describe(wait record.Wait) {
 	}
 	status.Conditions = status.Conditions.Become(s.stamp, s.placementConditions(oneIndex)...)
 
+	// A restart compares the head again, and that is no news.
+	status.Comparing = (s.newHead || status.Comparing) && s.frozen == "" && !s.current() && s.headAsksForMore()
 	status.Wait = s.firstWait(wait)
 	status.Phase, status.Message = s.phase()
 	s.judgeVersions()
@@ -57,14 +59,12 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 		return newest.Status.Wait
 	}
 	picked, latest := s.picked(), s.p.Latest()
-	comparing := waiting(record.ForClusters, "reading earlier commits, to compare the new one with them")
 	switch wanted := s.p.Spec.Policy.Wanted(picked); {
 	case s.unreadable != "" && !s.invalid():
 		return waiting(record.ForSource, "%s", s.unreadable)
 	case latest == nil || s.p.Status.Terminating:
-	// A restart compares the head again, and that is no news.
-	case s.frozen == "" && !s.current() && (s.newHead || s.p.Status.Wait == comparing) && s.headAsksForMore(latest):
-		return comparing
+	case s.p.Status.Comparing:
+		return waiting(record.ForClusters, "reading earlier commits, to compare the new one with them")
 	case picked < wanted:
 		return waiting(record.ForScheduling, "found %d of the %s asked for", picked, text.Count(wanted, "cluster"))
 	case s.p.Spec.Strategy.Staged() && !latest.Launched && latest.Blocked == "":
@@ -76,7 +76,11 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 }
 
 // headAsksForMore reports what can be told without secret values: the head has other content, or a new run.
-func (s *pass) headAsksForMore(latest *record.Snapshot) bool {
+func (s *pass) headAsksForMore() bool {
+	latest := s.p.Latest()
+	if latest == nil || s.p.Status.Terminating {
+		return false
+	}
 	return s.content != nil && latest.Comparable().Digest() != s.content.Digest() ||
 		slices.ContainsFunc(s.requests[s.p.ID], func(r request) bool { return s.p.Run(r.ID) == nil })
 }

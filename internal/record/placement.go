@@ -54,6 +54,8 @@ type PlacementStatus struct {
 	SelectedResources     []Resource    `json:"selectedResources,omitempty"`
 
 	Terminating bool `json:"terminating,omitempty"`
+	// Comparing is set while a new head waits for the earlier commits that it must be compared with.
+	Comparing bool `json:"comparing,omitempty"`
 	// Latest is the snapshot of the source's head, if there has been a valid one.
 	Latest    *int `json:"latestSnapshotIndex,omitempty"`
 	NextIndex int  `json:"nextSnapshotIndex"`

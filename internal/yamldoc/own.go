@@ -1,10 +1,20 @@
 package yamldoc
 
 import (
+	"encoding/json"
 	"errors"
 
 	"github.com/fleetwave/fleetwave/internal/object"
 )
+
+// DecodeOwn is ReadOwn, into a value.
+func DecodeOwn(data []byte, into any) error {
+	converted, err := ReadOwn(data)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(converted, into)
+}
 
 // ReadOwn returns as JSON a mapping that FromJSON wrote, whatever its size. One
 // that a person has edited since is read as a user's file is, limits included.
