@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 )
 
@@ -49,6 +50,11 @@ func (s *pass) catchUp() (blocked record.Wait) {
 		if !owed || !answers && (b.Behind != "" || b.Missed) {
 			continue
 		}
+		if !b.Picked() {
+			// What it has left to do is to clean up, which is no update of its stage.
+			s.move(withdrawal(b, grant))
+			continue
+		}
 		want := admission.Want{Binding: b, Grant: grant}
 		if refusal := s.admit(want); refusal != nil {
 			blocked = sooner(blocked, refusal.Wait())
@@ -83,7 +89,8 @@ func (s *pass) catchUp() (blocked record.Wait) {
 // outlastsItsRun reports whether a cluster is being updated, and no run waits for it.
 func (s *pass) outlastsItsRun(b *record.Binding) bool {
 	run := s.p.Run(b.Current.Run)
-	return b.Picked() && !b.Proven && !b.Missed && b.Current.Snapshot != nil && (run == nil || run.Status.Phase == record.Succeeded)
+	phase := binding.PhaseOf(b)
+	return b.Picked() && (phase == binding.Updating || phase == binding.CatchingUp) && (run == nil || run.Status.Phase == record.Succeeded)
 }
 
 // owedTo returns what a cluster should catch up with: its stage's clearance, or else the grant that it was lost with.
@@ -94,7 +101,7 @@ func (s *pass) owedTo(b *record.Binding, welcome bool) (grant record.Grant, owed
 			return record.Grant{Snapshot: new(c.Snapshot), Run: c.Run, Stage: c.Stage, Order: c.Order}, true
 		}
 	}
-	return b.Current, b.Missed && b.Picked()
+	return b.Current, b.Missed
 }
 
 // catchUpLane is what the clusters that catch up with a grant share. A run that is in their stage shares its places too.
@@ -187,7 +194,7 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 	}
 	if b.Behind != "" && (found == nil || found.Order <= b.Current.Order) {
 		if b.Health != record.Unreachable && !b.Missed {
-			b.Behind = ""
+			binding.Apply(b, binding.Level{})
 		}
 		return nil
 	}

@@ -124,3 +124,16 @@ func TestAClusterThatIsLeftBehindCostsTheSameAfterManyReleases(t *testing.T) {
 	s.set("prod-b", "")
 	s.runs("v31 v31")
 }
+
+func TestAClusterThatIsLostInItsWithdrawalFinishesItOnceTheWindowOpens(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b", twoMayFail, "maxConcurrency: 2")
+	s.Finalizing["shop"] = true
+	s.Commit("shop.yaml", "")
+	s.Health["prod-b"], s.Finalizing["shop"] = record.Unreachable, false
+	s.Settle()
+	s.Commit("freeze.yaml", freeze)
+	s.set("prod-b", "")
+	s.runs("- v1")
+	s.Commit("freeze.yaml", "")
+	s.runs("- -")
+}

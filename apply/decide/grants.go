@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/status/history"
 )
@@ -21,11 +22,7 @@ func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
 		s.numbers[key] = s.nextGrant()
 	}
 	wanted.Number, wanted.Rollback = s.numbers[key], s.p.GoesBack(wanted) && b.Current.Snapshot != nil
-	b.Grants = append(b.Grants, wanted)
-	// The cluster may get these objects before the next push, so they enter the inventory now.
-	if wanted.Snapshot != nil && !slices.Contains(b.Inventory, *wanted.Snapshot) {
-		b.Inventory = slices.Sorted(slices.Values(append(b.Inventory, *wanted.Snapshot)))
-	}
+	binding.Apply(b, binding.Authorised{Grant: wanted})
 	return wanted
 }
 
@@ -71,23 +68,10 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&
 		s.p.Snapshot(*g.Snapshot).For(b.Cluster).Same(s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster))
-	switch {
-	case g.Revert || untried:
-		b.Previous = nil
-	case b.Proven && (!same || b.Current.Order != g.Order):
-		b.Previous = b.Current.Snapshot
-	}
 	s.startBatches(b, g)
-	b.Current, b.Refusal, b.Missed, b.Proven = g, nil, false, b.Proven && same
-	b.CatchingUp = !b.Proven && !g.Revert && s.cleared(g)
 	// A cluster that an older run has moved, or moved back, has still to catch up with a newer one.
-	if g.Withdraws() || !slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order }) {
-		b.Behind = ""
-	}
-	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= g.Number })
-	if b.Lapsed <= g.Number {
-		b.Lapsed = 0
-	}
+	behind := slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order })
+	binding.Apply(b, binding.Moved{Grant: g, Untried: untried, Late: s.cleared(g), StillBehind: behind})
 	if !alike || len(b.Batches) > 0 {
 		b.HealthTime, b.Failures = s.soon(), nil
 		if b.Health != record.Unreachable {
@@ -100,9 +84,6 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 		return
 	}
 	snapshot := s.p.Snapshot(*g.Snapshot)
-	if b.State == record.Scheduled {
-		b.State = record.Bound
-	}
 	if b.ApplyStrategy = snapshot.ApplyStrategy; !s.p.Spec.Strategy.Staged() {
 		b.ApplyStrategy = s.rollingStrategy(b)
 	}
@@ -135,18 +116,4 @@ func (s *pass) live(b *record.Binding, g record.Grant) bool {
 // cleared reports whether a grant is what its stage was last cleared for.
 func (s *pass) cleared(g record.Grant) bool {
 	return slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Order == g.Order && c.Stage == g.Stage })
-}
-
-// retireGrants drops the pending grants that nothing will use. An earlier process may
-// still have a write under way, so one that is about to be replaced stays until it is.
-func (s *pass) retireGrants(b *record.Binding) {
-	kept := b.Grants[:0]
-	for i, g := range b.Grants {
-		if s.live(b, g) || !b.Current.Withdraws() && i+1 < len(b.Grants) && s.live(b, b.Grants[i+1]) {
-			kept = append(kept, g)
-		} else {
-			b.Lapsed = max(b.Lapsed, g.Number)
-		}
-	}
-	b.Grants = kept
 }

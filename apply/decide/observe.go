@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/internal/work"
@@ -70,7 +71,7 @@ func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 	case i >= 0 && stamp <= s.Durable.Ledger.Grants:
 		s.bind(b, b.Grants[i])
 	case stamp <= b.Lapsed:
-		b.Floor = stamp
+		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
 	default:
 		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
@@ -92,13 +93,10 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 	}
 	s.noteDeletions(b, report)
 	if slices.Equal(report.Inventory, b.Inventory) {
-		// The cluster was searched and is not ahead, so grants that nothing will use can go.
-		s.retireGrants(b)
-		if report.Leftovers == 0 && len(b.Batches) == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil) {
-			b.Inventory = slices.DeleteFunc(b.Inventory, func(index int) bool {
-				return !b.Current.Gives(index) && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(index) })
-			})
-		}
+		binding.Apply(b, binding.Searched{
+			Live:  func(g record.Grant) bool { return s.live(b, g) },
+			Clean: report.Leftovers == 0 && len(b.Batches) == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil),
+		})
 	}
 	if b.Current.Withdraws() && len(b.Inventory) == 0 {
 		s.finishWithdrawal(b)
@@ -126,12 +124,12 @@ func (s *pass) changeHealth(b *record.Binding, report work.Report) {
 	switch changed := report.Health != b.Health; {
 	case changed && report.Health == record.Healthy && b.Current.Snapshot != nil:
 		s.tell(record.Detail, b.Current.Run, "%s is healthy on %s", b.Cluster, s.versionOf(*b.Current.Snapshot))
-		b.Proven = true
 	case changed && report.Health.Failing():
 		s.tell(record.Trouble, b.Current.Run, "%s: %s", b.Cluster, report.Message)
 	}
-	b.Proven = b.Proven || report.Health == record.Healthy
-	b.CatchingUp = b.CatchingUp && !b.Proven
+	if report.Health == record.Healthy {
+		binding.Apply(b, binding.Healthy{})
+	}
 	s.setHealth(b, report.Health, report.Message)
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/render/schedule"
 )
@@ -106,16 +107,13 @@ func (s *pass) propertiesKnown(policy api.Policy) bool {
 func (s *pass) pick(pick schedule.Pick) (gained bool) {
 	b := s.p.Binding(pick.Cluster)
 	if b == nil {
-		b = &record.Binding{Cluster: pick.Cluster, State: record.Unscheduled, Floor: s.Fleet.Ledger.Grants}
+		b = binding.New(pick.Cluster, s.Fleet.Ledger.Grants)
 		at, _ := slices.BinarySearchFunc(s.p.Status.Bindings, b, func(x, y *record.Binding) int { return cmp.Compare(x.Cluster, y.Cluster) })
 		s.p.Status.Bindings = slices.Insert(s.p.Status.Bindings, at, b)
 	}
 	b.Score, gained = pick.Score, b.State == record.Unscheduled
 	if gained {
-		// One that is being cleaned up finishes that first, and then starts afresh.
-		if b.State = record.Scheduled; b.Current.Snapshot != nil && !b.Evicted {
-			b.State = record.Bound
-		}
+		binding.Apply(b, binding.Picked{})
 	}
 	return gained
 }
@@ -129,7 +127,7 @@ func (s *pass) drop(b *record.Binding) {
 	case len(b.Inventory) == 0:
 		s.forget(b)
 	case b.State != record.Unscheduled:
-		b.State, b.Refusal = record.Unscheduled, nil
+		binding.Apply(b, binding.Dropped{})
 		s.tell(record.Detail, "", "%s is no longer picked", b.Cluster)
 	}
 }
@@ -150,7 +148,7 @@ func (s *pass) finishWithdrawal(b *record.Binding) {
 		s.forget(b)
 		return
 	}
-	*b = record.Binding{Cluster: b.Cluster, State: record.Scheduled, Score: b.Score, Floor: s.Fleet.Ledger.Grants, Versions: b.Versions}
+	binding.Apply(b, binding.Withdrawn{Floor: s.Fleet.Ledger.Grants})
 }
 
 // evict judges each eviction once.
@@ -180,7 +178,8 @@ func (s *pass) evict() {
 			conditions[1] = executed
 			s.tell(record.Trouble, "", "eviction %s is refused: %s", name, executed.Message)
 		default:
-			b.State, b.Evicted, s.p.Compared = record.Unscheduled, true, ""
+			binding.Apply(b, binding.Dropped{Evicted: true})
+			s.p.Compared = ""
 			s.tell(record.Milestone, "", "evicting from %s", b.Cluster)
 		}
 		status.Evictions = append(status.Evictions, record.Eviction{

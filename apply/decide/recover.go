@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/render/schedule"
 	"github.com/fleetwave/fleetwave/status/history"
@@ -90,8 +91,8 @@ func (s *pass) restoreBinding(b *record.Binding, snapshot *record.Snapshot, h Ho
 	if pinned := snapshot.Content.Pin(h.Commit.Set.Clusters[b.Cluster].Labels); pinned != nil {
 		snapshot.Labels[b.Cluster] = pinned
 	}
-	b.State, b.Current = record.Bound, record.Grant{Number: s.Fleet.Ledger.Grants, Snapshot: new(snapshot.Index)}
-	b.Inventory, b.ApplyStrategy, b.Jobs = []int{snapshot.Index}, snapshot.ApplyStrategy, h.Jobs
+	binding.Apply(b, binding.Found{Grant: record.Grant{Number: s.Fleet.Ledger.Grants, Snapshot: new(snapshot.Index)}})
+	b.ApplyStrategy, b.Jobs = snapshot.ApplyStrategy, h.Jobs
 	b.Health, b.HealthTime, b.Versions = record.Starting, s.stamp, history.Merge(b.Versions, recoveredEntry(snapshot), false, s.stamp)
 }
 

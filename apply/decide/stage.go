@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
 )
@@ -188,7 +189,7 @@ func (s stageRun) update() record.Wait {
 			s.Clusters[i].Phase = record.Held
 		}
 		if b := s.p.Binding(m.Name); b != nil && (s.Clusters[i].Phase == record.Held || m.Phase == record.LeftBehind) {
-			b.Behind, b.Missed = s.Name, b.Missed || b.Holds(s.grant()) && !b.Proven && !s.p.GoesBack(b.Current)
+			binding.Apply(b, binding.PassedOver{Stage: s.Name, InMidMove: b.Holds(s.grant()) && !b.Proven && !s.p.GoesBack(b.Current)})
 			s.tell(record.Milestone, s.run.ID, "%s goes on without %s, which will catch up", s.Name, m.Name)
 		}
 	}

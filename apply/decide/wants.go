@@ -2,6 +2,7 @@ package decide
 
 import (
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 )
 
@@ -29,7 +30,8 @@ func (s *pass) move(w admission.Want) (moved bool, refusal admission.Refusal) {
 	}
 	w.Lane.Enter(b.Cluster)
 	if resumes(b, w.Grant) {
-		b.Missed, b.CatchingUp, b.HealthTime = false, true, s.soon()
+		binding.Apply(b, binding.Resumed{})
+		b.HealthTime = s.soon()
 		return true, nil
 	}
 	grant := s.authorise(b, w.Grant)

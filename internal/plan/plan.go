@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/record"
 	"github.com/fleetwave/fleetwave/internal/text"
 	"github.com/fleetwave/fleetwave/render"
@@ -112,8 +113,8 @@ func Settled(in Input) *record.Fleet {
 		for _, b := range p.Status.Bindings {
 			if latest := p.Latest(); latest != nil && latest.For(b.Cluster).Failure == nil {
 				fleet.Ledger.Grants++
-				b.State, b.Current = record.Bound, record.Grant{Number: fleet.Ledger.Grants, Snapshot: &latest.Index}
-				b.Grants, b.Inventory, b.ApplyStrategy = nil, []int{latest.Index}, latest.ApplyStrategy
+				binding.Apply(b, binding.Found{Grant: record.Grant{Number: fleet.Ledger.Grants, Snapshot: &latest.Index}})
+				b.ApplyStrategy = latest.ApplyStrategy
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/api"
 	"github.com/fleetwave/fleetwave/internal/approval"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/files"
 	"github.com/fleetwave/fleetwave/internal/object"
 	"github.com/fleetwave/fleetwave/internal/record"
@@ -228,6 +229,9 @@ func (s *Scenario) Step() (changed bool) {
 	before := s.Fleet
 	decision := decide.Next(before, &s.World)
 	s.Fleet, s.events, s.urgent, s.wake = decision.Fleet, append(s.events, decision.Events...), s.urgent || decision.Urgent, time.Time{}
+	if err := binding.CheckFleet(s.Fleet); err != nil {
+		s.t.Fatalf("%v\n%s", err, s.Story())
+	}
 	for id, outcome := range decision.Outcomes {
 		if outcome.Halt != "" {
 			s.t.Fatalf("halted: %s\n%s", outcome.Halt, s.Story())

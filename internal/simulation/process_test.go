@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/internal/approval"
+	"github.com/fleetwave/fleetwave/internal/binding"
 	"github.com/fleetwave/fleetwave/internal/forge"
 	"github.com/fleetwave/fleetwave/internal/git"
 	"github.com/fleetwave/fleetwave/internal/loop"
@@ -71,8 +72,11 @@ func (p *process) pause(ctx context.Context, name string, c conduct) fate {
 	return p.wait(ctx, p.name+" "+name, c)
 }
 
-// Turned ends a loop that decides without end, which the scheduler would wait for for ever.
-func (p *process) Turned(*record.Fleet) {
+// Turned checks the bindings. It also ends a loop that decides without end, which the scheduler would wait for for ever.
+func (p *process) Turned(fleet *record.Fleet) {
+	if err := binding.CheckFleet(fleet); err != nil {
+		p.fail("%v", err)
+	}
 	if now := time.Now(); !now.Equal(p.instant) {
 		p.instant, p.turns = now, 0
 	}

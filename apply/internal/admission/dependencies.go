@@ -9,7 +9,7 @@ import (
 // dependencies keeps content from a cluster until each placement that it depends on
 // is healthy there, on content of the same commit or a later one, with no update on its way.
 func dependencies(s Scene, w Want) Refusal {
-	if w.withdraws() {
+	if w.withdraws() || !w.Binding.Picked() {
 		return nil
 	}
 	cluster, wanted := w.Binding.Cluster, s.Placement.Snapshot(*w.Grant.Snapshot)
