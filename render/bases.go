@@ -5,12 +5,13 @@ import (
 	"path"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // formerBases lists what was read by itself, though a kustomization used it before.
-func formerBases(set *api.Set, memory *Memory) map[string]bool {
+func formerBases(set *api.Set, memory *record.Memory) map[string]bool {
 	former := map[string]bool{}
 	for _, file := range memory.Bases {
 		if role := set.Roles[file]; role == api.Alone || role == api.LikelyBase {
@@ -50,7 +51,7 @@ func (c *confinement) withoutFormerBases(r *Resolved) *Resolved {
 		case p.Gap != nil:
 			return former[p.Gap.File] && !c.hidesMore(p.Gap)
 		case p.Object != object.Key{}:
-			return former[p.File] || dropped[p.Object] && find(set.Pool, p.Object) == nil
+			return former[p.File] || dropped[p.Object] && object.Find(set.Pool, p.Object) == nil
 		}
 		return former[p.File] && p.Warning
 	})

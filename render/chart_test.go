@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func withChart(template string, pairs ...string) files.Memory {
@@ -72,7 +72,7 @@ func TestWhatAPersonWroteIsPlacedAndWhatAClusterMadeIsNot(t *testing.T) {
 	}
 }
 
-func renderingOf(t *testing.T, tree files.Memory) *render.Rendering {
+func renderingOf(t *testing.T, tree files.Memory) *contents.Rendering {
 	t.Helper()
 	r := resolve(tree)
 	if r.Contents["shop"] == nil {

@@ -6,16 +6,18 @@ import (
 	"path"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // Past is what the record knows that a commit cannot tell.
 type Past struct {
 	// Memory is nil until a valid commit has been recorded with one.
-	Memory *Memory
+	Memory *record.Memory
 	// Contents holds the newest content of each placement that has any.
-	Contents map[string]*Content
+	Contents map[string]*contents.Content
 }
 
 // confinement judges the gaps of one commit.
@@ -23,7 +25,7 @@ type confinement struct {
 	*Resolved
 	past Past
 	// memory is never nil.
-	memory *Memory
+	memory *record.Memory
 	// amnesic is set if placements have content, and nothing says where that came from.
 	amnesic               bool
 	feedsBefore, feedsNow feeds
@@ -38,12 +40,12 @@ type confinement struct {
 // Confine narrows each error that leaves a gap to the placements that it concerns, where that is safe,
 // and leaves out what was a base and is used no more. It also returns the memory for the next commit,
 // with which this one gives the same result. An invalid commit teaches nothing.
-func (r *Resolved) Confine(past Past) (*Resolved, *Memory) {
+func (r *Resolved) Confine(past Past) (*Resolved, *record.Memory) {
 	c := &confinement{
 		past: past, memory: orEmpty(past.Memory), amnesic: past.Memory == nil && len(past.Contents) > 0,
 		took: map[*api.Gap][]string{},
 	}
-	c.feedsBefore = c.memory.feeds()
+	c.feedsBefore = feedsIn(c.memory)
 	c.Resolved = c.withoutFormerBases(r)
 	c.feedsNow = c.feeds()
 	confined, memory := c.confineGaps(), past.Memory
@@ -88,7 +90,7 @@ func (c *confinement) confineGaps() *Resolved {
 
 // wasOurs reports whether a file that looks like another tool's is a manifest that has been broken.
 func (c *confinement) wasOurs(gap *api.Gap) bool {
-	mattered := func(source string) bool { return len(c.feedsBefore[source]) > 0 || c.memory.steered(source) }
+	mattered := func(source string) bool { return len(c.feedsBefore[source]) > 0 || c.memory.Steered(source) }
 	if mattered(gap.File) {
 		return true
 	}
@@ -103,7 +105,7 @@ func (c *confinement) wasOurs(gap *api.Gap) bool {
 func (c *confinement) maySteer(gap *api.Gap) bool {
 	source := gap.Source()
 	switch {
-	case gap.Steers || c.Set.Steering[source] || c.memory.steered(source):
+	case gap.Steers || c.Set.Steering[source] || c.memory.Steered(source):
 		return true
 	case gap.Build == nil && !c.seen(gap):
 		return true
@@ -111,7 +113,7 @@ func (c *confinement) maySteer(gap *api.Gap) bool {
 		// A chart cannot hold them.
 		return false
 	}
-	return c.amnesic || slices.ContainsFunc(c.swallowed(gap), c.memory.steered)
+	return c.amnesic || slices.ContainsFunc(c.swallowed(gap), c.memory.Steered)
 }
 
 func (c *confinement) seen(gap *api.Gap) bool {
@@ -150,7 +152,7 @@ func (c *confinement) takers(gap *api.Gap) []string {
 		ids = append(ids, c.feedsBefore[source]...)
 	}
 	for id := range c.lost {
-		if c.amnesic || gap.Opaque || hasSorted(c.memory.Unsure, id) {
+		if c.amnesic || gap.Opaque || c.memory.WasUnsure(id) {
 			ids = append(ids, id)
 		}
 	}
@@ -199,19 +201,19 @@ func (c *confinement) aimsAt(placement *api.Placement, gap *api.Gap) bool {
 
 // findLost lists, by placement, the objects of its newest content that the commit does not define for the same clusters.
 func (c *confinement) findLost() map[string][]object.Key {
-	defined := map[place]bool{}
+	defined := map[contents.Place]bool{}
 	for _, o := range c.Set.Pool {
-		defined[placeOf(o)] = true
+		defined[contents.PlaceOf(o)] = true
 	}
 	for _, w := range c.Set.Envelopes {
 		for _, o := range w.Entries {
-			defined[placeOf(o)] = true
+			defined[contents.PlaceOf(o)] = true
 		}
 	}
 	lost := map[string][]object.Key{}
 	for id, content := range c.past.Contents {
 		for _, o := range content.Objects {
-			if !defined[placeOf(o)] {
+			if !defined[contents.PlaceOf(o)] {
 				lost[id] = append(lost[id], o.Key)
 			}
 		}

@@ -7,43 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
-
-// Memory is what the record keeps of each file and build from its last good reading, so that a
-// later failure can be confined. Sources go by api.SourceName. It is immutable, and its lists are sorted.
-type Memory struct {
-	// Feeds lists each source of objects once.
-	Feeds []Feed `json:"feeds,omitempty"`
-	// Steering lists the sources that held fleet kinds.
-	Steering []string `json:"withFleetKinds,omitempty"`
-	// Bases are the kustomizations and plain files that a kustomization uses, or once did.
-	Bases []string `json:"bases,omitempty"`
-	// Unsure lists the placements whose own errors hid what they select.
-	Unsure []string `json:"unsurePlacements,omitempty"`
-	// Namespaced gives the scope of the custom kinds that the repository defined.
-	Namespaced map[string]bool `json:"namespacedKinds,omitempty"`
-}
-
-// Feed is a group of sources from which the same placements took objects.
-type Feed struct {
-	Placements []string `json:"placements,omitempty"`
-	Sources    []string `json:"sources"`
-}
-
-func (m *Memory) steered(source string) bool { return hasSorted(m.Steering, source) }
-func (m *Memory) wasBase(file string) bool   { return hasSorted(m.Bases, file) }
-
-func hasSorted(list []string, item string) bool {
-	_, found := slices.BinarySearch(list, item)
-	return found
-}
 
 // feeds gives, for each source, the placements that take objects from it.
 type feeds map[string][]string
 
-func (m *Memory) feeds() feeds {
+func feedsIn(m *record.Memory) feeds {
 	bySource := feeds{}
 	for _, feed := range m.Feeds {
 		for _, source := range feed.Sources {
@@ -73,7 +46,7 @@ func (f feeds) addFrom(file string, build *object.Build, placements ...string) {
 	}
 }
 
-func (f feeds) grouped() (groups []Feed) {
+func (f feeds) grouped() (groups []record.Feed) {
 	byPlacements := map[string][]string{}
 	for source, placements := range f {
 		key := strings.Join(placements, " ")
@@ -82,7 +55,7 @@ func (f feeds) grouped() (groups []Feed) {
 	for _, key := range slices.Sorted(maps.Keys(byPlacements)) {
 		sources := byPlacements[key]
 		slices.Sort(sources)
-		groups = append(groups, Feed{Placements: f[sources[0]], Sources: sources})
+		groups = append(groups, record.Feed{Placements: f[sources[0]], Sources: sources})
 	}
 	return groups
 }
@@ -103,7 +76,7 @@ func (r *Resolved) feeds() feeds {
 	}
 	// A chart that is rendered for each cluster may have no object in the pool.
 	for id, content := range r.Contents {
-		for _, chart := range content.charts {
+		for _, chart := range contents.ChartsOf(content) {
 			f.addFrom(chart.Build.File, chart.Build, id)
 		}
 	}
@@ -130,7 +103,7 @@ func (r *Resolved) selection(id string) (objects []*object.Object) {
 }
 
 // remember returns the memory that follows a commit which is valid as a whole. It is the old one if nothing differs.
-func (c *confinement) remember(confined *Resolved) *Memory {
+func (c *confinement) remember(confined *Resolved) *record.Memory {
 	invalid := map[string]bool{}
 	for _, p := range confined.Problems {
 		for _, id := range p.Placements {
@@ -149,7 +122,7 @@ func (c *confinement) remember(confined *Resolved) *Memory {
 			}
 		}
 	}
-	next := &Memory{
+	next := &record.Memory{
 		Feeds: fed.grouped(), Steering: slices.Sorted(maps.Keys(c.Set.Steering)),
 		Bases: c.nextBases(fed), Unsure: c.nextUnsure(confined), Namespaced: c.nextScopes(),
 	}
@@ -163,7 +136,7 @@ func (c *confinement) nextBases(fed feeds) (bases []string) {
 	for file, role := range c.Set.Roles {
 		// While a placement still holds what a new base gave alone, a revert must bring that back.
 		became := (role == api.Base || role == api.Withheld) && len(fed[file]) == 0
-		stays := role != api.OnPurpose && c.memory.wasBase(file)
+		stays := role != api.OnPurpose && c.memory.WasBase(file)
 		if became || stays {
 			bases = append(bases, file)
 		}
@@ -199,4 +172,4 @@ func (c *confinement) nextScopes() map[string]bool {
 	return scopes
 }
 
-func orEmpty(m *Memory) *Memory { return cmp.Or(m, &Memory{}) }
+func orEmpty(m *record.Memory) *record.Memory { return cmp.Or(m, &record.Memory{}) }

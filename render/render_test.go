@@ -5,9 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )
@@ -105,7 +106,7 @@ func TestOverrides(t *testing.T) {
 func TestClustersWithEqualResultsShareARendering(t *testing.T) {
 	content := resolve(files.Memory{"p.yaml": f.Placement("p", "") + f.ConfigMap("p/c", "git") +
 		f.Override("ConfigMap", "p/c", f.Rule("env: prod", f.Patch("add", "/data/v", "x")))}).Contents["p"]
-	on := func(name, env string) *render.Rendering { return content.For(name, map[string]string{"env": env}) }
+	on := func(name, env string) *contents.Rendering { return content.For(name, map[string]string{"env": env}) }
 	if on("a", "dev") != on("b", "test") || on("c", "prod") != on("d", "prod") || on("a", "dev").Same(on("c", "prod")) {
 		t.Error("renderings are not shared by result")
 	}
@@ -121,7 +122,7 @@ func TestAStoredSnapshotHoldsNoSecretAndIsRestoredFromItsCommit(t *testing.T) {
 	if strings.Contains(string(data), "hunter2") || strings.Contains(string(data), "aHVudGVyM") {
 		t.Fatalf("a value is stored:\n%s", data)
 	}
-	stored, err := render.Unmarshal(data)
+	stored, err := contents.Unmarshal(data)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -165,7 +166,7 @@ func TestChartValuesDifferByClusterAndAreNeverStored(t *testing.T) {
 		t.Fatal(r.Problems)
 	}
 	data := r.Contents["p"].Marshal()
-	stored, err := render.Unmarshal(data)
+	stored, err := contents.Unmarshal(data)
 	if err != nil || strings.Contains(string(data), "hunter2") {
 		t.Fatalf("%v\n%s", err, data)
 	}

@@ -1,3 +1,5 @@
+// Package render turns manifests into the content of each placement, and that
+// content into the objects of each cluster.
 package render
 
 import (
@@ -6,16 +8,17 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // Resolved is a commit with each placement's content worked out.
 type Resolved struct {
 	Set *api.Set
 	// Contents holds the valid placements. It is empty if the commit is invalid as a whole.
-	Contents map[string]*Content
+	Contents map[string]*contents.Content
 	// Problems has those of the set and those of selection, by file and line.
 	Problems []api.Problem
 
@@ -24,7 +27,7 @@ type Resolved struct {
 
 // Resolve selects each placement's objects and overrides.
 func Resolve(set *api.Set) *Resolved {
-	r := &Resolved{Set: set, Contents: map[string]*Content{}, Problems: slices.Clone(set.Problems), pool: newPool(set)}
+	r := &Resolved{Set: set, Contents: map[string]*contents.Content{}, Problems: slices.Clone(set.Problems), pool: newPool(set)}
 	if len(api.Errors(r.Problems, "")) == 0 {
 		r.selectAll()
 	}
@@ -44,7 +47,7 @@ func SortProblems(problems []api.Problem) []api.Problem {
 
 // Holds reports whether the commit defines an object, whether or not a placement selects it.
 func (r *Resolved) Holds(key object.Key) bool {
-	return find(r.Set.Pool, key) != nil || slices.ContainsFunc(r.Set.Envelopes, func(w api.Wrapped) bool {
+	return object.Find(r.Set.Pool, key) != nil || slices.ContainsFunc(r.Set.Envelopes, func(w api.Wrapped) bool {
 		return slices.ContainsFunc(w.Entries, func(o *object.Object) bool { return o.Key == key })
 	})
 }
@@ -88,7 +91,7 @@ func (r *Resolved) selectAll() {
 }
 
 // admit gives a placement its content, unless that could not be stored.
-func (r *Resolved) admit(id string, content *Content) {
+func (r *Resolved) admit(id string, content *contents.Content) {
 	if problem := content.Storable(); problem != nil {
 		problem.Placements = []string{id}
 		r.Problems = append(r.Problems, *problem)
@@ -104,15 +107,11 @@ func (r *Resolved) placementsIn(namespace string, selectedBy map[object.Key][]st
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-func (r *Resolved) contentOf(id string, objects []*object.Object) *Content {
-	var overrides []override
+func (r *Resolved) contentOf(id string, objects []*object.Object) *contents.Content {
+	var overrides []*api.Override
 	for _, manifest := range r.Set.Overrides {
-		if confined := manifest.PlacementID(); confined != "" && confined != id {
-			continue
-		}
-		probe := override{Namespace: manifest.Namespace, Selectors: manifest.Spec.Selectors()}
-		if slices.ContainsFunc(objects, probe.selects) {
-			overrides = append(overrides, newOverride(manifest, objects))
+		if confined := manifest.PlacementID(); confined == "" || confined == id {
+			overrides = append(overrides, manifest)
 		}
 	}
 	variants := map[string]bool{}
@@ -133,7 +132,7 @@ func (r *Resolved) contentOf(id string, objects []*object.Object) *Content {
 		}
 		charts = append(charts, chart)
 	}
-	return newContent(objects, overrides, charts)
+	return contents.New(objects, overrides, charts)
 }
 
 // findDuplicates reports two definitions of one object that some cluster would both get.
@@ -160,8 +159,8 @@ func (r *Resolved) findDuplicates() {
 			for _, cluster := range reach(o.Audience) {
 				twin, holders[cluster] = cmp.Or(twin, holders[cluster]), o
 			}
-			if twin != nil && !sameDefinition(twin, o) {
-				r.Problems = append(r.Problems, api.Problem{Origin: o.Origin, Message: duplicateMessage(twin), Contained: true, Object: o.Key})
+			if twin != nil && !contents.SameDefinition(twin, o) {
+				r.Problems = append(r.Problems, api.Problem{Origin: o.Origin, Message: contents.DuplicateMessage(twin), Contained: true, Object: o.Key})
 			}
 		}
 	}

@@ -3,24 +3,26 @@ package render
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // This file reads commits other than the head. The memory is the head's, so it says less about them.
 
 // Salvage returns what can be read of a placement's content, whatever is wrong with the commit, or nil.
 // It may lack objects, so it serves only to restore the secret values of content that is on record.
-func (r *Resolved) Salvage(id string, memory *Memory) *Content {
+func (r *Resolved) Salvage(id string, memory *record.Memory) *contents.Content {
 	if r.Contents[id] != nil || r.Set.Placements[id] == nil {
 		return r.Contents[id]
 	}
-	twins := map[place][]*object.Object{}
+	twins := map[contents.Place][]*object.Object{}
 	for _, o := range r.selection(id) {
-		at := placeOf(o)
+		at := contents.PlaceOf(o)
 		twins[at] = append(twins[at], o)
 	}
-	wasBase := func(o *object.Object) bool { return orEmpty(memory).wasBase(declaredIn(o)) }
+	wasBase := func(o *object.Object) bool { return orEmpty(memory).WasBase(declaredIn(o)) }
 	var objects []*object.Object
 	for _, candidates := range twins {
 		if len(candidates) > 1 {
@@ -35,7 +37,7 @@ func (r *Resolved) Salvage(id string, memory *Memory) *Content {
 }
 
 // Doubtful reports whether the commit's content depends on what the record knows.
-func (r *Resolved) Doubtful(memory *Memory) bool {
+func (r *Resolved) Doubtful(memory *record.Memory) bool {
 	hasGap := slices.ContainsFunc(r.Set.Problems, func(p api.Problem) bool { return p.Gap != nil })
 	return hasGap || len(formerBases(r.Set, orEmpty(memory))) > 0
 }

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

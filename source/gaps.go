@@ -7,11 +7,11 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/files"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/sops"
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 )
 
 // kustomized is the outcome of one build. inputs is nil if it failed.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func TestWhatBelongsToAKustomizationIsNotReadByItself(t *testing.T) {

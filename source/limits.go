@@ -1,9 +1,9 @@
 package source
 
 import (
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
 )
 
 // The limits of a whole commit. Each file has lower ones of its own.

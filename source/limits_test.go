@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/sops"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 // swelling is a manifest of 100 KiB whose aliases expand to 12 MiB.

@@ -11,13 +11,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/files"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/sops"
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

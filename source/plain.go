@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
 
 func must[T any](value T, err error) T {

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/sops"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func read(tree files.Memory) *api.Set { return Read(files.New(tree), ".", nil) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func TestTheSchemaAcceptsTheExamplesAndFindsTypos(t *testing.T) {

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/sops"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 

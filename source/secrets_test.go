@@ -9,12 +9,12 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
-	"github.com/fleetwave/fleetwave/internal/sops"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )

@@ -5,11 +5,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/signature"
-	"github.com/fleetwave/fleetwave/internal/sops"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/remote/signature"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 )
 
 // Trust names the operator's files that commits are read with. Either may be empty. Both are read again at each poll.

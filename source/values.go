@@ -8,10 +8,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
 )
 
 // valueLayers reads the chart's values in the order in which they merge, and describes each in variants.

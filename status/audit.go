@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 )
 
 // At returns what a placement ran at a time, on one cluster or, with "", as a

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 )
 
 // Branch is a status branch. It is not safe for concurrent use.

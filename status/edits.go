@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 )
 
 func ours(commit *git.Commit) bool {

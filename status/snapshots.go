@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // objectFiles gives the hash of the object in each of a placement's object files.
@@ -76,7 +76,7 @@ func (e *encoder) objects(p *record.Placement) {
 }
 
 func (e *encoder) object(name string, o *object.Object) {
-	if file, err := render.ObjectFile(o); err != nil {
+	if file, err := contents.ObjectFile(o); err != nil {
 		e.fail(name, err)
 	} else {
 		e.write(name, file)
@@ -85,7 +85,7 @@ func (e *encoder) object(name string, o *object.Object) {
 
 // snapshots reads the content of each of a placement's snapshots, in either format.
 func (d *decoder) snapshots(p *record.Placement) {
-	shelf := render.NewShelf()
+	shelf := contents.NewShelf()
 	if d.format > 1 {
 		d.objectFiles[p.ID] = d.objects(p.ID, shelf)
 	}
@@ -107,7 +107,7 @@ func (d *decoder) snapshots(p *record.Placement) {
 }
 
 // objects puts each of a placement's object files on the shelf, whatever its name.
-func (d *decoder) objects(placement string, shelf *render.Shelf) objectFiles {
+func (d *decoder) objects(placement string, shelf *contents.Shelf) objectFiles {
 	found, dir := objectFiles{}, record.PlacementDir(placement)
 	for _, name := range slices.Concat(d.under(path.Join(dir, manifestsDir)), d.under(path.Join(dir, earlierDir))) {
 		if path.Ext(name) != ".yaml" {

@@ -12,16 +12,16 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
-	"github.com/fleetwave/fleetwave/internal/scenario"
-	"github.com/fleetwave/fleetwave/internal/yamldoc"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
+	"github.com/fleetwave/fleetwave/internal/testbed/scenario"
 )
 
 func manifestOf(kind, namespace, name, value string) map[string]any {
@@ -41,7 +41,7 @@ func snapshotOf(index int, manifests ...map[string]any) record.Snapshot {
 			text += fmt.Sprintf("x-fleetwave:\n  clusterSelector: n=%d\n", i)
 		}
 	}
-	content := must(render.Unmarshal([]byte(text)))
+	content := must(contents.Unmarshal([]byte(text)))
 	return record.Snapshot{Index: index, Content: content, ContentDigest: content.Digest()}
 }
 

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // This file finds out what each chart gives this cluster, and begins its releases.
@@ -23,8 +23,8 @@ import (
 type chartRun struct {
 	key object.Key
 	// wanted is nil for a chart that is leaving. known has its versions in the inventory too.
-	wanted *render.Chart
-	known  []*render.Chart
+	wanted *contents.Chart
+	known  []*contents.Chart
 	memory *chartMemory
 
 	// secret holds ledger, and stored is that Secret as it was read or last written.
@@ -56,17 +56,17 @@ type chartMemory struct {
 }
 
 type localKey struct {
-	shared *render.Chart
+	shared *contents.Chart
 	output string
 }
 
 // findCharts picks out the charts that have, or may have, a ledger. The objects of any other are like plain ones.
 func (p *pass) findCharts() {
-	renderings := []*render.Rendering{p.Wanted}
+	renderings := []*contents.Rendering{p.Wanted}
 	for _, index := range slices.Backward(slices.Sorted(maps.Keys(p.Inventory))) {
 		renderings = append(renderings, p.Inventory[index])
 	}
-	for _, rendering := range slices.DeleteFunc(renderings, func(r *render.Rendering) bool { return r == nil }) {
+	for _, rendering := range slices.DeleteFunc(renderings, func(r *contents.Rendering) bool { return r == nil }) {
 		for _, version := range rendering.Charts {
 			i := slices.IndexFunc(p.charts, func(c *chartRun) bool { return c.key == version.Key() })
 			if i < 0 {
@@ -92,14 +92,14 @@ func (p *pass) findCharts() {
 }
 
 func (c *chartRun) needsLedger() bool {
-	return slices.ContainsFunc(c.known, (*render.Chart).NeedsLedger)
+	return slices.ContainsFunc(c.known, (*contents.Chart).NeedsLedger)
 }
 
 // versionOf returns the known version of the chart that a release, which may be nil, is of.
-func (c *chartRun) versionOf(r *release.Release) *render.Chart {
+func (c *chartRun) versionOf(r *release.Release) *contents.Chart {
 	i := slices.IndexFunc(c.known, r.Of)
 	if i < 0 && r != nil {
-		i = slices.IndexFunc(c.known, func(version *render.Chart) bool { return version.Digest == r.Content.Digest })
+		i = slices.IndexFunc(c.known, func(version *contents.Chart) bool { return version.Digest == r.Content.Digest })
 	}
 	if i < 0 {
 		return nil
@@ -167,7 +167,7 @@ func (p *pass) resume(ctx context.Context, c *chartRun) bool {
 	return true
 }
 
-func (p *pass) replay(ctx context.Context, c *chartRun, shared *render.Chart, r *release.Release) *release.Local {
+func (p *pass) replay(ctx context.Context, c *chartRun, shared *contents.Chart, r *release.Release) *release.Local {
 	key := localKey{shared, r.Output}
 	local := cmp.Or(c.memory.nextLocals[key], c.memory.locals[key])
 	if local == nil {
@@ -183,7 +183,7 @@ func (p *pass) replay(ctx context.Context, c *chartRun, shared *render.Chart, r 
 	return local
 }
 
-func (p *pass) turnToRender(ctx context.Context, c *render.Chart) (leave func()) {
+func (p *pass) turnToRender(ctx context.Context, c *contents.Chart) (leave func()) {
 	if !c.PerCluster {
 		return func() {}
 	}
@@ -290,7 +290,7 @@ func (p *pass) heldNow(ctx context.Context, c *chartRun) *release.Local {
 	if !c.beforeObjects() {
 		return c.local
 	}
-	held := &release.Local{Chart: &render.Chart{ChartRelease: c.wanted.ChartRelease}}
+	held := &release.Local{Chart: &contents.Chart{ChartRelease: c.wanted.ChartRelease}}
 	applied := c.ledger.Last(func(r *release.Release) bool {
 		return r.Placement == p.slot.placement && r.Progress.Step != hook.Before
 	})
@@ -312,7 +312,7 @@ func (p *pass) heldNow(ctx context.Context, c *chartRun) *release.Local {
 
 // localiseBatches gives each batch its two versions as this cluster has them. One that lacks a version waits.
 func (p *pass) localiseBatches(ctx context.Context) {
-	localised := func(r *render.Rendering) (_ *render.Rendering, whole bool) {
+	localised := func(r *contents.Rendering) (_ *contents.Rendering, whole bool) {
 		for _, c := range p.charts {
 			shared := r.Chart(c.key)
 			if shared == nil || !shared.PerCluster {

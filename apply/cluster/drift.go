@@ -8,10 +8,10 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/apply/internal/health"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // compare returns how others have changed an object of ours, and whether git has.

@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // facts is a release.Cluster. It reads for one release of one chart, with the placement's rights.
@@ -139,7 +139,7 @@ func (f *facts) markAsHelms(found *unstructured.Unstructured) {
 		return o.Role == object.Templated && o.GroupKind() == found.GroupVersionKind().GroupKind() && o.Name == found.GetName() &&
 			(found.GetNamespace() == "" || o.Namespace == found.GetNamespace())
 	}
-	has := func(version *render.Chart) bool { return slices.ContainsFunc(version.Objects, templated) }
+	has := func(version *contents.Chart) bool { return slices.ContainsFunc(version.Objects, templated) }
 	if slices.ContainsFunc(f.chart.known, has) || slices.ContainsFunc(f.chart.inventory, templated) {
 		release.Mark(found.Object, f.chart.key)
 	}

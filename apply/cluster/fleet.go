@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // Options configure a Fleet.

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // A chart in a snapshot of status format 1 has no ledger. Each of its generated fields keeps its

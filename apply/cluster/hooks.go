@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // This file carries out what package hook decides.
@@ -141,7 +141,7 @@ func (s *hookStep) placedToo(key object.Key, l *live) bool {
 	if s.Assignment.Wanted.Find(key) != nil || s.Wanted.Find(key) != nil {
 		return true
 	}
-	return l != nil && l.placement != s.slot.placement && s.wantedByOthers(func(r *render.Rendering) bool { return r.Find(key) != nil })
+	return l != nil && l.placement != s.slot.placement && s.wantedByOthers(func(r *contents.Rendering) bool { return r.Find(key) != nil })
 }
 
 // leftByHook reports whether an object is an earlier hook: ours, or one of the Helm release that we adopted.

@@ -3,7 +3,7 @@ package cluster
 import (
 	"fmt"
 
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // Expect gives the identity that a cluster must have, or "" once it has left the fleet. It

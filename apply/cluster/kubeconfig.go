@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/fleetwave/fleetwave/internal/credentials"
+	"github.com/fleetwave/fleetwave/internal/remote/credentials"
 )
 
 // Kubeconfig finds clusters among the contexts of the operator's kubeconfig,

@@ -13,10 +13,10 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // This file reads and writes the Secret in which a cluster keeps a chart's ledger.

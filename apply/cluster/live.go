@@ -15,7 +15,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // live is an object as a cluster last showed it. It is immutable.

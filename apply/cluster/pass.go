@@ -13,12 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // pass brings one placement on one cluster to its assignment, as far as can be done now.
@@ -27,7 +27,7 @@ type pass struct {
 	slot *slot
 	*work.Assignment
 	// Wanted and Batches start as the assignment's. openCharts puts in them what the charts give this cluster.
-	Wanted  *render.Rendering
+	Wanted  *contents.Rendering
 	Batches []work.Batch
 	charts  []*chartRun
 	// unrendered lists the workloads whose batches lack this cluster's rendering of a chart.

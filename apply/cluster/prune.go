@@ -16,12 +16,12 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // owns is the test for deleting: our label, this placement's name, and our field manager.
@@ -85,7 +85,7 @@ func (p *pass) findLeftovers(report *work.Report) (doomed []*item) {
 		case it.Annotations[object.HookAnnotation] != "" && p.Assignment.Wanted.HasHook(it.Key):
 			// A snapshot of format 1 had it as an ordinary object. Hooks are never pruned.
 		case p.Strategy.Type == api.ReportDiff && p.Wanted == nil:
-		case p.Strategy.Type == api.ReportDiff || !p.Abandon && p.wantedByOthers(func(r *render.Rendering) bool { return holdsStored(r, it) }):
+		case p.Strategy.Type == api.ReportDiff || !p.Abandon && p.wantedByOthers(func(r *contents.Rendering) bool { return holdsStored(r, it) }):
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
 		default:
 			report.Leftovers, doomed = report.Leftovers+1, append(doomed, it)
@@ -95,7 +95,7 @@ func (p *pass) findLeftovers(report *work.Report) (doomed []*item) {
 }
 
 // holdsStored reports whether a rendering has the object, under any spelling of its namespace.
-func holdsStored(r *render.Rendering, it *item) bool {
+func holdsStored(r *contents.Rendering, it *item) bool {
 	return r.Find(it.Key) != nil || r != nil && slices.ContainsFunc(r.Objects, func(o *object.Object) bool {
 		return o.Name == it.Name && it.stored(o.Key) == it.key
 	})
@@ -113,7 +113,7 @@ func (p *pass) wantedUnderAnotherName(leftover *item) bool {
 	})
 }
 
-func (p *pass) wantedByOthers(holds func(*render.Rendering) bool) bool {
+func (p *pass) wantedByOthers(holds func(*contents.Rendering) bool) bool {
 	for _, other := range p.neighbours() {
 		if other.Strategy.Type != api.ReportDiff && (holds(other.Wanted) || holds(other.Claimed)) {
 			return true
@@ -142,7 +142,7 @@ func (p *pass) shelters(it *item) bool {
 	default:
 		return false
 	}
-	holds := func(r *render.Rendering) bool { return r != nil && slices.ContainsFunc(r.Objects, inside) }
+	holds := func(r *contents.Rendering) bool { return r != nil && slices.ContainsFunc(r.Objects, inside) }
 	return holds(p.Wanted) || p.wantedByOthers(holds) || slices.ContainsFunc(p.leftovers, func(other *item) bool {
 		return inside(other.Object) && other.Annotations[object.PruneAnnotation] == "disabled"
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // recheck reads from the server whatever could have lost its health, since a watch may be behind and not know it.

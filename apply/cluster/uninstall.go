@@ -9,12 +9,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // deleteRetry is how long a failed pre-delete hook rests. No commit can mend it, since its chart has left the repository.
@@ -53,7 +53,7 @@ func (p *pass) hasInstalled(c *chartRun) bool {
 }
 
 func (p *pass) releaseWantedByOthers(c *chartRun) bool {
-	return p.wantedByOthers(func(r *render.Rendering) bool { return r.Chart(c.key) != nil })
+	return p.wantedByOthers(func(r *contents.Rendering) bool { return r.Chart(c.key) != nil })
 }
 
 // hasOwnPart reports whether a chart that another placement also has is leaving in earnest, rather than moving there.
@@ -65,7 +65,7 @@ func (p *pass) outlives(c *chartRun) bool {
 		if o.Role != object.Templated || object.HoldsData(o.GroupKind()) {
 			return false
 		}
-		return p.Wanted.Find(o.Key) != nil || slices.Contains(p.Spare, o.Key) || p.wantedByOthers(func(r *render.Rendering) bool { return r.Find(o.Key) != nil })
+		return p.Wanted.Find(o.Key) != nil || slices.Contains(p.Spare, o.Key) || p.wantedByOthers(func(r *contents.Rendering) bool { return r.Find(o.Key) != nil })
 	})
 }
 
@@ -75,14 +75,14 @@ func (p *pass) uninstall(ctx context.Context, c *chartRun, objectsGone bool) res
 		// Whoever has the objects next may want their values.
 		return p.dropLedger(c, p.release(ctx, c.secret, c.stored))
 	}
-	c.local = &release.Local{Chart: &render.Chart{}}
+	c.local = &release.Local{Chart: &contents.Chart{}}
 	if version := c.versionOf(last); version != nil {
 		c.local = p.replay(ctx, c, version, last)
 	}
 	if c.local.HooksLost && !release.Lasting(c.local.Lost) {
 		return pending("%v", c.local.Lost)
 	} else if c.local.HooksLost {
-		c.local = &release.Local{Chart: &render.Chart{}}
+		c.local = &release.Local{Chart: &contents.Chart{}}
 		p.fleet.options.Log.Warn("a chart is removed without its delete hooks, as it cannot be rendered again", "placement", p.slot.placement, "cluster", p.name, "chart", c.String())
 	}
 	r := finished

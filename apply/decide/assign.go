@@ -1,10 +1,10 @@
 package decide
 
 import (
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // assign says what each cluster should hold now: its own binding's content, whatever waits at a gate.
@@ -13,7 +13,7 @@ func (s *pass) assign() {
 	rules := s.p.Rules()
 	for _, b := range s.p.Status.Bindings {
 		a := work.Assignment{
-			Terms: termsOf(b), Inventory: map[int]*render.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
+			Terms: termsOf(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
 			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
 			Abandon:          s.abandoning(),
 			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),

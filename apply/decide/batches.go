@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
-func (s *pass) renderingOf(b *record.Binding, index int) *render.Rendering {
+func (s *pass) renderingOf(b *record.Binding, index int) *contents.Rendering {
 	return s.p.Snapshot(index).For(b.Cluster)
 }
 
@@ -42,7 +42,7 @@ func (s *pass) startBatches(b *record.Binding, g record.Grant) {
 }
 
 // rolloutBetween returns the Rollout that batches a change of a workload's pods, or nil. A first install takes none.
-func rolloutBetween(from, to *render.Rendering, workload object.Key) *kruise.Rollout {
+func rolloutBetween(from, to *contents.Rendering, workload object.Key) *kruise.Rollout {
 	if old := from.Find(workload); old == nil || batch.SameRevision(old, to.Find(workload)) {
 		return nil
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func web(image string) string { return f.Workload("Deployment", "shop/web", image, "replicas: 10") }

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/binding"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // moveOutsideRuns makes the moves that belong to no run, and returns what they wait for.

@@ -1,14 +1,15 @@
 package decide
 
 import (
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/render"
 )
 
 // confined is a head as one record sees it. It holds for the memory that it was made with, and for the one that it leads to.
 type confined struct {
 	head          *Commit
-	before, after *render.Memory
+	before, after *record.Memory
 }
 
 // Confined returns the commit as the head that follows a record: with its failures confined, and without former bases.
@@ -29,7 +30,7 @@ func (c *Commit) with(resolved *render.Resolved) *Commit {
 }
 
 func pastOf(fleet *record.Fleet) render.Past {
-	past := render.Past{Memory: fleet.Ledger.Memory, Contents: map[string]*render.Content{}}
+	past := render.Past{Memory: fleet.Ledger.Memory, Contents: map[string]*contents.Content{}}
 	for id, p := range fleet.Placements {
 		if latest := p.Latest(); latest != nil && !p.Status.Terminating {
 			past.Contents[id] = latest.Content
@@ -51,7 +52,7 @@ func (s *pass) pinned(commit *Commit) *Commit {
 				content = content.Restore(salvaged)
 			}
 			resolved := *commit.Resolved
-			resolved.Contents = map[string]*render.Content{s.p.ID: content}
+			resolved.Contents = map[string]*contents.Content{s.p.ID: content}
 			return commit.with(&resolved)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
-	"github.com/fleetwave/fleetwave/internal/api"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 const (

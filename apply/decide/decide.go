@@ -13,11 +13,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/apply/window"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/window"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/render/schedule"
 )

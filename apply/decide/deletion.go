@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // budgetFloor is the number of deletions below which the default budget does not apply.
@@ -26,7 +26,7 @@ type losses struct {
 }
 
 // claimOf returns what a placement's newest content has for a cluster, or nil.
-func claimOf(p *record.Placement, cluster string) *render.Rendering {
+func claimOf(p *record.Placement, cluster string) *contents.Rendering {
 	b, latest := p.Binding(cluster), p.Latest()
 	switch {
 	case b == nil || b.State == record.Unscheduled || latest == nil:
@@ -59,7 +59,7 @@ func (s *pass) abandoning() bool {
 func (s *pass) doomed() losses {
 	l := losses{objects: map[object.Key]bool{}, held: map[object.Key]bool{}}
 	nowhere := s.picked() == 0
-	kept := map[[2]*render.Rendering][]object.Key{}
+	kept := map[[2]*contents.Rendering][]object.Key{}
 	for _, b := range s.p.Status.Bindings {
 		if b.Current.Number == 0 {
 			continue
@@ -68,7 +68,7 @@ func (s *pass) doomed() losses {
 		if s.abandoning() || b.Evicted || b.ApplyStrategy.Type == api.ReportDiff {
 			continue
 		}
-		var wanted *render.Rendering
+		var wanted *contents.Rendering
 		destination, loses := s.destination(b), false
 		if destination != nil {
 			wanted = s.p.Snapshot(*destination).For(b.Cluster)
@@ -77,7 +77,7 @@ func (s *pass) doomed() losses {
 			if destination != nil && index == *destination {
 				continue
 			}
-			pair := [2]*render.Rendering{s.p.Snapshot(index).For(b.Cluster), wanted}
+			pair := [2]*contents.Rendering{s.p.Snapshot(index).For(b.Cluster), wanted}
 			if _, known := kept[pair]; !known {
 				kept[pair] = l.compare(pair[0], wanted)
 			}
@@ -97,7 +97,7 @@ func (s *pass) doomed() losses {
 }
 
 // compare notes what a cluster has held, and returns what of it would be pruned.
-func (l losses) compare(old, wanted *render.Rendering) (pruned []object.Key) {
+func (l losses) compare(old, wanted *contents.Rendering) (pruned []object.Key) {
 	for _, o := range old.Objects {
 		if l.held[o.Key] = true; wanted.Find(o.Key) == nil && !wanted.HasHook(o.Key) && object.Prunable(o.GroupKind(), o.Annotations) {
 			pruned = append(pruned, o.Key)
@@ -197,7 +197,7 @@ func (s *pass) sheltered(b *record.Binding) bool {
 	if !slices.ContainsFunc(s.failures, func(p api.Problem) bool { return len(p.Placements) > 0 }) {
 		return false
 	}
-	var wanted *render.Rendering
+	var wanted *contents.Rendering
 	if b.Current.Snapshot != nil {
 		wanted = s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster)
 	}

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // unlinkedDependencies is what a new snapshot of the head knows of the placements that it depends on.

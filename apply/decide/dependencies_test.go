@@ -3,8 +3,8 @@ package decide_test
 import (
 	"testing"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func TestDependsOnHoldsPerCluster(t *testing.T) {

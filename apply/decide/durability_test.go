@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func TestNothingNewHappensUntilItIsPushed(t *testing.T) {

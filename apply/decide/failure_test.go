@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 const goBack = "timeout: 10m, onFailure: Rollback"

@@ -3,9 +3,9 @@ package decide
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/binding"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/status/history"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/history"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // authorise returns the binding's pending grant for a move, making one if need be.

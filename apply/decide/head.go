@@ -8,16 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/apply/window"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/window"
 )
 
 // readHead takes from the head what concerns the whole fleet. The ledger changes only when all placements are decided.
 func (d *decision) readHead(all bool) {
-	var memory *render.Memory
+	var memory *record.Memory
 	if d.Head != nil {
 		world, confined := *d.World, d.Head.confine(d.Fleet)
 		world.Head, memory = confined.head, confined.after

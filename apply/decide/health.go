@@ -3,8 +3,8 @@ package decide
 import (
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // requireHealth looks again at the clusters that the stage has updated, and fails the run if too many have failed since.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/scenario"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/scenario"
 )
 
 // story is a scenario about the placement "shop", whose content is the ConfigMap shop/app.

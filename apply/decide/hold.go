@@ -1,6 +1,6 @@
 package decide
 
-import "github.com/fleetwave/fleetwave/internal/record"
+import "github.com/fleetwave/fleetwave/internal/model/record"
 
 // Hold says what each cluster should hold by the record alone, for the time before the source has answered.
 // It moves no cluster, allows no deletion, and leaves the record as it is.

@@ -3,7 +3,7 @@ package decide
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // This file holds the rules between two runs of one placement.

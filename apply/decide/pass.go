@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // pass decides for one placement. p is its own copy, to change as it goes.
@@ -17,7 +17,7 @@ type pass struct {
 	p   *record.Placement
 	out Outcome
 	// content is the placement's content at the head. It is nil if the placement is invalid or removed.
-	content *render.Content
+	content *contents.Content
 	// frozen is why nothing new may be authorised and nothing deleted, or "".
 	frozen string
 	// numbers holds the grants made in this pass, so that clusters share them.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // Preview is where a placement will be once all its gates have passed.
@@ -26,7 +26,7 @@ type Preview struct {
 // Move is a cluster's content now and afterwards. Either is nil if there is none.
 type Move struct {
 	Cluster  string
-	From, To *render.Rendering
+	From, To *contents.Rendering
 }
 
 // Foresee looks past the gates, to a snapshot being on every picked cluster. For
@@ -65,7 +65,7 @@ func Foresee(fleet *record.Fleet, world *World, id string, snapshot *record.Snap
 }
 
 // Batches words the steps in which a workload goes from one rendering to another, or returns "".
-func Batches(from, to *render.Rendering, workload object.Key) string {
+func Batches(from, to *contents.Rendering, workload object.Key) string {
 	if workload.Group != "apps" {
 		return ""
 	}

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/binding"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/history"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/render/schedule"
-	"github.com/fleetwave/fleetwave/status/history"
 )
 
 // Holding is what a cluster was found to hold of a placement.

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // Unaffected returns the placements that have nothing to do, and for which a new head says nothing new.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/apply/internal/rolling"
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/status/history"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/history"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // rollingStrategy returns the apply strategy of a rolling update, once that has been pushed.

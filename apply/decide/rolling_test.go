@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 func TestABadRollingUpdateStopsAndItsFixGoesFirstToTheFailedCluster(t *testing.T) {

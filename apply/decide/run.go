@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/status/history"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/history"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // advance takes a run as far as it can go now.

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/render"
-	"github.com/fleetwave/fleetwave/status/history"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/history"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // commitAt returns a commit of the source. known is false until the caller has looked for it.
@@ -133,16 +133,16 @@ func (s *pass) pin(snapshot *record.Snapshot) {
 }
 
 // matches reports whether content, with today's labels, gives every picked cluster what a snapshot does. held is the snapshot's own.
-func (s *pass) matches(snapshot *record.Snapshot, held, content *render.Content) bool {
+func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Content) bool {
 	if !held.SameSource(content) {
 		return false
 	}
-	compared := map[[2]*render.Rendering]bool{}
+	compared := map[[2]*contents.Rendering]bool{}
 	for _, b := range s.p.Status.Bindings {
 		if b.State == record.Unscheduled {
 			continue
 		}
-		pair := [2]*render.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.Fleet.LabelsOf(b.Cluster))}
+		pair := [2]*contents.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.Fleet.LabelsOf(b.Cluster))}
 		if !compared[pair] && !pair[0].Same(pair[1]) {
 			return false
 		}
@@ -151,7 +151,7 @@ func (s *pass) matches(snapshot *record.Snapshot, held, content *render.Content)
 	return true
 }
 
-func (s *pass) addSnapshot(commit *Commit, content *render.Content) *record.Snapshot {
+func (s *pass) addSnapshot(commit *Commit, content *contents.Content) *record.Snapshot {
 	revision := commit.ID
 	snapshot := record.Snapshot{
 		Index: s.p.Status.NextIndex, Revision: revision, Version: cmp.Or(s.Tags[revision], text.ShortCommit(revision)),
@@ -236,7 +236,7 @@ func (s *pass) letGo() {
 	delete(s.Fleet.Placements, s.p.ID)
 }
 
-func selectedResources(content *render.Content) (resources []record.Resource) {
+func selectedResources(content *contents.Content) (resources []record.Resource) {
 	for _, o := range content.Objects {
 		resource := record.Resource{Key: o.Key, Version: o.Version, Envelope: o.Envelope}
 		if len(resources) == 0 || resources[len(resources)-1] != resource {

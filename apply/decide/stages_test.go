@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/scenario"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/scenario"
 )
 
 func manual(t *testing.T, clusters, runSpec string, stages ...string) *story {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // This file holds the approvals of batches' steps.

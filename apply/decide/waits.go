@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 func waiting(reason record.Reason, format string, args ...any) record.Wait {

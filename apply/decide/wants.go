@@ -2,8 +2,8 @@ package decide
 
 import (
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
-	"github.com/fleetwave/fleetwave/internal/binding"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // admit asks the gates about a want. If time will end their refusal, it asks to be woken then.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/bench"
+	"github.com/fleetwave/fleetwave/cmd/internal/bench"
 )
 
 const sampleChart = "../shared/samples/charts/kube-prometheus-stack/kube-prometheus-stack-88.5.3.tgz"

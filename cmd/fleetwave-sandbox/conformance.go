@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/conformance"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
+	"github.com/fleetwave/fleetwave/cmd/internal/conformance"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
 
 func newConformanceCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 
-	"github.com/fleetwave/fleetwave/internal/approval"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
-	"github.com/fleetwave/fleetwave/internal/simkube"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
+	"github.com/fleetwave/fleetwave/internal/testbed/simkube"
 )
 
 const (
@@ -69,7 +69,7 @@ func (s *scene) release(ctx context.Context) error {
 	}
 	var branch string
 	err := s.await(ctx, func() bool {
-		branch, _ = s.repository.Git("--git-dir", s.repository.URL, "for-each-ref", "--format=%(refname:short)", "refs/heads/"+approval.BranchPrefix)
+		branch, _ = s.repository.Git("--git-dir", s.repository.URL, "for-each-ref", "--format=%(refname:short)", "refs/heads/"+record.ApprovalBranchPrefix)
 		return branch != "" && s.recorded("placements/shop/status.yaml", branch)
 	})
 	if err == nil {

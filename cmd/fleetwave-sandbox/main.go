@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
-	"github.com/fleetwave/fleetwave/internal/sandbox"
-	"github.com/fleetwave/fleetwave/internal/simkube"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
+	"github.com/fleetwave/fleetwave/internal/testbed/simkube"
 )
 
 func main() { os.Exit(execute()) }

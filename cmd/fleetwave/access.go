@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/egress"
-	"github.com/fleetwave/fleetwave/internal/git"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/remote/egress"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 )
 
 // access holds the flags that say where the repositories are, and how to get in.

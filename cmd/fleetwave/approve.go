@@ -5,10 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/approval"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 func newApproveCommand() *cobra.Command {
@@ -45,7 +44,7 @@ run's content. The gate is passed once that file is on the source branch.`,
 		if err != nil {
 			return err
 		}
-		return r.writeManifest(fleet, output, approval.File(gate), approval.Manifest(gate), "to give approval "+gate.Name)
+		return r.writeManifest(fleet, output, record.ApprovalFile(gate), record.ApprovalManifest(gate), "to give approval "+gate.Name)
 	}
 	return cmd
 }

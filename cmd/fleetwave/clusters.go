@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/apply/cluster"
-	"github.com/fleetwave/fleetwave/internal/credentials"
+	"github.com/fleetwave/fleetwave/internal/remote/credentials"
 )
 
 // clusterAccess holds the flags that say how to get into clusters.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/doctor"
+	"github.com/fleetwave/fleetwave/cmd/internal/doctor"
 )
 
 func newDoctorCommand() *cobra.Command {

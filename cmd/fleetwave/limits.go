@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/render/build"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
 )
 
 // buildLimitFlags is for every command that builds charts and kustomizations.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // storyHandler writes one line for each event, led by its placement, so that the log reads as the rollout's story.

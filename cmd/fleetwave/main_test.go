@@ -14,9 +14,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/sandbox"
-	"github.com/fleetwave/fleetwave/internal/scenario"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
+	"github.com/fleetwave/fleetwave/internal/testbed/scenario"
 	"github.com/fleetwave/fleetwave/status"
 )
 

@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
-	"github.com/fleetwave/fleetwave/internal/files"
-	"github.com/fleetwave/fleetwave/internal/forge"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/plan"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/cmd/internal/plan"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/forge"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/files"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/status"
 )
 

@@ -16,12 +16,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/lease"
-	"github.com/fleetwave/fleetwave/internal/loop"
-	"github.com/fleetwave/fleetwave/internal/monitor"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
-	"github.com/fleetwave/fleetwave/internal/webhook"
+	"github.com/fleetwave/fleetwave/cmd/internal/loop"
+	"github.com/fleetwave/fleetwave/cmd/internal/monitor"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/lease"
+	"github.com/fleetwave/fleetwave/internal/remote/webhook"
 )
 
 type runFlags struct {

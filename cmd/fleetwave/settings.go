@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetwave/fleetwave/internal/approval"
-	"github.com/fleetwave/fleetwave/internal/forge"
-	"github.com/fleetwave/fleetwave/internal/git"
-	"github.com/fleetwave/fleetwave/internal/loop"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/prometheus"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/cmd/internal/approval"
+	"github.com/fleetwave/fleetwave/cmd/internal/loop"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/forge"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/remote/prometheus"
 	"github.com/fleetwave/fleetwave/source"
 	"github.com/fleetwave/fleetwave/status"
 )
@@ -129,7 +129,7 @@ func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, e
 		}
 		in.close = func() { _ = os.RemoveAll(cache) }
 	}
-	in.repository, in.branch = source.Open(in.remote, f.branch, f.path, cache, familyBranch, approval.BranchPrefix), status.Open(in.statusRemote, f.statusBranch)
+	in.repository, in.branch = source.Open(in.remote, f.branch, f.path, cache, familyBranch, record.ApprovalBranchPrefix), status.Open(in.statusRemote, f.statusBranch)
 	f.signing.Installation = in.Installation
 	in.repository.Trust, in.branch.Signing, in.branch.RefuseEdits = f.trust, f.signing, true
 	in.Source, in.Status = in.repository, in.branch

@@ -9,8 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/fleetwave/fleetwave/internal/api"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // Cluster is a member of the fleet, as scheduling sees it.
@@ -22,13 +23,10 @@ type Cluster struct {
 }
 
 // Score ranks a cluster for PickN: by topology first, then by affinity.
-type Score struct {
-	Topology int `json:"topologySpreadScore,omitempty"`
-	Affinity int `json:"affinityScore,omitempty"`
-}
+type Score = record.Score
 
-func (s Score) compare(o Score) int {
-	return cmp.Or(cmp.Compare(s.Topology, o.Topology), cmp.Compare(s.Affinity, o.Affinity))
+func compareScores(a, b Score) int {
+	return cmp.Or(cmp.Compare(a.Topology, b.Topology), cmp.Compare(a.Affinity, b.Affinity))
 }
 
 // Pick is a chosen cluster, with its score at the time.
@@ -131,7 +129,7 @@ func (r *Result) pickN(policy api.Policy, fleet, candidates []Cluster, held map[
 	wanted := *policy.NumberOfClusters
 	if len(r.Picks) > wanted {
 		slices.SortFunc(r.Picks, func(a, b Pick) int {
-			return cmp.Or(rank(b.Bound)-rank(a.Bound), b.Score.compare(a.Score), cmp.Compare(b.Cluster, a.Cluster))
+			return cmp.Or(rank(b.Bound)-rank(a.Bound), compareScores(b.Score, a.Score), cmp.Compare(b.Cluster, a.Cluster))
 		})
 		for _, dropped := range r.Picks[wanted:] {
 			r.Rejected[dropped.Cluster] = "numberOfClusters fell, and it ranked lowest"
@@ -168,7 +166,7 @@ func (r *Result) pickN(policy api.Policy, fleet, candidates []Cluster, held map[
 func outranks(a, b Pick, held map[string]Pick) bool {
 	_, aHeld := held[a.Cluster]
 	_, bHeld := held[b.Cluster]
-	return cmp.Or(a.Score.compare(b.Score), rank(aHeld)-rank(bHeld), cmp.Compare(a.Cluster, b.Cluster)) > 0
+	return cmp.Or(compareScores(a.Score, b.Score), rank(aHeld)-rank(bHeld), cmp.Compare(a.Cluster, b.Cluster)) > 0
 }
 
 func affinityScores(preferences []api.Preference, fleet []Cluster) map[string]int {

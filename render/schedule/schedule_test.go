@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 )
 
 // fleet reads clusters written as "name", "name:zone", "name:zone:cpus" or with a trailing "!" for a taint.

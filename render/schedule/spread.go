@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/api"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 )
 
 // spread counts picks by domain, for each topology constraint.

@@ -3,7 +3,7 @@ package admission
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // dependencies keeps content from a cluster until each placement that it depends on

@@ -3,7 +3,7 @@ package admission
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/apply/window"
+	"github.com/fleetwave/fleetwave/internal/model/window"
 )
 
 // gates are asked in this order, and the first refusal is the answer.

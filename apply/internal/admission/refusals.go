@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // Refusal is a gate's reason to keep a want waiting. Code tells reasons apart by their type.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/apply/window"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/window"
 )
 
 // Cause is why a cluster should move.

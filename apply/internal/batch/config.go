@@ -3,8 +3,8 @@ package batch
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // reference is a place where a pod template names a ConfigMap or a Secret.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // Revision says how the workload that the cluster should end up with relates to a release.

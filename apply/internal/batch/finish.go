@@ -3,7 +3,7 @@ package batch
 import (
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // patience is how long, in seconds, clean-up waits for a stable version that may never be healthy.

@@ -6,11 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fleetwave/fleetwave/internal/kruise"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/work"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 const (
@@ -68,11 +68,11 @@ type overlay struct {
 	Live
 	Objects
 	stable, update *object.Object
-	wanted         *render.Rendering
+	wanted         *contents.Rendering
 }
 
 // Overlay returns a release's objects. They are whole, so applying the plain manifests undoes it.
-func Overlay(b work.Batch, wanted *render.Rendering, live Live) Objects {
+func Overlay(b work.Batch, wanted *contents.Rendering, live Live) Objects {
 	o := &overlay{Batch: b, Live: live, wanted: wanted, stable: b.Stable.Find(b.Workload), update: b.Update.Find(b.Workload)}
 	promoted := b.Phase == record.BatchFinalising && b.State != record.RestoringTraffic
 	// A workload that is created anew has no old pods for a partition to keep.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // The reasons that callers act on.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // Fields is one manager's set of fields, as metadata.managedFields spells it. Nil

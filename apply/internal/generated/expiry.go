@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // Expiry is when a certificate runs out. The zero value is never.

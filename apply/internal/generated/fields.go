@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // field is one scalar of a rendering.

@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // Value is an answer as a cluster keeps it.

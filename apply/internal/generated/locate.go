@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // call is a call of the probing rendering, with where its stand-in landed.

@@ -3,7 +3,7 @@ package health
 import (
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // grace is how long a controller has to give a new object its first status. Many kinds declare one and never fill it.

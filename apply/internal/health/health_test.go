@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fleetwave/fleetwave/internal/celrule"
-	"github.com/fleetwave/fleetwave/internal/record"
+	"github.com/fleetwave/fleetwave/internal/model/celrule"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 func subject(t *testing.T, kind, fields string) Subject {

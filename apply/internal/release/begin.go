@@ -8,10 +8,10 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/apply/internal/generated"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // Cluster is what a new release reads. It writes nothing.
@@ -32,7 +32,7 @@ type Turn struct {
 	Grant            int64
 	Rollback         bool
 	// Proven is the chart as it was last healthy here, or nil.
-	Chart, Proven *render.Chart
+	Chart, Proven *contents.Chart
 	Ledger        *Ledger
 	Cluster       Cluster
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 var (

@@ -8,17 +8,18 @@ import (
 	"testing"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/files"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )
 
 // chartOf reads a repository with one chart, which has one template and the given fields in its HelmChart's spec.
-func chartOf(t *testing.T, template, spec string) *render.Chart {
+func chartOf(t *testing.T, template, spec string) *contents.Chart {
 	t.Helper()
 	resolved := render.Resolve(source.Read(files.New(files.Memory{
 		"fleet.yaml":               f.Clusters("a") + f.Placement("shop", "") + f.Own("HelmChart", "db", "chart: chart, namespace: shop, "+spec),
@@ -51,7 +52,7 @@ type cluster struct {
 	// ours is set once Fleetwave has written objects.
 	ours   bool
 	ledger []byte
-	proven *render.Chart
+	proven *contents.Chart
 	grant  int64
 }
 
@@ -73,7 +74,7 @@ func (c *cluster) Live(o *object.Object) (map[string]any, error) { return c.obje
 func (c *cluster) Helm() (*release.Helm, error)                  { return c.helm, nil }
 func (c *cluster) Holds() bool                                   { return c.ours }
 
-func (c *cluster) try(next *render.Chart, rollback bool) (release.Begun, error) {
+func (c *cluster) try(next *contents.Chart, rollback bool) (release.Begun, error) {
 	c.t.Helper()
 	ledger, err := &release.Ledger{}, error(nil)
 	if c.ledger != nil {
@@ -108,7 +109,7 @@ func (c *cluster) try(next *render.Chart, rollback bool) (release.Begun, error) 
 	return begun, nil
 }
 
-func (c *cluster) begin(next *render.Chart, rollback bool) release.Begun {
+func (c *cluster) begin(next *contents.Chart, rollback bool) release.Begun {
 	c.t.Helper()
 	begun, err := c.try(next, rollback)
 	if err != nil {

@@ -12,11 +12,11 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/apply/internal/generated"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/hook"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/hook"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 const (
@@ -95,7 +95,7 @@ type Content struct {
 }
 
 // ContentOf identifies a chart.
-func ContentOf(c *render.Chart) Content {
+func ContentOf(c *contents.Chart) Content {
 	content := Content{Digest: c.Digest, Private: c.Private, Renewal: c.Renewal}
 	if c.Recipe != nil {
 		content.Recipe, content.AsUpgrade = c.Recipe.Digest, c.Recipe.AsUpgrade
@@ -104,7 +104,7 @@ func ContentOf(c *render.Chart) Content {
 }
 
 // Of reports whether the release is of a chart. While secret values are unknown, it goes by the rest.
-func (r *Release) Of(c *render.Chart) bool {
+func (r *Release) Of(c *contents.Chart) bool {
 	if r == nil || c == nil || r.Content.Digest != c.Digest {
 		return false
 	}

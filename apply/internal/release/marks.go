@@ -1,8 +1,8 @@
 package release
 
 import (
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 var nameMark = object.Path{"metadata", "annotations", "meta.helm.sh/release-name"}

@@ -6,15 +6,15 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/apply/internal/generated"
-	"github.com/fleetwave/fleetwave/internal/chart"
-	"github.com/fleetwave/fleetwave/internal/object"
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // Local is a chart as one release gives it to one cluster. It is immutable.
 type Local struct {
-	*render.Chart
+	*contents.Chart
 	Expiry generated.Expiry
 	// Lost is why the chart cannot be rendered again. Opaque objects are then known only by their hashes.
 	// If a hook is among them, HooksLost is set and there are none.
@@ -33,7 +33,7 @@ func Lasting(err error) bool {
 }
 
 // Replay renders a release again, from what it recorded. If that fails, the result has what the snapshot alone can tell.
-func Replay(ctx context.Context, c *render.Chart, r Rendering) *Local {
+func Replay(ctx context.Context, c *contents.Chart, r Rendering) *Local {
 	local, err := replay(ctx, c, r)
 	if err == nil && c.PerCluster && local.Private != r.Output {
 		err = generated.ErrChanged
@@ -57,7 +57,7 @@ func Replay(ctx context.Context, c *render.Chart, r Rendering) *Local {
 	return local
 }
 
-func replay(ctx context.Context, c *render.Chart, r Rendering) (*Local, error) {
+func replay(ctx context.Context, c *contents.Chart, r Rendering) (*Local, error) {
 	switch {
 	case !c.PerCluster:
 		return &Local{Chart: c}, nil
@@ -75,7 +75,7 @@ func replay(ctx context.Context, c *render.Chart, r Rendering) (*Local, error) {
 // renderer renders a chart with a cluster's facts, to which it adds whatever the templates look up.
 type renderer struct {
 	ctx   context.Context
-	chart *render.Chart
+	chart *contents.Chart
 	facts chart.Facts
 	// cluster is nil in a replay.
 	cluster Cluster
@@ -134,7 +134,7 @@ func (r *renderer) localise(objects []*object.Object, choices generated.Choices)
 }
 
 // noteOutput records how a cluster's chart differs from the snapshot's.
-func (r *Rendering) noteOutput(shared *render.Chart, local *Local) {
+func (r *Rendering) noteOutput(shared *contents.Chart, local *Local) {
 	if r.Output, r.Own, r.Lacks = "", nil, nil; !shared.PerCluster {
 		return
 	}

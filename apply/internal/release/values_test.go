@@ -12,8 +12,8 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/generated"
 	"github.com/fleetwave/fleetwave/apply/internal/release"
-	f "github.com/fleetwave/fleetwave/internal/fixture"
-	"github.com/fleetwave/fleetwave/internal/object"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 var generators = []string{

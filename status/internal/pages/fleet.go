@@ -3,8 +3,8 @@ package pages
 import (
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/record"
-	"github.com/fleetwave/fleetwave/internal/text"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 // Fleet is the branch's front page: what needs a person, then every placement by stage.

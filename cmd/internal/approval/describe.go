@@ -1,0 +1,194 @@
+package approval
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/cmd/internal/plan"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/remote/forge"
+)
+
+// Text is the wording of a request, and the spent approvals that it removes.
+type Text struct {
+	Title, Body string
+	Spent       []string
+}
+
+// Describe says what merging a request will cause. Like all rendering, it needs the record's single owner.
+func Describe(fleet *record.Fleet, world *decide.World, p *record.Placement, gate record.Gate) Text {
+	var out strings.Builder
+	t := Text{Spent: spent(fleet, world.Head.Set, p)}
+	if step := p.StepGate(gate); step != nil {
+		t.Title = describeStep(&out, fleet, p, step)
+	} else if run := p.Run(gate.Run); gate.Stage == api.DeletionStage || run == nil {
+		t.Title = describeDeletion(&out, p)
+	} else {
+		t.Title = describeGate(&out, fleet, world, p, run, gate)
+	}
+	if len(t.Spent) > 0 {
+		fmt.Fprintf(&out, "\nThis also removes %s of finished runs.\n", text.Count(len(t.Spent), "approval file"))
+	}
+	fmt.Fprintf(&out, "\nThe approval holds for content %s only.\n", text.Code(gate.Digest))
+	t.Title, t.Body = text.Clip(text.Line(t.Title), 200), out.String()
+	return t
+}
+
+// room leaves space for the closing lines.
+const room = forge.MaxBody - 1000
+
+func describeDeletion(out *strings.Builder, p *record.Placement) (title string) {
+	deletion := p.Status.Deletion
+	fmt.Fprintf(out, "Merging allows placement %s to go on with %s, which is over its deletion budget. "+
+		"If that is a mistake, fix the manifests instead: this request then closes by itself.\n\n", text.Code(p.ID), deletion.Message)
+	var lines []string
+	for _, cluster := range deletion.Clusters {
+		lines = append(lines, "everything on "+text.Code(cluster))
+	}
+	for _, key := range deletion.Objects {
+		lines = append(lines, text.Code(key.String()))
+	}
+	for i, line := range lines {
+		if out.Len()+len(line) > room {
+			fmt.Fprintf(out, "- and %d more, all listed in the placement's status.yaml\n", len(lines)-i)
+			break
+		}
+		out.WriteString("- **delete** " + line + "\n")
+	}
+	return fmt.Sprintf("%s: approve %s", p.ID, deletion.Message)
+}
+
+func describeGate(out *strings.Builder, fleet *record.Fleet, world *decide.World, p *record.Placement, run *record.Run, gate record.Gate) (title string) {
+	stages := run.Status.Stages
+	next := slices.IndexFunc(stages, func(s record.Stage) bool { return s.Name == gate.Stage })
+	if stages[next].Phase != record.Pending {
+		next++
+	}
+	// The merge releases every stage up to the next approval.
+	end := next
+	for end < len(stages) && (end == next && stages[end].Name == gate.Stage || len(stages[end].Before) == 0) {
+		if end++; slices.ContainsFunc(stages[end-1].After, isApproval) {
+			break
+		}
+	}
+	what, goal := "the withdrawal", "finish"
+	var snapshot *record.Snapshot
+	if run.Snapshot != nil {
+		snapshot = p.Snapshot(*run.Snapshot)
+		what = snapshot.Version
+	}
+	if next < len(stages) {
+		goal = "go on to " + stages[next].Name
+	}
+	fmt.Fprintf(out, "Merging lets %s of placement %s %s, in run %s. Closing this request rejects the run.\n",
+		text.Code(what), text.Code(p.ID), goal, text.Code(run.ID))
+	if run.Status.Commit != "" {
+		fmt.Fprintf(out, "\nThe content is that of commit %s.\n", run.Status.Commit)
+	}
+	if len(run.Waivers) > 0 {
+		fmt.Fprintf(out, "\nThe run waives %s: %s\n", text.Code(text.List(run.Waivers, 20)), text.Code(text.Clip(run.Reason, 400)))
+	}
+	describeProgress(out, stages[:next])
+
+	released := map[string]bool{}
+	if end > next {
+		out.WriteString("\n### Next in line\n\n")
+	}
+	for _, stage := range stages[next:end] {
+		var names []string
+		for _, m := range stage.Clusters {
+			names, released[m.Name] = append(names, m.Name), true
+		}
+		fmt.Fprintf(out, "- %s, %s: %s\n", text.Code(stage.Name), text.Count(len(names), "cluster"), text.Code(text.List(names, 12)))
+	}
+	finishes := end == len(stages) && (end == next || !slices.ContainsFunc(stages[end-1].After, isApproval))
+	moves := slices.DeleteFunc(decide.Foresee(fleet, world, p.ID, snapshot).Moves, func(m decide.Move) bool {
+		return !released[m.Cluster] && (m.To != nil || !finishes)
+	})
+	if groups := plan.Groups(fleet, p.ID, moves); len(groups) > 0 {
+		out.WriteString("\n### What changes\n")
+		plan.WriteMarkdown(out, groups, room)
+	} else {
+		out.WriteString("\nNo object changes before the run ends or meets its next approval.\n")
+	}
+	return fmt.Sprintf("%s: let %s %s", p.ID, what, goal)
+}
+
+func isApproval(task record.Task) bool { return task.Type == api.ApprovalTask }
+
+func describeProgress(out *strings.Builder, stages []record.Stage) {
+	if len(stages) > 0 {
+		out.WriteString("\n### So far\n\n| Stage | Healthy | Started | Gates |\n|---|---|---|---|\n")
+	}
+	for _, stage := range stages {
+		var gates []string
+		for _, task := range slices.Concat(stage.Before, stage.After) {
+			switch {
+			case task.Waived != "":
+				gates = append(gates, task.Type+" skipped")
+			case task.Passed:
+				gates = append(gates, task.Type+" passed")
+			default:
+				gates = append(gates, task.Type+" outstanding")
+			}
+		}
+		for _, check := range stage.Checks[:min(len(stage.Checks), 3)] {
+			gates = append(gates, strings.TrimSuffix(text.Code(text.Clip(check.Query, 80))+": "+string(check.Outcome), ": "))
+		}
+		healthy := fmt.Sprintf("%d of %d", stage.Count(record.Succeeded), len(stage.Clusters)-stage.Count(record.Skipped))
+		if lost := stage.Count(record.Aborted, record.LeftBehind, record.Held); lost > 0 {
+			healthy += fmt.Sprintf(", **%d failed or left behind**", lost)
+		}
+		fmt.Fprintf(out, "| %s | %s | %s | %s |\n", text.Code(stage.Name), healthy, stage.StartTime.Format("2006-01-02 15:04Z"), strings.Join(gates, ", "))
+	}
+}
+
+// Statuses gives each stage of each placement's newest run of a commit as a
+// status on that commit. Runs that ended before since are left out.
+func Statuses(fleet *record.Fleet, since time.Time) (statuses []forge.Status) {
+	for _, p := range fleet.SortedPlacements() {
+		told := map[string]bool{}
+		for _, run := range slices.Backward(p.Runs) {
+			commit := run.Status.Commit
+			if commit == "" || !run.Started() || told[commit] {
+				continue
+			}
+			if told[commit] = true; run.Settled && run.Status.EndTime.Before(since) {
+				continue
+			}
+			for i := range run.Status.Stages {
+				result, description := stageStatus(run, i)
+				statuses = append(statuses, forge.Status{
+					Commit: commit, Name: "fleetwave/" + p.ID + "/" + run.Status.Stages[i].Name, Result: result, Description: text.Line(description),
+				})
+			}
+		}
+	}
+	return statuses
+}
+
+func stageStatus(run *record.Run, i int) (forge.Result, string) {
+	stage, status := &run.Status.Stages[i], run.Status
+	switch current := i == 0 || status.Stages[i-1].Phase == record.Succeeded; {
+	case stage.Phase == record.Succeeded && status.Phase != record.RolledBack:
+		return forge.Success, "passed on " + text.Count(stage.Count(record.Succeeded), "cluster")
+	case status.Phase == record.Superseded:
+		return forge.Failure, status.Message
+	case stage.Phase == record.Succeeded:
+		return forge.Failure, "passed, and was rolled back"
+	case !run.Active() && current:
+		return forge.Failure, status.Message
+	case !run.Active():
+		return forge.Failure, "not reached"
+	case !current:
+		return forge.Pending, "not reached yet"
+	case status.Wait.Reason == record.ForClusters:
+		return forge.Pending, "updating"
+	}
+	return forge.Pending, status.Wait.String()
+}

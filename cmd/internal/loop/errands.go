@@ -1,0 +1,125 @@
+package loop
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+)
+
+// probeInterval is how often nodes are read, while some placement could still use their figures.
+const probeInterval = time.Minute
+
+// errands are the slow lookups that decisions ask for. Each is under way at most once.
+type errands struct {
+	revisions map[string]bool
+	queries   map[work.Query]bool
+	// probed is when each cluster's nodes were last asked for. It is zero while that is under way.
+	probed map[string]time.Time
+}
+
+func newErrands() errands {
+	return errands{revisions: map[string]bool{}, queries: map[work.Query]bool{}, probed: map[string]time.Time{}}
+}
+
+func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
+	for id, outcome := range outcomes {
+		for _, revision := range outcome.Revisions {
+			if !l.errands.revisions[revision] {
+				l.errands.revisions[revision] = true
+				l.tasks.Go(func() { l.readRevision(revision) })
+			}
+		}
+		for _, query := range outcome.Queries {
+			if !l.errands.queries[query] {
+				l.errands.queries[query] = true
+				l.tasks.Go(func() { l.measure(id, query) })
+			}
+		}
+	}
+	// A commit is large, and the decision has taken what it needs from it. That one is missing is worth keeping.
+	maps.DeleteFunc(l.world.Revisions, func(_ string, commit *decide.Commit) bool {
+		return commit != nil && len(l.errands.revisions) == 0 && len(l.dirty) == 0
+	})
+	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return time.Since(m.Time) > 10*time.Minute })
+}
+
+func (l *loop) readRevision(revision string) {
+	for attempt := 1; l.ctx.Err() == nil; attempt++ {
+		commit, err := l.Source.At(l.ctx, revision)
+		if err == nil || errors.Is(err, git.ErrNoRevision) {
+			l.post(func() {
+				delete(l.errands.revisions, revision)
+				if l.world.Revisions[revision] = nil; commit != nil {
+					l.world.Revisions[revision] = Resolve(commit)
+				}
+				l.markIf(func(o decide.Outcome) bool { return slices.Contains(o.Revisions, revision) })
+			}, "revision", revision)
+			return
+		}
+		select {
+		case <-l.ctx.Done():
+		case <-time.After(backoff(attempt)):
+			l.Log.Warn("a commit cannot be read", "revision", revision, "error", err)
+		}
+	}
+}
+
+func (l *loop) markIf(concerned func(decide.Outcome) bool) {
+	for id, outcome := range l.outcomes {
+		if concerned(outcome) {
+			l.dirty[id] = true
+		}
+	}
+}
+
+func (l *loop) measure(placement string, query work.Query) {
+	measurement := l.Prometheus.Measure(l.ctx, query)
+	l.post(func() {
+		delete(l.errands.queries, query)
+		l.world.Measurements[query], l.dirty[placement] = measurement, true
+	}, "measurement", query.Run, query.PromQL)
+}
+
+// maybeProbe reads the nodes that are due, and returns when the next will be.
+func (l *loop) maybeProbe() (due time.Time) {
+	needed := map[string]bool{}
+	for _, outcome := range l.outcomes {
+		for _, name := range outcome.Probe {
+			needed[name] = true
+		}
+	}
+	for name, last := range l.errands.probed {
+		// Figures that nothing has kept fresh must not decide a later pick.
+		if !last.IsZero() && !needed[name] {
+			delete(l.errands.probed, name)
+			delete(l.world.Properties, name)
+		}
+	}
+	for name := range needed {
+		switch last, known := l.errands.probed[name]; {
+		case known && last.IsZero():
+		case known && time.Since(last) < probeInterval:
+			due = earliest(due, last.Add(probeInterval))
+		default:
+			l.errands.probed[name] = time.Time{}
+			l.tasks.Go(func() { l.probe(name) })
+		}
+	}
+	return due
+}
+
+func (l *loop) probe(name string) {
+	properties, err := l.clusters.Properties(l.ctx, name)
+	l.post(func() {
+		if _, known := l.world.Properties[name]; err != nil && !known {
+			l.Log.Warn("a cluster's nodes cannot be read, so it has no properties", "cluster", name, "error", err)
+		}
+		l.errands.probed[name], l.world.Properties[name] = time.Now(), properties
+		l.markIf(func(o decide.Outcome) bool { return len(o.Probe) > 0 })
+	}, "properties", name)
+}

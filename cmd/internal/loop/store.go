@@ -1,0 +1,174 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/status"
+)
+
+// storing is the state of the status branch's single writer.
+type storing struct {
+	// events have happened since the last push.
+	events  []record.Event
+	urgent  bool
+	running bool
+	// last is when a commit was last pushed. retry is set after a failure.
+	last, retry time.Time
+	failures    int
+	// stale means that someone else has written the branch, and suspicion that a cluster suggests so.
+	stale     bool
+	suspicion string
+	// suspected is the pushed record that the suspicion was formed against.
+	suspected *record.Fleet
+}
+
+// suspect has the branch read again. If it is as we left it, the cluster's content is unexplained.
+func (l *loop) suspect(why string) {
+	l.store.suspicion, l.store.suspected, l.store.stale = why, l.world.Durable, true
+}
+
+// maybeStore starts a push or a reload if one is due, and otherwise returns when one will be.
+func (l *loop) maybeStore() (due time.Time) {
+	s := &l.store
+	if s.running || !s.stale && l.fleet == l.world.Durable {
+		return due
+	}
+	interval := l.StatusInterval
+	if l.Once {
+		interval = min(interval, time.Second)
+	}
+	if due = s.retry; due.IsZero() && !s.stale && !s.urgent && (!l.Once || l.busy()) {
+		due = s.last.Add(interval)
+	}
+	// What follows at once belongs in the same commit.
+	if time.Now().Before(due) || len(l.dirty) > 0 && !s.urgent && time.Since(due) < time.Second {
+		return due
+	}
+	if s.running = true; s.stale {
+		suspicion, suspected := s.suspicion, s.suspected
+		l.tasks.Go(func() { l.reload(suspicion, suspected) })
+		return time.Time{}
+	}
+	fleet, events := l.fleet, s.events
+	s.events, s.urgent = nil, false
+	l.tasks.Go(func() {
+		// A push is not cut short by shutdown: its outcome would be unknown.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(l.ctx))
+		defer cancel()
+		defer context.AfterFunc(l.ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
+		tip := l.Status.Tip()
+		err := l.push(ctx, fleet, events)
+		committed := l.Status.Tip() != tip
+		l.post(func() { l.stored(fleet, events, committed, err) }, "stored")
+	})
+	return time.Time{}
+}
+
+const shutdownGrace = 10 * time.Second
+
+func (l *loop) push(ctx context.Context, fleet *record.Fleet, events []record.Event) error {
+	if !l.leading() {
+		return errors.New("this process does not hold the Lease")
+	}
+	return l.Status.Store(ctx, fleet, events, l.Now())
+}
+
+func (l *loop) tellPushed(fleet *record.Fleet, err error) {
+	for _, observer := range l.Observers {
+		observer.Pushed(l.world.Durable, fleet, err)
+	}
+}
+
+func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool, err error) {
+	s := &l.store
+	l.tellPushed(fleet, err)
+	if s.running = false; err != nil {
+		const mostKept = 1000
+		s.events = slices.Concat(events, s.events)
+		s.events, s.urgent = s.events[max(0, len(s.events)-mostKept):], true
+		s.stale = s.stale || errors.Is(err, git.ErrMoved)
+		l.storeFailed("the status cannot be pushed, so nothing new is authorised", err)
+		return
+	}
+	if s.failures, s.retry = 0, (time.Time{}); committed {
+		s.last = time.Now()
+	}
+	if was := l.world.Durable.Format.Version; was != fleet.Format.Version {
+		l.Log.Info("the status branch is migrated", "from", was, "to", fleet.Format.Version)
+	}
+	granted := fleet.Ledger.Grants != l.world.Durable.Ledger.Grants
+	for id := range l.fleet.Placements {
+		if fleet.Placements[id] != l.world.Durable.Placements[id] || granted && l.outcomes[id].Busy {
+			l.dirty[id] = true
+		}
+	}
+	l.world.Durable = fleet
+}
+
+func (l *loop) storeFailed(complaint string, err error) {
+	const patience = 3
+	s := &l.store
+	s.failures++
+	s.retry = time.Now().Add(backoff(s.failures - 1))
+	if errors.Is(err, status.ErrUnusable) || l.Once && s.failures >= patience {
+		l.fatal = err
+		return
+	}
+	l.Log.Warn(complaint, "error", err)
+}
+
+// reload drops what has not been pushed, and decides afresh from the branch.
+// Sending our record again instead would erase the other writer's.
+// Only a suspicion that is older than the reading can be borne out by it.
+func (l *loop) reload(suspicion string, suspected *record.Fleet) {
+	tip := l.Status.Tip()
+	recorded, err := l.Status.Load(l.ctx)
+	moved := l.Status.Tip() != tip
+	if err == nil && moved {
+		// The other writer may have read a later head. Ours would look like a revert, and be rolled out.
+		_ = l.refresh(l.ctx)
+	}
+	l.post(func() {
+		s, durable := &l.store, l.world.Durable
+		switch s.running = false; {
+		case err != nil:
+			l.storeFailed("the status branch cannot be read", err)
+		case recorded == nil && tip != "":
+			l.fatal = l.halt("it has been deleted")
+		case suspicion != "" && !moved && suspected == durable:
+			l.fatal = l.halt(suspicion)
+		case recorded == nil:
+			s.stale, s.suspicion, l.allDirty = false, "", true
+		case !recorded.Format.SameBranch(durable.Format) && tip == "":
+			l.fatal = errRace
+		case !recorded.Format.SameBranch(durable.Format) || recorded.Ledger.Grants < durable.Ledger.Grants:
+			l.fatal = l.halt("it has been rewound or replaced")
+		default:
+			l.Log.Warn("someone else wrote the status branch; going on from what it says now")
+			s.stale, s.suspicion, s.retry = false, "", time.Time{}
+			l.adopt(recorded)
+		}
+	}, "reloaded")
+}
+
+// flush pushes what is left at shutdown.
+func (l *loop) flush(ctx context.Context) error {
+	l.drain()
+	if l.store.stale || l.fleet == l.world.Durable {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
+	defer cancel()
+	err := l.push(ctx, l.fleet, l.store.events)
+	if l.tellPushed(l.fleet, err); err != nil && !l.Once {
+		// Only progress is lost, and the next start finds that on the clusters.
+		l.Log.Warn("the last progress could not be pushed", "error", err)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,287 @@
+// Package plan shows what a change would do, by running the deciding code with no cluster behind it.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/render/schedule"
+)
+
+// Plan is what a commit would cause.
+type Plan struct {
+	Problems   []api.Problem `json:"problems"`
+	Placements []Placement   `json:"placements"`
+	// Unchanged counts the placements that are left out.
+	Unchanged int `json:"unchanged"`
+}
+
+// Placement is the plan for one placement.
+type Placement struct {
+	Name string `json:"name"`
+	// Summary says how the change would travel.
+	Summary string   `json:"summary"`
+	Gained  []string `json:"clustersGained,omitempty"`
+	Lost    []string `json:"clustersLost,omitempty"`
+	// Forgotten clusters have left the fleet. Their objects stay.
+	Forgotten []string `json:"clustersForgotten,omitempty"`
+	Stages    []Stage  `json:"stages,omitempty"`
+	Waits     []Wait   `json:"waits,omitempty"`
+	// OverBudget words a deletion that would need an approval.
+	OverBudget  string        `json:"overDeletionBudget,omitempty"`
+	Groups      []Group       `json:"groups,omitempty"`
+	Explanation []Explanation `json:"explanation,omitempty"`
+}
+
+// Stage is one stage of the run that would start.
+type Stage struct {
+	Name        string   `json:"name"`
+	Clusters    []string `json:"clusters"`
+	Concurrency int      `json:"maxConcurrency"`
+	Before      []string `json:"before,omitempty"`
+	After       []string `json:"after,omitempty"`
+}
+
+// Wait is a closed window or a hold, with the clusters that it keeps waiting now.
+type Wait struct {
+	Reason   record.Reason `json:"reason"`
+	Clusters []string      `json:"clusters"`
+	Until    time.Time     `json:"until,omitzero"`
+}
+
+// Explanation says why a cluster was or was not picked, and what overrides do there.
+type Explanation struct {
+	Cluster   string            `json:"cluster"`
+	Picked    bool              `json:"picked"`
+	Reason    string            `json:"reason"`
+	Overrides []contents.Change `json:"overrides,omitempty"`
+}
+
+// Input is what a plan is made from.
+type Input struct {
+	Recorded *record.Fleet
+	Head     *decide.Commit
+	Now      time.Time
+	// Commit reads another commit, for secret values and for runs that name one. It returns nil if it cannot.
+	Commit  func(revision string) *decide.Commit
+	Explain bool
+}
+
+// decideOffline runs the deciding code until it has every commit that it asks
+// for. Nothing is ever durable, so no cluster is moved.
+func decideOffline(in Input) (*record.Fleet, *decide.World) {
+	world := &decide.World{
+		Now: in.Now, Durable: &record.Fleet{}, Head: in.Head, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
+	}
+	for name := range in.Head.Set.Clusters {
+		world.Properties[name] = nil
+	}
+	for fleet := in.Recorded; ; {
+		decision, asked := decide.Next(fleet, world), false
+		for _, outcome := range decision.Outcomes {
+			for _, revision := range outcome.Revisions {
+				if _, known := world.Revisions[revision]; !known {
+					world.Revisions[revision], asked = in.Commit(revision), true
+				}
+			}
+		}
+		if fleet = decision.Fleet; !asked {
+			return fleet, world
+		}
+	}
+}
+
+// Settled returns the record of a fleet on which a commit has been rolled out in full.
+func Settled(in Input) *record.Fleet {
+	in.Recorded = record.New("", "")
+	fleet, _ := decideOffline(in)
+	for _, p := range fleet.Placements {
+		for _, run := range p.Runs {
+			run.Status.Phase, run.Status.Wait, run.Settled = record.Succeeded, record.Wait{}, true
+		}
+		for _, b := range p.Status.Bindings {
+			if latest := p.Latest(); latest != nil && latest.For(b.Cluster).Failure == nil {
+				fleet.Ledger.Grants++
+				binding.Apply(b, binding.Found{Grant: record.Grant{Number: fleet.Ledger.Grants, Snapshot: &latest.Index}})
+				b.ApplyStrategy = latest.ApplyStrategy
+			}
+		}
+	}
+	return fleet
+}
+
+// Make plans a head against a record.
+func Make(in Input) Plan {
+	fleet, world := decideOffline(in)
+	plan := Plan{Problems: Lint(in.Head.Confined(in.Recorded).Resolved), Placements: []Placement{}}
+	for _, p := range fleet.SortedPlacements() {
+		plan.Problems = append(plan.Problems, p.Status.Problems...)
+		before := cmp.Or(in.Recorded.Placements[p.ID], &record.Placement{})
+		if len(api.Errors(p.Status.Problems, p.ID)) > 0 {
+			continue
+		}
+		planned := placementPlan(fleet, world, before, p)
+		if in.Explain && !p.Status.Terminating {
+			planned.Explanation = explain(in.Head.Set, before, p)
+		}
+		if planned.Summary == "" {
+			if plan.Unchanged++; !in.Explain {
+				continue
+			}
+			planned.Summary = noChange
+		}
+		plan.Placements = append(plan.Placements, planned)
+	}
+	plan.Problems = append([]api.Problem{}, render.SortProblems(plan.Problems)...)
+	return plan
+}
+
+func placementPlan(fleet *record.Fleet, world *decide.World, before, p *record.Placement) Placement {
+	planned := Placement{Name: p.ID}
+	for _, b := range p.Status.Bindings {
+		was := before.Binding(b.Cluster)
+		switch had := was != nil && was.State != record.Unscheduled; {
+		case b.State != record.Unscheduled && !had:
+			planned.Gained = append(planned.Gained, b.Cluster)
+		case b.State == record.Unscheduled && had:
+			planned.Lost = append(planned.Lost, b.Cluster)
+		}
+	}
+	for _, was := range before.Status.Bindings {
+		if fleet.Clusters[was.Cluster] == nil {
+			planned.Forgotten = append(planned.Forgotten, was.Cluster)
+		}
+	}
+	snapshot := p.Latest()
+	var run *record.Run
+	if n := len(p.Runs); n > 0 && (before.Run(p.Runs[n-1].ID) == nil || !before.Run(p.Runs[n-1].ID).Started() && p.Runs[n-1].Started()) {
+		if run = p.Runs[n-1]; run.Snapshot != nil {
+			snapshot = p.Snapshot(*run.Snapshot)
+		}
+		planned.Stages = stagesOf(p, run)
+	}
+	fresh := snapshot != nil && before.Snapshot(snapshot.Index) == nil
+	if planned.Summary = summary(before, p, run, fresh, len(planned.Gained)+len(planned.Lost)+len(planned.Forgotten) > 0); planned.Summary == "" {
+		return planned
+	}
+	preview := decide.Foresee(fleet, world, p.ID, snapshot)
+	if !fresh && (run == nil || run.Snapshot == nil) {
+		// Content that is already on its way is not this change's doing.
+		preview.Moves = slices.DeleteFunc(preview.Moves, func(m decide.Move) bool { return m.From != nil && m.To != nil })
+	}
+	planned.Groups, planned.OverBudget = Groups(fleet, p.ID, preview.Moves), preview.OverBudget
+	for _, cluster := range slices.Sorted(maps.Keys(preview.Obstacles)) {
+		obstacle := preview.Obstacles[cluster]
+		if run != nil && run.Trigger == record.ByRollback && obstacle.Reason == record.ForWindow {
+			continue
+		}
+		i := slices.IndexFunc(planned.Waits, func(w Wait) bool { return w.Reason == obstacle.Reason && w.Until.Equal(obstacle.Until) })
+		if i < 0 {
+			i, planned.Waits = len(planned.Waits), append(planned.Waits, Wait{Reason: obstacle.Reason, Until: obstacle.Until})
+		}
+		planned.Waits[i].Clusters = append(planned.Waits[i].Clusters, cluster)
+	}
+	return planned
+}
+
+func summary(before, p *record.Placement, run *record.Run, freshSnapshot, clustersChange bool) string {
+	switch strategy := p.Spec.Strategy; {
+	case p.Status.Terminating && before.Status.Terminating:
+		return ""
+	case p.Status.Terminating && strategy.DeleteStrategy.PropagationPolicy == api.Abandon:
+		return "is removed; its objects are abandoned where they are"
+	case p.Status.Terminating:
+		return "is removed, and withdrawn from its clusters"
+	case run != nil && run.Status.Phase == record.Unplanned:
+		return fmt.Sprintf("run %s cannot start: %s", run.ID, run.Status.Message)
+	case run != nil && run.Trigger == record.ByRollback:
+		return fmt.Sprintf("rolls back to %s", run.Status.Version)
+	case run != nil && !run.Started():
+		return fmt.Sprintf("run %s is planned, and waits in state %s", run.ID, run.Spec.State)
+	case run != nil:
+		return fmt.Sprintf("run %s starts", run.ID)
+	case freshSnapshot && p.Latest().Blocked != "":
+		return "nothing starts, as the content is blocked: " + p.Latest().Blocked
+	case freshSnapshot && strategy.Staged():
+		return fmt.Sprintf("snapshot %d is made, and waits for a run", p.Latest().Index)
+	case freshSnapshot:
+		return "a rolling update starts"
+	case clustersChange:
+		return "its clusters change"
+	case !strategy.Staged() && strategy.ApplyStrategy != before.Spec.Strategy.ApplyStrategy:
+		return "the new apply strategy reaches all its clusters at once"
+	}
+	return ""
+}
+
+func stagesOf(p *record.Placement, run *record.Run) (stages []Stage) {
+	for i, status := range run.Status.Stages {
+		spec := run.Status.Strategy.Stages[i]
+		stage := Stage{
+			Name: spec.Name, Clusters: []string{},
+			Concurrency: max(1, api.Share(spec.MaxConcurrency, intstr.FromInt32(1), len(status.Clusters), api.RoundDown)),
+		}
+		for _, m := range status.Clusters {
+			stage.Clusters = append(stage.Clusters, m.Name)
+		}
+		add := func(list *[]string, gate, words string, guarded int) {
+			if decide.Retraces(p, run, guarded) || slices.Contains(run.Waivers, spec.Name+"/"+gate) {
+				words += " (skipped)"
+			}
+			*list = append(*list, words)
+		}
+		for range spec.BeforeStageTasks {
+			add(&stage.Before, api.ApprovalTask, "approval", i)
+		}
+		for _, task := range spec.AfterStageTasks {
+			if task.Type == api.ApprovalTask {
+				add(&stage.After, task.Type, "approval", i+1)
+			} else {
+				add(&stage.After, task.Type, "wait "+text.Duration(spec.Wait()), i+1)
+			}
+		}
+		if checks := p.Rules().Stage(spec.Name).Checks; len(checks) > 0 {
+			add(&stage.After, api.ChecksGate, text.Count(len(checks), "check"), i+1)
+		}
+		stages = append(stages, stage)
+	}
+	return stages
+}
+
+func explain(set *api.Set, before, p *record.Placement) (explanations []Explanation) {
+	policy := p.Spec.Policy
+	changed := schedule.Fingerprint(policy) != before.Status.PolicyHash
+	result := schedule.Choose(policy, decide.Members(set, nil), decide.Picks(before), changed)
+	for _, name := range slices.Sorted(maps.Keys(set.Clusters)) {
+		e, b := Explanation{Cluster: name, Reason: result.Rejected[name]}, p.Binding(name)
+		if e.Picked = b != nil && b.State != record.Unscheduled; !e.Picked {
+			explanations = append(explanations, e)
+			continue
+		}
+		switch was := before.Binding(name); {
+		case !changed && was != nil && was.State != record.Unscheduled:
+			e.Reason = "it was picked before, and stays until the policy changes"
+		case policy.PlacementType == api.PickFixed:
+			e.Reason = "it is in clusterNames"
+		case policy.PlacementType == api.PickN:
+			e.Reason = fmt.Sprintf("it ranks in the first %d (topology score %d, affinity score %d)", *policy.NumberOfClusters, b.Score.Topology, b.Score.Affinity)
+		default:
+			e.Reason = "it passes the policy's affinity and taints"
+		}
+		e.Overrides = p.Latest().For(name).Changes
+		explanations = append(explanations, e)
+	}
+	return explanations
+}

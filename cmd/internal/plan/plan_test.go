@@ -1,0 +1,40 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/source"
+)
+
+func TestAPlanConfinesFailuresAndSkipsFormerBasesAsTheReconcilerDoes(t *testing.T) {
+	tree := files.Memory{
+		"fleet.yaml": f.Clusters("a") + f.Placement("shop", "") + f.Placement("blog", ""), "post.yaml": f.ConfigMap("blog/post", ""),
+		"top/kustomization.yaml": "resources: [app.yaml, ../lib]", "top/app.yaml": f.ConfigMap("shop/app", ""),
+		"lib/kustomization.yaml": "resources: [debug.yaml]", "lib/debug.yaml": f.ConfigMap("shop/debug", ""),
+	}
+	commit := func(id string) *decide.Commit {
+		return &decide.Commit{ID: id, Resolved: render.Resolve(source.Read(files.New(tree), ".", nil))}
+	}
+	recorded := Settled(Input{Head: commit("before")})
+	maps.Copy(tree, files.Memory{"post.yaml": "a: [", "top/kustomization.yaml": "resources: [app.yaml]"})
+
+	plan := Make(Input{Recorded: recorded, Head: commit("after")})
+	if len(plan.Placements) != 1 || plan.Placements[0].Name != "shop" {
+		t.Fatalf("got %+v", plan)
+	}
+	if changes := plan.Placements[0].Groups[0].Changes; len(changes) != 1 || changes[0].Action != Delete {
+		t.Errorf("got %+v, want the base's object deleted", changes)
+	}
+	for _, want := range []string{"post.yaml:1: not valid YAML", "lib/kustomization.yaml: warning: skipped: it was a base"} {
+		if got := fmt.Sprint(plan.Problems); strings.Count(got, want) != 1 {
+			t.Errorf("got %s, want %q once", got, want)
+		}
+	}
+}

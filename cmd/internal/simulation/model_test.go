@@ -1,0 +1,314 @@
+package simulation
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/testbed/simkube"
+)
+
+// This file is the model. It judges by what people committed and what clusters
+// hold, and reads the record only to know what had been pushed.
+
+// holding is what has become of one placement on one cluster.
+type holding struct {
+	// versions gives the release that each object was last written from, and current the last to arrive.
+	versions map[string]*release
+	current  *release
+	// arrived holds the releases that have been here, and healthy when each first was so.
+	arrived map[*release]bool
+	healthy map[*release]time.Time
+	// ready is set while the Deployment's pods are. disturbed is set from an update of a healthy cluster until it is so again.
+	ready, sick, disturbed bool
+	// sickSince is when the pods were last lost.
+	sickSince time.Time
+	// raced is set if an object may have been created while two processes ran.
+	raced bool
+	// disputed is a release that came after it was called off.
+	disputed *release
+	// dropped is set once the placement has stopped picking the cluster.
+	dropped bool
+	// granted, bound, reverted and withdrawn are what the status branch has ever said.
+	granted, bound, reverted map[*release]bool
+	withdrawn                bool
+}
+
+func (p *placement) holding(c *cluster) *holding {
+	if p.on[c] == nil {
+		p.on[c] = &holding{
+			versions: map[string]*release{}, arrived: map[*release]bool{}, healthy: map[*release]time.Time{},
+			granted: map[*release]bool{}, bound: map[*release]bool{}, reverted: map[*release]bool{},
+		}
+	}
+	return p.on[c]
+}
+
+func field(doc map[string]any, pointer string) string {
+	value, _ := object.ParsePath(pointer).Get(doc)
+	text, _ := value.(string)
+	return text
+}
+
+// releaseIn returns the release that an object names, or nil.
+func (p *placement) releaseIn(doc map[string]any) *release {
+	password, _ := base64.StdEncoding.DecodeString(field(doc, "/data/password"))
+	_, number, _ := strings.Cut(field(doc, "/data/v")+field(doc, "/spec/template/spec/containers/0/image")+string(password), ":")
+	if i, err := strconv.Atoi(number); err == nil {
+		return p.releases[i]
+	}
+	return nil
+}
+
+func (w *world) written(c *cluster, write simkube.Write) {
+	p, name := w.placement(write.Key.Namespace), write.Key.Name
+	switch {
+	case p == nil && write.Type == watch.Deleted:
+		w.fail("promise 5: %s was deleted from %s", write.Key, c.Name)
+	case p == nil:
+	case write.Manager != "fleetwave":
+		w.note("%s: someone has %s %s", c.Name, strings.ToLower(string(write.Type)), write.Key)
+		if h := p.holding(c); write.Type == watch.Deleted {
+			delete(h.versions, name)
+			h.ready, h.sick = h.ready && name != "web", h.sick && name != "web"
+		}
+	case write.Type == watch.Deleted:
+		w.note("%s: Fleetwave deletes %s", c.Name, write.Key)
+		w.checkDeletion(c, p, write)
+		delete(p.on[c].versions, name)
+		p.on[c].ready, p.on[c].sick = p.on[c].ready && name != "web", p.on[c].sick && name != "web"
+	default:
+		if r := p.releaseIn(write.After); r != nil && (r != p.releaseIn(write.Before) || r != p.holding(c).versions[name]) {
+			w.note("%s: Fleetwave writes %s of release %d", c.Name, write.Key, r.number)
+			w.checkWrite(c, p, name, r, write.Type == watch.Added)
+		}
+	}
+}
+
+func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, created bool) {
+	h := p.holding(c)
+	if !h.granted[r] {
+		w.fail("promise 2: %s got release %d of %s before that was pushed", c.Name, r.number, p.name)
+	}
+	// A creation cannot be made conditional, so of two writers the slower may have the last word for a moment.
+	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !h.reverted[r] && !h.raced && !w.calledOff(c, p, was) {
+		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
+	}
+	if h.raced = h.raced || created && len(w.processes) > 1; !h.arrived[r] {
+		w.checkArrival(c, p, r)
+		h.disturbed = h.disturbed || h.ready && h.current != nil && h.versions["web"] == h.current && !c.troubled
+		if h.current != nil && (r.number+len(w.order))%4 == 0 {
+			gone := slices.DeleteFunc(slices.Clone(h.current.extras), func(extra string) bool { return slices.Contains(r.extras, extra) })
+			w.opportunity = func() {
+				for _, extra := range gone {
+					w.usurp(c, p, extra)
+				}
+			}
+		}
+	}
+	h.arrived[r], h.current, h.versions[name] = true, r, r
+	if name == "web" {
+		h.ready, h.sick = false, false
+	}
+}
+
+// calledOff reports whether one of two writers may have sent a release as the other took its grant back. That write is undone.
+func (w *world) calledOff(c *cluster, p *placement, r *release) bool {
+	h := p.on[c]
+	if !h.bound[r] && (p.picks[c] == 0 || r != p.newest() || r.broken) {
+		h.disputed = r
+	}
+	return len(w.processes) > 1 && h.disputed == r
+}
+
+// started is called when a Deployment's controller has acted.
+func (w *world) started(c *cluster, name string) {
+	h := w.placement(strings.TrimSuffix(name, "/web")).holding(c)
+	if r := h.versions["web"]; r != nil && !r.broken {
+		if h.ready, h.sick, h.disturbed = true, false, h.disturbed && r != h.current; h.healthy[r].IsZero() {
+			h.healthy[r] = time.Now()
+		}
+	}
+}
+
+// steady reports whether a cluster has been picked ever since a release was committed.
+func (p *placement) steady(c *cluster, r *release) bool {
+	return p.picks[c] != 0 && p.picks[c] <= r.commit
+}
+
+// checkArrival judges the first write of a release to a cluster.
+func (w *world) checkArrival(c *cluster, p *placement, r *release) {
+	what := fmt.Sprintf("%s got release %d of %s", c.Name, r.number, p.name)
+	if r.frozenAt != 0 && r.frozenAt == w.frozenAt {
+		w.fail("promise 1: %s, which was committed in a freeze that has not ended", what)
+	}
+	if !p.staged {
+		w.checkAvailability(c, p, r, what)
+		return
+	}
+	for i, s := range w.stages[:c.stage+1] {
+		if gate := fmt.Sprint("before-s", i); s.approveBefore && r.approved[gate].IsZero() {
+			w.fail("promise 1: %s without approval %s", what, gate)
+		}
+	}
+	for i, s := range w.stages[:c.stage] {
+		if gate := fmt.Sprint("after-s", i); s.approveAfter && r.approved[gate].IsZero() {
+			w.fail("promise 1: %s without approval %s", what, gate)
+		}
+		unproven := 0
+		for other := range p.picks {
+			if since := p.holding(other).healthy[r]; other.stage == i && p.steady(other, r) && (since.IsZero() || time.Since(since)+w.leaps < s.wait) {
+				unproven++
+			}
+		}
+		if unproven > s.maxFailures {
+			w.fail("promise 1: %s before stage %d had been healthy on it for %s", what, i, s.wait)
+		}
+		if w.sickAtGate(p, r, i) > s.maxFailures && !r.recalled {
+			w.fail("promise 1: %s though stage %d had lost its pods before its gate opened", what, i)
+		}
+	}
+	inFlight := 1
+	for other := range p.picks {
+		if h := p.holding(other); other.stage == c.stage && h.current == r && h.healthy[r].IsZero() {
+			inFlight++
+		}
+	}
+	if s := w.stages[c.stage]; !r.recalled && inFlight > s.concurrency+s.maxFailures {
+		w.fail("maxConcurrency: %s as one of %d in flight", what, inFlight)
+	}
+}
+
+// sickAtGate counts a stage's clusters that have had no pods on a release since before the stage's wait ended or it was approved.
+func (w *world) sickAtGate(p *placement, r *release, stage int) (sick int) {
+	for c := range p.picks {
+		h := p.holding(c)
+		if c.stage != stage || !p.steady(c, r) || !h.sick || h.versions["web"] != r {
+			continue
+		}
+		if h.sickSince.Before(h.healthy[r].Add(w.stages[stage].wait-w.leaps)) || h.sickSince.Before(r.approved[fmt.Sprint("after-s", stage)]) {
+			sick++
+		}
+	}
+	return sick
+}
+
+func (w *world) checkAvailability(c *cluster, p *placement, r *release, what string) {
+	disturbed := 1
+	for other := range p.picks {
+		if other != c && p.holding(other).disturbed && !other.troubled {
+			disturbed++
+		}
+	}
+	if h := p.on[c]; h.ready && !h.disturbed && !c.troubled && p.repicked == 1 && !r.recalled && !p.goesBack && disturbed > p.maxUnavailable {
+		w.fail("maxUnavailable: %s as one of %d that are not ready", what, disturbed)
+	}
+}
+
+func (w *world) checkDeletion(c *cluster, p *placement, write simkube.Write) {
+	h, what := p.holding(c), fmt.Sprintf("%s was deleted from %s", write.Key, c.Name)
+	if managers, _ := (object.Path{"metadata", "managedFields"}).Get(write.Before); !strings.Contains(fmt.Sprint(managers), "manager:fleetwave") {
+		w.fail("promise 5: %s, and was someone else's", what)
+	}
+	unwanted, authorised := h.dropped, h.withdrawn
+	for r := range h.arrived {
+		if !slices.Contains(r.objects(), write.Key.Name) {
+			unwanted, authorised = unwanted || r == h.current || w.rivalry, authorised || h.bound[r]
+		}
+	}
+	if !unwanted {
+		w.fail("promise 4: %s, whose release has it", what)
+	} else if !authorised {
+		w.fail("promise 2: %s before that was pushed", what)
+	}
+}
+
+// pushed judges a commit that has landed on the status branch.
+func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
+	if draft.Parent != w.tip {
+		w.fail("compare-and-swap: %s pushed over a commit that it had not read", by)
+	}
+	for o := range draft.Objects {
+		if leaks(o.Content) {
+			w.fail("promise 9: a secret is on the status branch")
+		}
+		if _, message, isCommit := bytes.Cut(o.Content, []byte("\n\n")); isCommit && bytes.HasPrefix(o.Content, []byte("tree ")) {
+			subject, _, _ := bytes.Cut(message, []byte("\n"))
+			w.note("%s pushes: %s", by, subject)
+		}
+	}
+	for id, recorded := range fleet.Placements {
+		p := w.placement(id)
+		releaseOf := func(g record.Grant) *release {
+			if g.Snapshot == nil {
+				return nil
+			}
+			return w.commit(recorded.Snapshot(*g.Snapshot).Revision).releases[id]
+		}
+		for _, b := range recorded.Status.Bindings {
+			h := p.holding(w.cluster(b.Cluster))
+			for _, g := range append(slices.Clone(b.Grants), b.Current) {
+				h.granted[releaseOf(g)], h.withdrawn = true, h.withdrawn || g.Withdraws()
+				if g.Revert {
+					h.reverted[releaseOf(g)] = true
+					w.checkRevert(p, b.Cluster)
+				}
+			}
+			h.bound[releaseOf(b.Current)] = true
+			w.checkHistory(id+" on "+b.Cluster, w.lastHistory(p, b.Cluster), b.Versions.History)
+		}
+		// A placement's history goes with it, and it may go and come back between two pushes.
+		gone := slices.ContainsFunc(p.removals, func(c *commit) bool { return c.id > w.recorded.Ledger.Source.Revision })
+		if before := w.recorded.Placements[id]; before != nil && !before.Status.Terminating && !gone {
+			w.checkHistory(id, before.Versions.History, recorded.Versions.History)
+		}
+	}
+	w.tip, w.recorded, w.effects = draft.ID, fleet, w.effects+1
+}
+
+// checkRevert allows a return to earlier content only where the policy asks for that, and something can have failed.
+func (w *world) checkRevert(p *placement, name string) {
+	faulty := slices.ContainsFunc(p.releases, func(r *release) bool { return r.broken }) ||
+		slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.troubled })
+	if !p.goesBack || !faulty {
+		w.fail("promise 6: %s is sent back on %s for no reason", p.name, name)
+	}
+}
+
+// lastHistory returns a cluster's history as last pushed. One that has been dropped since may have lost it, and come back.
+func (w *world) lastHistory(p *placement, name string) []record.Entry {
+	b, picked := w.recorded.Placements[p.name].Binding(name), p.picks[w.cluster(name)]
+	if b == nil || b.State == record.Unscheduled || picked == 0 || w.commits[picked-1].id > w.recorded.Ledger.Source.Revision {
+		return nil
+	}
+	return b.Versions.History
+}
+
+func leaks(text []byte) bool {
+	return bytes.Contains(text, []byte(secretMarker)) || bytes.Contains(text, []byte(base64.StdEncoding.EncodeToString([]byte(secretMarker))[:8]))
+}
+
+// checkHistory holds a history to its rules: it grows at the front, only its newest entry is open, and what is complete stays so.
+func (w *world) checkHistory(whose string, before, now []record.Entry) {
+	if len(now) < len(before) {
+		w.fail("history: %s has lost an entry", whose)
+		return
+	}
+	for i, entry := range now {
+		if entry.CompletionTime == nil && (i > 0 || entry.State == record.Completed) {
+			w.fail("history: entry %d of %s has no completion time", i, whose)
+		}
+		if j := i - len(now) + len(before); j >= 0 && (before[j].Revision != entry.Revision || before[j].State == record.Completed && entry.State != record.Completed) {
+			w.fail("history: entry %d of %s was rewritten", i, whose)
+		}
+	}
+}

@@ -1,0 +1,319 @@
+package simulation
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/simkube"
+	"github.com/fleetwave/fleetwave/source"
+)
+
+// world is a fleet, its repository, the people who commit to it, and the processes that serve it.
+type world struct {
+	*scheduler
+	// alive ends with the history.
+	alive context.Context
+	began time.Time
+
+	stages     []stage
+	clusters   []*cluster
+	placements []*placement
+	commits    []*commit
+	// files holds what is not written from the above: approvals and rollbacks.
+	files map[string]string
+	// frozenAt is the commit that began the present freeze, or 0.
+	frozenAt int
+	mistaken bool
+	// opportunity is something for the scheduler to do before the next step.
+	opportunity func()
+
+	sourceLink, statusLink link
+	status                 *git.Memory
+	statusInterval         time.Duration
+	// tip is the last commit to land on the status branch, and recorded what it holds.
+	tip      string
+	recorded *record.Fleet
+	requests map[record.Gate]bool
+
+	processes []*process
+	launched  int
+	// rivalry is set once two processes have run at one time.
+	rivalry bool
+	skew    atomic.Int64
+	// leaps sums the clock's jumps forward.
+	leaps time.Duration
+	// effects counts writes and pushes.
+	effects int
+	log     lockedBuffer
+
+	trace     []string
+	violation string
+}
+
+type lockedBuffer struct {
+	sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(line []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(line)
+}
+
+type stage struct {
+	concurrency, maxFailures int
+	wait                     time.Duration
+	approveBefore            bool
+	approveAfter             bool
+}
+
+type cluster struct {
+	*simkube.Cluster
+	link
+	stage int
+	left  bool
+	// deaf is set while its watches deliver nothing, though they stay open and requests are answered.
+	deaf bool
+	// troubled is set once anything has been done to it that could make it look failed.
+	troubled bool
+}
+
+type placement struct {
+	name           string
+	staged         bool
+	maxUnavailable int
+	goesBack       bool
+	removed        bool
+	// removals lists the commits that took it out of the repository.
+	removals []*commit
+	// picks gives each picked cluster, with the commit that picked it. repicked is the last commit that changed them.
+	picks    map[*cluster]int
+	repicked int
+	releases []*release
+	// on is what is known of each cluster.
+	on map[*cluster]*holding
+}
+
+// release is one version of a placement's content. Its number is in every object but the extras.
+type release struct {
+	number, commit int
+	broken, secret bool
+	extras         []string
+	// frozenAt is the freeze that it was committed in, or 0.
+	frozenAt int
+	// approved gives when each gate first was.
+	approved map[string]time.Time
+	// recalled is set once a person has asked to go back to it.
+	recalled bool
+}
+
+const secretMarker = "hunter2"
+
+func (r *release) objects() []string {
+	names := append([]string{"app", "web"}, r.extras...)
+	if r.secret {
+		names = append(names, "password")
+	}
+	return names
+}
+
+func (r *release) manifests(namespace string) string {
+	image := fmt.Sprint("web:", r.number)
+	if r.broken {
+		image = fmt.Sprint("broken:", r.number)
+	}
+	docs := f.Namespace(namespace) + f.ConfigMap(namespace+"/app", fmt.Sprint("app:", r.number)) + f.Workload("Deployment", namespace+"/web", image, "")
+	for _, name := range r.extras {
+		docs += f.ConfigMap(namespace+"/"+name, "x")
+	}
+	if r.secret {
+		docs += f.Secret(namespace+"/password", fmt.Sprint(secretMarker, ":", r.number))
+	}
+	return docs
+}
+
+func (p *placement) newest() *release { return p.releases[len(p.releases)-1] }
+
+type commit struct {
+	id       string
+	files    files.Memory
+	releases map[string]*release
+	once     *source.Commit
+}
+
+func (c *commit) read() *source.Commit {
+	if c.once == nil {
+		c.once = &source.Commit{ID: c.id, Set: source.Read(files.New(c.files), ".", nil)}
+	}
+	return c.once
+}
+
+func (w *world) head() *commit { return w.commits[len(w.commits)-1] }
+
+func (w *world) commit(id string) *commit {
+	return w.commits[slices.IndexFunc(w.commits, func(c *commit) bool { return c.id == id })]
+}
+
+func (w *world) cluster(name string) *cluster {
+	return w.clusters[slices.IndexFunc(w.clusters, func(c *cluster) bool { return c.Name == name })]
+}
+
+func (w *world) placement(name string) *placement {
+	if i := slices.IndexFunc(w.placements, func(p *placement) bool { return p.name == name }); i >= 0 {
+		return w.placements[i]
+	}
+	return nil
+}
+
+// next is the number of the commit that is being written. They count from 1.
+func (w *world) next() int { return len(w.commits) + 1 }
+
+func newWorld(ctx context.Context, seed uint64) *world {
+	s := &scheduler{Rand: rand.New(rand.NewPCG(seed, 0)), arrived: make(chan struct{}, 1)}
+	w := &world{
+		scheduler: s, alive: ctx, began: time.Now(), files: map[string]string{}, requests: map[record.Gate]bool{}, status: git.NewMemory(),
+		sourceLink: link{s, fine, 100 * time.Millisecond}, statusLink: link{s, fine, 300 * time.Millisecond},
+		statusInterval: pick(s, 10*time.Second, 10*time.Second, 5*time.Minute), recorded: record.New("", ""),
+	}
+	for range 2 + s.IntN(2) {
+		w.stages = append(w.stages, stage{
+			concurrency: pick(s, 1, 1, 2), maxFailures: pick(s, 0, 0, 1), wait: pick(s, 0, 0, time.Minute), approveBefore: s.oneIn(6), approveAfter: s.oneIn(3),
+		})
+	}
+	for range 2 + s.IntN(3) {
+		w.addCluster()
+	}
+	for _, name := range []string{"shop", "blog"}[:pick(s, 1, 1, 1, 2)] {
+		p := &placement{name: name, staged: !s.oneIn(3), maxUnavailable: pick(s, 1, 1, 2), goesBack: s.oneIn(3), on: map[*cluster]*holding{}}
+		w.placements = append(w.placements, p)
+		w.install(p)
+	}
+	w.push("start with stages %+v", w.stages)
+	return w
+}
+
+func (w *world) addCluster() *cluster {
+	c := &cluster{Cluster: simkube.New(fmt.Sprint("c", len(w.clusters))), link: link{w.scheduler, fine, 10 * time.Millisecond}, stage: w.IntN(len(w.stages))}
+	controllers := &link{w.scheduler, fine, 4 * time.Second}
+	c.Written = func(write simkube.Write) { w.written(c, write) }
+	c.Later = func(name string, work func()) {
+		go func() {
+			if w.wait(w.alive, c.Name+" controller "+name, controllers) == lands {
+				work()
+				w.started(c, name)
+			}
+		}()
+	}
+	w.clusters = append(w.clusters, c)
+	w.note("%s is in stage %d", c.Name, c.stage)
+	return c
+}
+
+func (w *world) members() []*cluster {
+	return slices.DeleteFunc(slices.Clone(w.clusters), func(c *cluster) bool { return c.left })
+}
+
+func (w *world) install(p *placement) {
+	p.removed, p.picks, p.repicked = false, map[*cluster]int{}, w.next()
+	for i, c := range w.members() {
+		if i == 0 || !w.oneIn(6) {
+			p.picks[c] = w.next()
+		}
+	}
+	w.note("%s has staged=%v maxUnavailable=%d goesBack=%v", p.name, p.staged, p.maxUnavailable, p.goesBack)
+	w.addRelease(p, false)
+}
+
+func (w *world) addRelease(p *placement, broken bool) {
+	r := &release{number: len(p.releases), commit: w.next(), broken: broken, secret: w.oneIn(4), frozenAt: w.frozenAt, approved: map[string]time.Time{}}
+	r.extras = slices.DeleteFunc([]string{"one", "two", "three"}, func(string) bool { return w.oneIn(2) })
+	p.releases = append(p.releases, r)
+}
+
+func (w *world) strategy() (strategy, policies string) {
+	var stages []string
+	for i, s := range w.stages {
+		name, fields, after := fmt.Sprint("s", i), []string{fmt.Sprint("maxConcurrency: ", s.concurrency)}, ""
+		if s.approveBefore {
+			fields = append(fields, f.ApprovalBefore)
+		}
+		if s.approveAfter {
+			after += "{type: Approval}, "
+		}
+		if s.wait > 0 {
+			after += fmt.Sprintf("{type: TimedWait, waitTime: %s}", s.wait)
+		}
+		stages = append(stages, f.Stage(name, append(fields, "afterStageTasks: ["+after+"]")...))
+		policies += fmt.Sprintf("{name: %s, maxFailures: %d}, ", name, s.maxFailures)
+	}
+	return f.Strategy(stages...), policies
+}
+
+func (p *placement) manifests(stagePolicies string) string {
+	var names []string
+	for c := range p.picks {
+		names = append(names, c.Name)
+	}
+	slices.Sort(names)
+	strategy, policy := fmt.Sprintf("strategy: {rollingUpdate: {maxUnavailable: %d}}", p.maxUnavailable), ""
+	if p.staged {
+		strategy, policy = f.External, "strategyName: standard, stages: ["+stagePolicies+"], "
+	}
+	if p.goesBack {
+		policy += "timeout: 4m, onFailure: Rollback"
+	}
+	return f.Placement(p.name, strategy+", policy: {placementType: PickFixed, clusterNames: ["+strings.Join(names, ", ")+"]}") +
+		f.Policy(p.name, policy) + p.newest().manifests(p.name)
+}
+
+// push commits the repository as the world now has it.
+func (w *world) push(format string, args ...any) {
+	c := &commit{id: fmt.Sprintf("%07d%033d", w.next(), 0), files: maps.Clone(w.files), releases: map[string]*release{}}
+	fleet, stagePolicies := w.strategy()
+	for _, member := range w.members() {
+		fleet += f.Cluster(member.Name, fmt.Sprint("env: s", member.stage))
+	}
+	if w.frozenAt != 0 {
+		fleet += f.Own("RolloutWindow", "freeze", `type: Deny, from: "1990-01-01T00:00:00Z", until: "2100-01-01T00:00:00Z"`)
+	}
+	c.files["fleet.yaml"] = fleet
+	for _, p := range w.placements {
+		if !p.removed {
+			c.files[p.name+".yaml"], c.releases[p.name] = p.manifests(stagePolicies), p.newest()
+		}
+		if w.mistaken {
+			c.files[p.name+".yaml"] = "<<<<<<< HEAD\n" + c.files[p.name+".yaml"]
+		}
+	}
+	w.note("commit %d: "+format, append([]any{w.next()}, args...)...)
+	w.commits = append(w.commits, c)
+	for _, p := range w.processes {
+		select {
+		case p.nudged <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (w *world) note(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf("%10s  ", time.Since(w.began).Round(10*time.Millisecond))+fmt.Sprintf(format, args...))
+}
+
+// fail keeps the first violation.
+func (w *world) fail(format string, args ...any) {
+	w.violation = cmp.Or(w.violation, fmt.Sprintf(format, args...))
+}

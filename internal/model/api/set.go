@@ -1,0 +1,89 @@
+package api
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
+)
+
+// Set is everything that one commit says. It is never changed once read.
+// Maps are keyed by ID and hold only documents that passed their own checks.
+type Set struct {
+	Clusters   map[string]*MemberCluster
+	Placements map[string]*Placement
+	Strategies map[string]*Strategy
+	Runs       map[string]*Run
+	Approvals  map[string]*Approval
+	Rollbacks  map[string]*Rollback
+	Evictions  map[string]*Eviction
+	Budgets    map[string]*DisruptionBudget
+	Windows    map[string]*RolloutWindow
+	// Policies are keyed by the ID of their placement.
+	Policies map[string]*RolloutPolicy
+	// Overrides are in the order in which they run.
+	Overrides []*Override
+
+	// Pool holds the objects that selectors choose from, sorted by key.
+	Pool      []*object.Object
+	Envelopes []Wrapped
+	Charts    []ChartVariants
+	// Namespaced gives the scope of the custom kinds that the repository defines or uses.
+	Namespaced map[schema.GroupKind]bool
+
+	// Roles says how each plain file and each kustomization was read.
+	Roles map[string]Role
+	// Steering holds the sources that have fleet kinds, by SourceName.
+	Steering map[string]bool
+
+	// Broken holds the runs that are named in the commit but did not pass their checks.
+	Broken   map[string]*Run
+	Problems []Problem
+}
+
+// Wrapped is an envelope with its entries decoded.
+type Wrapped struct {
+	Envelope *object.Object
+	Entries  []*object.Object
+}
+
+// Errors returns the problems that invalidate a placement. With "", it returns
+// those that invalidate the whole commit.
+func Errors(problems []Problem, placement string) (errs []Problem) {
+	for _, p := range problems {
+		if !p.Warning && (!p.Contained || slices.Contains(p.Placements, placement)) {
+			errs = append(errs, p)
+		}
+	}
+	return errs
+}
+
+// Dependency resolves a name in dependsOn: to a placement of the policy's own
+// namespace if there is one, and else to a cluster-wide placement.
+func (s *Set) Dependency(policy *RolloutPolicy, name string) string {
+	if s.Placements[policy.Ref(name)] != nil {
+		return policy.Ref(name)
+	}
+	return name
+}
+
+// Kinds lists the types that the commit could place.
+func (s *Set) Kinds() []schema.GroupVersionKind {
+	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
+	for _, o := range s.Pool {
+		kinds[o.GroupVersionKind()] = true
+	}
+	if len(s.Charts) > 0 {
+		// A cluster keeps a chart's releases in one.
+		kinds[schema.GroupVersionKind{Version: "v1", Kind: "Secret"}] = true
+	}
+	for _, w := range s.Envelopes {
+		for _, o := range w.Entries {
+			kinds[o.GroupVersionKind()] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
+}

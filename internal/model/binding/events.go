@@ -1,0 +1,146 @@
+package binding
+
+import (
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+)
+
+// Event is something that happens to a binding.
+type Event interface{ happenTo(*record.Binding) }
+
+// Apply is the transition function. It changes the binding in place.
+func Apply(b *record.Binding, e Event) { e.happenTo(b) }
+
+// Picked says that the placement wants the cluster. One that is being cleaned up finishes that first, and then starts afresh.
+type Picked struct{}
+
+func (Picked) happenTo(b *record.Binding) {
+	if b.State = record.Scheduled; b.Current.Snapshot != nil && !b.Evicted {
+		b.State = record.Bound
+	}
+}
+
+// Dropped says that the placement no longer wants the cluster. Its objects stay until a withdrawal is granted.
+type Dropped struct{ Evicted bool }
+
+func (e Dropped) happenTo(b *record.Binding) {
+	b.State, b.Evicted, b.Refusal = record.Unscheduled, b.Evicted || e.Evicted, nil
+}
+
+// Authorised adds a pending grant, whose number is above all that the binding knows.
+type Authorised struct{ record.Grant }
+
+func (e Authorised) happenTo(b *record.Binding) {
+	b.Grants = append(b.Grants, e.Grant)
+	// The cluster may get these objects before the next push, so they enter the inventory now.
+	if e.Snapshot != nil && !slices.Contains(b.Inventory, *e.Snapshot) {
+		b.Inventory = slices.Sorted(slices.Values(append(b.Inventory, *e.Snapshot)))
+	}
+}
+
+// Moved makes a pending grant, which has been pushed, the current one. Older ones go.
+type Moved struct {
+	record.Grant
+	// Untried is set if the cluster has so far only been compared with its content, which proves nothing.
+	Untried bool
+	// Late is set if the grant's stage has gone on already.
+	Late bool
+	// StillBehind is set if the stage that went on without the cluster is cleared for something newer.
+	StillBehind bool
+}
+
+func (e Moved) happenTo(b *record.Binding) {
+	same := e.Snapshot != nil && b.Current.Gives(*e.Snapshot) && !e.Untried
+	switch {
+	case e.Revert || e.Untried:
+		b.Previous = nil
+	case b.Proven && (!same || b.Current.Order != e.Order):
+		b.Previous = b.Current.Snapshot
+	}
+	b.Current, b.Refusal, b.Missed, b.Proven = e.Grant, nil, false, b.Proven && same
+	b.CatchingUp = e.Late && !b.Proven && !e.Revert && !e.Withdraws()
+	b.Grants = slices.DeleteFunc(b.Grants, func(other record.Grant) bool { return other.Number <= e.Number })
+	if e.Withdraws() || !e.StillBehind {
+		b.Behind = ""
+	}
+	if b.Lapsed <= e.Number {
+		b.Lapsed = 0
+	}
+	if b.State == record.Scheduled && !e.Withdraws() {
+		b.State = record.Bound
+	}
+}
+
+// Found is for a record that is being made up: the cluster is taken to hold a grant's content, and nothing else.
+type Found struct{ record.Grant }
+
+func (e Found) happenTo(b *record.Binding) {
+	b.State, b.Current, b.Grants, b.Inventory = record.Bound, e.Grant, nil, []int{*e.Snapshot}
+}
+
+// Healthy says that the cluster has been seen healthy on its current grant. Of a withdrawal that proves nothing.
+type Healthy struct{}
+
+func (Healthy) happenTo(b *record.Binding) { b.Proven, b.CatchingUp = b.Current.Snapshot != nil, false }
+
+// PassedOver says that a stage goes on without the cluster. InMidMove is set if it had the stage's grant, and was not done with it.
+type PassedOver struct {
+	Stage     string
+	InMidMove bool
+}
+
+func (e PassedOver) happenTo(b *record.Binding) {
+	b.Behind, b.Missed = e.Stage, b.Missed || e.InMidMove
+	b.CatchingUp = b.CatchingUp && !b.Missed
+}
+
+// Resumed lets a Missed binding go on with its move.
+type Resumed struct{}
+
+func (Resumed) happenTo(b *record.Binding) { b.Missed, b.CatchingUp = false, !b.Current.Withdraws() }
+
+// Level says that the stage which went on without the cluster has nothing newer for it.
+type Level struct{}
+
+func (Level) happenTo(b *record.Binding) { b.Behind = "" }
+
+// Searched says that the cluster was searched for all of its inventory, and is not ahead of its record.
+type Searched struct {
+	// Live reports whether something may still use a pending grant.
+	Live func(record.Grant) bool
+	// Clean is set if nothing of other snapshots is left there.
+	Clean bool
+}
+
+func (e Searched) happenTo(b *record.Binding) {
+	kept := b.Grants[:0]
+	for i, g := range b.Grants {
+		// An earlier process may still have a write under way, so a grant that is about to be replaced stays until it is.
+		replaced := !b.Current.Withdraws() && i+1 < len(b.Grants) && e.Live(b.Grants[i+1])
+		if replaced || e.Live(g) {
+			kept = append(kept, g)
+		} else {
+			b.Lapsed = max(b.Lapsed, g.Number)
+		}
+	}
+	if b.Grants = kept; e.Clean {
+		b.Inventory = slices.DeleteFunc(b.Inventory, func(index int) bool { return !granted(b, index) })
+	}
+}
+
+func granted(b *record.Binding, snapshot int) bool {
+	return b.Current.Gives(snapshot) || slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(snapshot) })
+}
+
+// WrittenLate says that a write arrived with a grant that had been taken back. Its stamp does not count as a move.
+type WrittenLate struct{ Stamp int64 }
+
+func (e WrittenLate) happenTo(b *record.Binding) { b.Floor = e.Stamp }
+
+// Withdrawn starts a binding afresh, for a cluster that was picked again while it was being cleaned up. Its history stays.
+type Withdrawn struct{ Floor int64 }
+
+func (e Withdrawn) happenTo(b *record.Binding) {
+	*b = record.Binding{Cluster: b.Cluster, State: record.Scheduled, Score: b.Score, Floor: e.Floor, Versions: b.Versions}
+}

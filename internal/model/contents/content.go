@@ -1,0 +1,233 @@
+// Package contents holds a placement's content, what each cluster gets of it, and the form in which it is stored.
+package contents
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+)
+
+// Content is a placement's objects and overrides: what a snapshot holds. Its
+// meaning never changes, but it caches renderings, so For needs a single owner.
+type Content struct {
+	Objects   []*object.Object
+	overrides []override
+	charts    []api.ChartVariants
+
+	// common covers all but the objects of charts; variants covers those.
+	common    string
+	variants  map[string]string
+	labelKeys []string
+	whole     bool
+
+	byLabels map[string]*Rendering
+	byResult map[string]*Rendering
+}
+
+// New returns the content of some objects, with those of the overrides that select any.
+func New(objects []*object.Object, manifests []*api.Override, charts []api.ChartVariants) *Content {
+	var overrides []override
+	for _, manifest := range manifests {
+		probe := override{Namespace: manifest.Namespace, Selectors: manifest.Spec.Selectors()}
+		if slices.ContainsFunc(objects, probe.selects) {
+			overrides = append(overrides, newOverride(manifest, objects))
+		}
+	}
+	return newContent(objects, overrides, charts)
+}
+
+// ChartsOf returns the charts that a content takes from. It is no method, since Content is public as render.Content.
+func ChartsOf(c *Content) []api.ChartVariants { return c.charts }
+
+func newContent(objects []*object.Object, overrides []override, charts []api.ChartVariants) *Content {
+	object.Sort(objects)
+	c := &Content{
+		Objects: objects, overrides: overrides, charts: charts, whole: true,
+		variants: map[string]string{}, byLabels: map[string]*Rendering{}, byResult: map[string]*Rendering{},
+	}
+	keys, parts := map[string]bool{}, map[string][]string{}
+	useSelector := func(selector string) {
+		if parsed, err := labels.Parse(selector); err == nil {
+			requirements, _ := parsed.Requirements()
+			for _, r := range requirements {
+				keys[r.Key()] = true
+			}
+		}
+	}
+	for _, o := range objects {
+		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope+string(o.Role))
+		c.whole = c.whole && o.Whole()
+		useSelector(o.Audience.Selector)
+	}
+	for _, o := range overrides {
+		parts[""] = append(parts[""], o.id(), string(object.Encode(o.Selectors)), string(object.Encode(o.Rules)))
+		c.whole = c.whole && o.private != nil
+		for _, key := range o.labelKeys() {
+			keys[key] = true
+		}
+	}
+	for _, variants := range charts {
+		for _, layer := range variants.Layers {
+			useSelector(layer.Selector)
+			for _, key := range layer.Labels {
+				keys[key] = true
+			}
+		}
+		for _, variant := range variants.Rendered {
+			covered := []any{parts[variant], variants.Layers}
+			if variants.Release != nil {
+				covered = append(covered, variants.Release)
+			}
+			c.variants[variant] = object.Digest(object.Encode(covered))
+			c.whole = c.whole && (!perCluster(variants) || variants.Recipes[variant] != nil)
+		}
+	}
+	c.common = object.Digest(object.Encode(parts[""]))
+	c.labelKeys = slices.Sorted(maps.Keys(keys))
+	return c
+}
+
+// Digest covers everything but hidden values.
+func (c *Content) Digest() string {
+	return object.Digest(object.Encode([]any{c.common, c.variants}))
+}
+
+// Pin returns those of a cluster's labels that rendering reads, or nil if it reads none.
+func (c *Content) Pin(clusterLabels map[string]string) map[string]string {
+	if !slices.ContainsFunc(c.labelKeys, func(key string) bool { return key != api.MemberNameLabel }) {
+		return nil
+	}
+	pinned := map[string]string{}
+	for _, key := range c.labelKeys {
+		if value, ok := clusterLabels[key]; ok && key != api.MemberNameLabel {
+			pinned[key] = value
+		}
+	}
+	return pinned
+}
+
+// SameSource reports whether two contents agree apart from charts and secret
+// values, which count only where some cluster gets them.
+func (c *Content) SameSource(other *Content) bool { return c.common == other.common }
+
+// Same reports whether two contents are known to be equal, secret values included.
+func (c *Content) Same(other *Content) bool {
+	return c.SameSource(other) && maps.Equal(c.variants, other.variants) && (!c.HoldsSecrets() || c.SameSecrets(other))
+}
+
+// Resembles reports whether two contents differ at most in which chart variants they hold.
+func (c *Content) Resembles(other *Content) bool {
+	shared := 0
+	for variant, digest := range c.variants {
+		if theirs, ok := other.variants[variant]; ok && theirs != digest {
+			return false
+		} else if ok {
+			shared++
+		}
+	}
+	return c.SameSource(other) && (shared > 0 || len(c.variants)+len(other.variants) == 0) && c.SameSecrets(other)
+}
+
+// Place is what tells an object from the others of a content.
+type Place struct {
+	object.Key
+	object.Audience
+	// events tells hooks apart, which may share a name with each other and with an object of their chart.
+	events string
+}
+
+// PlaceOf returns the place of an object.
+func PlaceOf(o *object.Object) Place {
+	return Place{o.Key, o.Audience, o.Annotations[object.HookAnnotation]}
+}
+
+func (c *Content) index() map[Place]*object.Object {
+	index := make(map[Place]*object.Object, len(c.Objects))
+	for _, o := range c.Objects {
+		index[PlaceOf(o)] = o
+	}
+	return index
+}
+
+// SameSecrets reports whether no secret value that both contents hold is known, or feared, to differ.
+func (c *Content) SameSecrets(other *Content) bool {
+	theirs := other.index()
+	for _, o := range c.Objects {
+		if twin := theirs[PlaceOf(o)]; twin != nil && !o.SameSecrets(twin) {
+			return false
+		}
+	}
+	for _, o := range c.overrides {
+		twin, ok := other.override(o.id())
+		if ok && o.masked() && (o.private == nil || !reflect.DeepEqual(o.private, twin.private)) {
+			return false
+		}
+	}
+	for _, ours := range c.charts {
+		twin := other.chart(ours.Name)
+		for _, variant := range ours.Rendered {
+			if perCluster(ours) && slices.Contains(twin.Rendered, variant) && !sameRecipe(ours.Recipes[variant], twin.Recipes[variant]) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (c *Content) chart(name string) api.ChartVariants {
+	if i := slices.IndexFunc(c.charts, func(v api.ChartVariants) bool { return v.Name == name }); i >= 0 {
+		return c.charts[i]
+	}
+	return api.ChartVariants{}
+}
+
+func (c *Content) override(id string) (override, bool) {
+	if i := slices.IndexFunc(c.overrides, func(o override) bool { return o.id() == id }); i >= 0 {
+		return c.overrides[i], true
+	}
+	return override{}, false
+}
+
+// Whole reports whether every hidden value is known.
+func (c *Content) Whole() bool { return c.whole }
+
+// Restore returns stored content with its hidden values filled in from a fresh
+// reading of the same commit. Nothing else is taken from fresh, so a new version
+// of Fleetwave that reads the commit differently changes nothing.
+func (c *Content) Restore(fresh *Content) *Content {
+	objects, theirs := slices.Clone(c.Objects), fresh.index()
+	for i, o := range objects {
+		objects[i] = o.Restore(theirs[PlaceOf(o)])
+	}
+	overrides := slices.Clone(c.overrides)
+	for i, o := range overrides {
+		if twin, ok := fresh.override(o.id()); ok && slices.Equal(object.Encode(o.Rules), object.Encode(twin.Rules)) {
+			overrides[i].private = twin.private
+		}
+	}
+	charts := slices.Clone(c.charts)
+	for i, stored := range charts {
+		twin := fresh.chart(stored.Name)
+		charts[i].Recipes = maps.Clone(twin.Recipes)
+		// A recipe that no longer gives what was approved is not used. A chart of format 1 needs one only for its generated values.
+		maps.DeleteFunc(charts[i].Recipes, func(variant string, _ *chart.Recipe) bool {
+			return stored.Release != nil && c.variants[variant] != fresh.variants[variant]
+		})
+	}
+	return newContent(objects, overrides, charts)
+}
+
+// HoldsSecrets reports whether any value is masked, or a chart's values are needed to render it for a cluster.
+func (c *Content) HoldsSecrets() bool {
+	return slices.ContainsFunc(c.Objects, (*object.Object).HoldsSecrets) || slices.ContainsFunc(c.overrides, override.masked) ||
+		slices.ContainsFunc(c.charts, perCluster)
+}
+
+// Holds reports whether the content has an object, for any cluster.
+func (c *Content) Holds(key object.Key) bool { return object.Find(c.Objects, key) != nil }

@@ -1,0 +1,56 @@
+package yamldoc
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/testbed/fixture"
+)
+
+func canonical(data []byte) []byte { return object.Encode(object.Decode(data)) }
+
+func TestWhateverIsWrittenIsReadWithoutTheParser(t *testing.T) {
+	for seed := range 2000 {
+		want := object.Encode(fixture.NewOdd(seed).Manifest())
+		written := FromJSON(want)
+		if got, ok := ToJSON(written); !ok || !bytes.Equal(canonical(got), canonical(want)) {
+			t.Fatalf("seed %d: %s\nreads back as %s", seed, written, got)
+		}
+	}
+}
+
+func TestOurOwnFilesHaveNoneOfTheLimitsOnUsersFiles(t *testing.T) {
+	for name, value := range map[string]string{
+		"lines":  `"` + strings.Repeat(`x\n`, maxValues) + `"`,
+		"commas": `"x\n` + strings.Repeat(",", maxValues) + `"`,
+		"depth":  strings.Repeat(`{"a":`, 2*maxDepth) + "1.5" + strings.Repeat("}", 2*maxDepth),
+	} {
+		want := []byte(`{"v":` + value + `}`)
+		if got, err := ReadOwn(FromJSON(want)); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s: got %.80s, %v", name, got, err)
+		}
+	}
+}
+
+func TestAFileThatAPersonHasEditedIsStillRead(t *testing.T) {
+	if got, err := ReadOwn([]byte("# mended\na: {b: 'c'}\n")); err != nil || string(got) != `{"a":{"b":"c"}}` {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if _, err := ReadOwn([]byte("a: 1\nb: 2\na: 3\n")); err == nil || !strings.Contains(err.Error(), "already set") {
+		t.Errorf("a repeated key: got %v", err)
+	}
+}
+
+func TestWritingStopsExactlyAtALimit(t *testing.T) {
+	for seed := range 200 {
+		data := object.Encode(fixture.NewOdd(seed).Manifest())
+		size := len(FromJSON(data))
+		_, fits := FromJSONWithin(data, size)
+		_, overflows := FromJSONWithin(data, size-1)
+		if !fits || overflows {
+			t.Fatalf("seed %d: fits in its size: %v; in a byte less: %v", seed, fits, overflows)
+		}
+	}
+}

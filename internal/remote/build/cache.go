@@ -1,0 +1,95 @@
+// Package build runs kustomize and Helm on the repository's files alone. Each build runs in a
+// child process of this program, since nothing else can bound the memory that a template takes.
+package build
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+)
+
+// Output is what a build made.
+type Output struct {
+	Files []File
+	// Inputs lists the files that the build read.
+	Inputs []string
+}
+
+// File is YAML text from one template or kustomization.
+type File struct {
+	Name string
+	YAML []byte
+	// Again is always nil.
+	//
+	// Deprecated: a chart's generated values have stand-ins, so no two renderings differ.
+	Again []byte
+}
+
+// FileError is a fault in one input of a build.
+type FileError struct {
+	Origin  object.Origin
+	Message string
+}
+
+func (e *FileError) Error() string { return e.Origin.String() + ": " + e.Message }
+
+// Cache remembers builds by their inputs. It remembers failures too, so that a build which runs
+// into a limit costs that time once, and not at every commit. The zero value is ready.
+type Cache struct {
+	// Builds counts the builds that were really run.
+	Builds int
+
+	mu            sync.Mutex // guards all
+	recent, older map[string]cached
+}
+
+type cached struct {
+	err error
+	// output and reads are a kustomization's, rendering and chart a chart's.
+	output    *Output
+	reads     map[access]string
+	rendering *Rendering
+	chart     *Chart
+}
+
+// Age forgets the builds that were not used since it was last called.
+func (c *Cache) Age() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.older, c.recent = c.recent, nil
+}
+
+func (c *Cache) recall(key string) (entry cached, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry, found = c.recent[key]; !found {
+		entry, found = c.older[key]
+	}
+	return entry, found
+}
+
+func (c *Cache) keep(key string, entry cached) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.recent == nil {
+		c.recent = map[string]cached{}
+	}
+	c.recent[key] = entry
+}
+
+// run builds, unless an entry under the key still holds for the tree. A build that reads no file needs no tree.
+func (c *Cache) run(tree *files.Tree, key string, build func() cached) cached {
+	entry, found := c.recall(key)
+	if !found || !unchanged(tree, entry.reads) {
+		entry = build()
+		c.mu.Lock()
+		c.Builds++
+		c.mu.Unlock()
+	}
+	if !errors.Is(entry.err, errWorker) {
+		c.keep(key, entry)
+	}
+	return entry
+}

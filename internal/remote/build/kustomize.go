@@ -1,0 +1,209 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+)
+
+// IsKustomization reports whether kustomize takes a file of this name for a kustomization.
+func IsKustomization(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
+}
+
+// Kustomize does what `kustomize build --load-restrictor LoadRestrictionsNone` does for the folder of a kustomization file.
+func (c *Cache) Kustomize(tree *files.Tree, file string) (*Output, error) {
+	entry := c.run(tree, "kustomize "+file, func() cached {
+		r := newRecorder(tree)
+		built, err := workers.run(context.Background(), job{Kustomization: file}, r.answer)
+		if failure, ok := errors.AsType[*chart.Error](err); ok && failure.Origin.File != "" {
+			err = &FileError{failure.Origin, failure.Message}
+		}
+		if err != nil {
+			return cached{reads: r.reads, err: err}
+		}
+		return cached{reads: r.reads, output: &Output{Files: []File{{Name: file, YAML: built.YAML}}, Inputs: r.inputs()}}
+	})
+	return entry.output, entry.err
+}
+
+// kustomize runs in a worker.
+func kustomize(r *reader, file string) ([]byte, error) {
+	confined := &confinedFS{FileSystem: filesys.MakeFsInMemory(), reader: r}
+	defer func() {
+		// kustomize keeps the schema in globals.
+		if confined.customSchema {
+			openapi.ResetOpenAPI()
+		}
+	}()
+	options := krusty.MakeDefaultOptions()
+	// The file system is the wall: it holds the repository and nothing else.
+	options.Reorder, options.LoadRestrictions = krusty.ReorderOptionUnspecified, types.LoadRestrictionsNone
+	resources, err := krusty.MakeKustomizer(options).Run(confined, "/"+path.Dir(file))
+	if confined.refusal != nil {
+		return nil, confined.refusal
+	}
+	if err != nil {
+		return nil, confined.explain(err)
+	}
+	built, err := resources.AsYaml()
+	if len(built) > maxOutput {
+		return nil, errTooMuchOutput
+	}
+	return built, err
+}
+
+// confinedFS shows kustomize the repository as the root of an otherwise empty
+// file system, and inspects each kustomization before kustomize can act on it.
+type confinedFS struct {
+	filesys.FileSystem
+	reader       *reader
+	refusal      error
+	customSchema bool
+}
+
+func inRepository(name string) string { return path.Join(".", filepath.ToSlash(name)) }
+
+func (f *confinedFS) Exists(name string) bool {
+	_, _, err := f.reader.resolve(inRepository(name))
+	return err == nil
+}
+
+func (f *confinedFS) IsDir(name string) bool {
+	_, kind, err := f.reader.resolve(inRepository(name))
+	return err == nil && kind == files.Folder
+}
+
+func (f *confinedFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	resolved, kind, err := f.reader.resolve(inRepository(name))
+	if resolved = path.Join("/", resolved); kind == files.Folder {
+		return filesys.ConfirmedDir(resolved), "", err
+	}
+	return filesys.ConfirmedDir(path.Dir(resolved)), path.Base(resolved), err
+}
+
+func (f *confinedFS) ReadFile(name string) ([]byte, error) {
+	name = inRepository(name)
+	data, err := f.reader.read(name)
+	if err == nil && IsKustomization(name) {
+		err = f.inspect(name, data)
+		if f.refusal == nil {
+			f.refusal = err
+		}
+	}
+	return data, err
+}
+
+// remote matches what kustomize would download or clone rather than open.
+var remote = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*://|git::|github\.com[/:]|[a-z0-9._-]+@[^/]+[:/]|https?:)`)
+
+// pathFields are the fields, of kustomizations and of built-in plugins, that name files.
+var pathFields = []string{
+	"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators",
+	"patchesStrategicMerge", "patches", "path", "paths", "files", "envs", "env", "targetFilePath",
+}
+
+func (f *confinedFS) inspect(name string, data []byte) error {
+	docs, errs := yamldoc.Parse(data)
+	if len(errs) > 0 {
+		return &FileError{object.Origin{File: name, Line: errs[0].Line}, errs[0].Message}
+	}
+	var k types.Kustomization
+	if err := k.Unmarshal(data); err != nil || len(docs) == 0 {
+		return &FileError{object.Origin{File: name}, fmt.Sprint("not a valid kustomization: ", err)}
+	}
+	refuse := func(field, message string) error {
+		return &FileError{object.Origin{File: name, Line: docs[0].Line(object.Path{field})}, message}
+	}
+	f.customSchema = f.customSchema || len(k.OpenAPI) > 0
+	if len(k.HelmCharts)+len(k.HelmChartInflationGenerator) > 0 {
+		return refuse("helmCharts", "helmCharts would run the helm program; vendor the chart and use a HelmChart")
+	}
+	if err := refuseRemote(name, docs); err != nil {
+		return err
+	}
+	for _, entry := range slices.Concat(k.Resources, k.Components) {
+		if _, _, err := f.reader.resolve(path.Join(path.Dir(name), entry)); err != nil {
+			return refuse("resources", err.Error())
+		}
+	}
+	for _, plugin := range slices.Concat(k.Generators, k.Transformers, k.Validators) {
+		file, config := name, []byte(plugin)
+		if at := path.Join(path.Dir(name), plugin); f.IsDir(at) {
+			// Its patches could assemble an address that no inspection sees.
+			return refuse("transformers", fmt.Sprintf("plugin %s is a folder; list its files instead", plugin))
+		} else if content, err := f.reader.read(at); err == nil {
+			file, config = at, content
+		}
+		docs, errs := yamldoc.Parse(config)
+		if len(errs) > 0 {
+			return &FileError{object.Origin{File: file, Line: errs[0].Line}, errs[0].Message}
+		}
+		if err := refuseRemote(file, docs); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refuseRemote(file string, docs []yamldoc.Document) (err error) {
+	// kustomize matches field names regardless of case.
+	namesFile := func(field string) bool {
+		return slices.ContainsFunc(pathFields, func(f string) bool { return strings.EqualFold(f, field) })
+	}
+	for _, doc := range docs {
+		object.Walk(doc.Value, func(at object.Path, value any) {
+			entry, _ := value.(string)
+			field := len(at) - 1
+			if field > 0 && strings.Trim(at[field], "0123456789") == "" {
+				field--
+			}
+			_, afterKey, _ := strings.Cut(entry, "=")
+			if err == nil && field >= 0 && namesFile(at[field]) && !strings.Contains(entry, "\n") &&
+				(remote.MatchString(entry) || remote.MatchString(afterKey)) {
+				err = &FileError{
+					object.Origin{File: file, Line: doc.Line(at)},
+					"remote files and bases are not fetched; vendor them with `kustomize localize` and name the local copy",
+				}
+			}
+		})
+	}
+	return err
+}
+
+// objectDump is where kustomize starts to quote a whole object, which may be a Secret.
+var objectDump = regexp.MustCompile("(?s)(\\n|map\\[|\\{\"|\\[\\{|`|\\\\n|literal source|literal sources).*")
+
+// explain prefers a syntax error in an input, which has a line, to kustomize's own words.
+func (f *confinedFS) explain(err error) error {
+	if message := err.Error(); strings.Contains(message, "yaml") || strings.Contains(message, "YAML") {
+		for _, name := range slices.Sorted(slices.Values(f.reader.inputs)) {
+			data, readErr := f.reader.read(name)
+			if errors.Is(readErr, fs.ErrNotExist) || !strings.Contains(message, path.Base(name)) {
+				continue
+			}
+			if _, errs := yamldoc.Parse(data); len(errs) > 0 {
+				return &FileError{object.Origin{File: name, Line: errs[0].Line}, errs[0].Message}
+			}
+		}
+	}
+	return errors.New("kustomize: " + text.Clip(objectDump.ReplaceAllString(err.Error(), "…"), 600))
+}

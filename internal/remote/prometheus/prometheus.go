@@ -1,0 +1,107 @@
+// Package prometheus runs instant queries against the servers that the operator has named.
+package prometheus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+)
+
+const (
+	timeout     = 20 * time.Second
+	largestBody = 8 << 20
+)
+
+// Sources maps the names that checks use to servers. An address may carry a user and password.
+type Sources map[string]*url.URL
+
+// ParseSources reads pairs of the form name=URL.
+func ParseSources(pairs []string) (Sources, error) {
+	sources := Sources{}
+	for i, pair := range pairs {
+		name, address, _ := strings.Cut(pair, "=")
+		u, err := url.Parse(address)
+		if err != nil || name == "" || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("source %d must be NAME=URL, such as main=https://prometheus.example.com", i+1)
+		}
+		sources[name] = u
+	}
+	return sources, nil
+}
+
+// Measure runs a query. A failure is part of the measurement.
+func (s Sources) Measure(ctx context.Context, query work.Query) work.Measurement {
+	m := work.Measurement{Time: time.Now()}
+	values, err := s.query(ctx, query)
+	if m.Values, m.Took = values, time.Since(m.Time); err != nil {
+		m.Error = text.Clip(err.Error(), 300)
+	}
+	return m
+}
+
+func (s Sources) query(ctx context.Context, query work.Query) ([]float64, error) {
+	server := s[query.Source]
+	if server == nil {
+		return nil, fmt.Errorf("there is no source %q; start Fleetwave with --prometheus %s=URL", query.Source, query.Source)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	form := url.Values{"query": {query.PromQL}}.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.JoinPath("api/v1/query").String(), strings.NewReader(form))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		// The wrapper names the address, which is the operator's and not for the status branch.
+		return nil, errors.Unwrap(err)
+	}
+	defer response.Body.Close()
+	var answer struct {
+		Status, Error string
+		Data          struct {
+			ResultType string
+			Result     json.RawMessage
+		}
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, largestBody)).Decode(&answer) != nil || answer.Status == "" {
+		return nil, fmt.Errorf("the server answered %s, and not as Prometheus does", response.Status)
+	}
+	if answer.Status != "success" {
+		return nil, errors.New(answer.Error)
+	}
+	return samples(answer.Data.ResultType, answer.Data.Result)
+}
+
+func samples(kind string, result json.RawMessage) (values []float64, err error) {
+	var raw []struct{ Value [2]json.RawMessage }
+	switch kind {
+	case "vector":
+		err = json.Unmarshal(result, &raw)
+	case "scalar":
+		raw = make([]struct{ Value [2]json.RawMessage }, 1)
+		err = json.Unmarshal(result, &raw[0].Value)
+	default:
+		return nil, fmt.Errorf("the query gives a %s; a check needs an instant vector or a scalar", kind)
+	}
+	for i := 0; err == nil && i < len(raw); i++ {
+		values = append(values, 0)
+		values[i], err = strconv.ParseFloat(strings.Trim(string(raw[i].Value[1]), `"`), 64)
+	}
+	if err != nil {
+		return nil, errors.New("the query gives samples that are not plain numbers")
+	}
+	return values, nil
+}

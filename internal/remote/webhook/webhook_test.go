@@ -1,0 +1,98 @@
+package webhook
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/scenario"
+)
+
+func signature(secret, body string) string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(body))
+	return fmt.Sprintf("%x", mac.Sum(nil))
+}
+
+func newReceiver() (send func(header, value, body string) int, polls *atomic.Int32) {
+	polls = new(atomic.Int32)
+	r := NewReceiver(func(context.Context) (string, error) { return "secret", nil }, "main", func() { polls.Add(1) })
+	return func(header, value, body string) int {
+		request, reply := httptest.NewRequest(http.MethodPost, "/webhook", strings.NewReader(body)), httptest.NewRecorder()
+		request.Header.Set(header, value)
+		r.ServeHTTP(reply, request)
+		return reply.Code
+	}, polls
+}
+
+const push = `{"ref":"refs/heads/main"}`
+
+func TestOnlyAnAuthenticPushToTheSourceCausesAPoll(t *testing.T) {
+	const tag, own = `{"ref":"refs/tags/v1"}`, `{"ref":"refs/heads/fleetwave/status"}`
+	for name, tc := range map[string]struct {
+		header, value, body string
+		status              int
+	}{
+		"GitHub":             {"X-Hub-Signature-256", "sha256=" + signature("secret", push), push, 202},
+		"Gitea":              {"X-Gitea-Signature", signature("secret", tag), tag, 202},
+		"GitLab":             {"X-Gitlab-Token", "secret", push, 202},
+		"our own push":       {"X-Gitlab-Token", "secret", own, 200},
+		"another secret":     {"X-Gitea-Signature", signature("guess", push), push, 401},
+		"another body":       {"X-Hub-Signature-256", "sha256=" + signature("secret", tag), push, 401},
+		"no signature":       {"X-Gitlab-Token", "", push, 401},
+		"too large to check": {"X-Gitlab-Token", "secret", strings.Repeat(" ", largestBody+1), 413},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			send, polls := newReceiver()
+			status := send(tc.header, tc.value, tc.body)
+			if time.Sleep(time.Minute); status != tc.status || (polls.Load() == 1) != (status == http.StatusAccepted) {
+				t.Errorf("%s: status %d and %d polls, want status %d", name, status, polls.Load(), tc.status)
+			}
+		})
+	}
+}
+
+func TestAFloodIsRefusedAndItsPollsAreMerged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		send, polls := newReceiver()
+		statuses := map[int]int{}
+		for range 100 {
+			statuses[send("X-Gitlab-Token", "secret", push)]++
+			synctest.Wait()
+		}
+		if time.Sleep(time.Minute); statuses[http.StatusTooManyRequests] != 70 || polls.Load() != 2 {
+			t.Errorf("statuses %v and %d polls, want 70 refusals and 2 polls", statuses, polls.Load())
+		}
+	})
+}
+
+func TestNewsOfARollingUpdateIsToldOnceAndMentionsNobody(t *testing.T) {
+	s := scenario.New(t)
+	s.Release("v1", "fleet.yaml", f.Clusters("a")+f.Placement("shop", "")+f.Policy("shop", "onFailure: Rollback"), "app.yaml", f.ConfigMap("shop/app", "v1"))
+	s.Restart()
+	s.Release("<!channel>", "app.yaml", f.ConfigMap("shop/app", "fatal"))
+	var got []string
+	old := record.New("", "")
+	for _, push := range s.Pushes {
+		for _, message := range News(old, push.Fleet) {
+			got = append(got, message.Event+" "+message.Text)
+		}
+		old = push.Fleet
+	}
+	want := "Done shop: v1 is complete\n" +
+		"Failed shop: &lt;!channel&gt; failed and was rolled back: a: ConfigMap shop/app is fatal\n" +
+		"RolledBack shop: &lt;!channel&gt; is rolled back"
+	if strings.Join(got, "\n") != want {
+		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), want)
+	}
+}

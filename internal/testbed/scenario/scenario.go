@@ -1,0 +1,289 @@
+// Package scenario runs the deciding code for tests: on a virtual clock, with a
+// repository in memory and a plain model of clusters.
+package scenario
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/render"
+	"github.com/fleetwave/fleetwave/source"
+)
+
+// Start is when every scenario begins: a Tuesday, at noon in UTC.
+var Start = time.Date(2026, 12, 22, 12, 0, 0, 0, time.UTC)
+
+// Push is one commit to the status branch.
+type Push struct {
+	Time   time.Time
+	Fleet  *record.Fleet
+	Events []record.Event
+}
+
+// Scenario is one fleet's story. After changing a field, call Settle.
+type Scenario struct {
+	t     testing.TB
+	Files files.Memory
+	World decide.World
+	// Fleet is the working record. Pushes is the status branch, oldest first.
+	Fleet  *record.Fleet
+	Pushes []Push
+
+	// Health overrides what a cluster's content would give.
+	Health map[string]record.Health
+	// Finalizing names placements whose objects stay when they are deleted.
+	Finalizing map[string]bool
+	// Deleted lists each deletion, as "cluster: object".
+	Deleted []string
+	// RefusePushes makes the status branch unwritable. OnlyUrgent never lets the status interval come round.
+	RefusePushes, OnlyUrgent bool
+	// Samples answers every check. Closed names who closed each approval's request.
+	Samples []float64
+	Closed  map[string]string
+	// Nodes answers every read of a cluster's nodes.
+	Nodes map[string]api.Properties
+
+	clusters map[string]map[object.Key]placed
+	commits  map[string]files.Memory
+	events   []record.Event
+	urgent   bool
+	wake     time.Time
+}
+
+// New commits the given manifests, as pairs of file name and content.
+func New(t testing.TB, pairs ...string) *Scenario {
+	t.Helper()
+	fleet := record.New("installation", "epoch")
+	fleet.Ledger.Source.Location = record.Location{Branch: "main", Path: "."}
+	s := &Scenario{
+		t: t, Files: files.Memory{}, Fleet: fleet, Health: map[string]record.Health{}, Closed: map[string]string{}, Finalizing: map[string]bool{},
+		World:    decide.World{Now: Start, Durable: fleet, Tags: map[string]string{}},
+		clusters: map[string]map[object.Key]placed{}, commits: map[string]files.Memory{},
+	}
+	s.forgetObservations()
+	if len(pairs) > 0 {
+		s.Commit(pairs...)
+	}
+	return s
+}
+
+func (s *Scenario) forgetObservations() {
+	w := &s.World
+	w.Reports, w.Revisions, w.Properties = map[string]map[string]work.Report{}, map[string]*decide.Commit{}, map[string]api.Properties{}
+	w.Measurements, w.Answers = map[work.Query]work.Measurement{}, map[record.Gate]work.Answer{}
+}
+
+// Stage writes files, given as pairs of name and content, and commits them
+// without Fleetwave seeing that yet. Empty content removes a file.
+func (s *Scenario) Stage(pairs ...string) (id string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if s.Files[pair[0]] = pair[1]; pair[1] == "" {
+			delete(s.Files, pair[0])
+		}
+	}
+	id = object.Digest(fmt.Append(nil, len(s.commits)))[:20]
+	s.StageAs(id + id)
+	return id + id
+}
+
+// StageAs commits the files as they are, under a given id.
+func (s *Scenario) StageAs(id string) {
+	s.commits[id] = maps.Clone(s.Files)
+	s.World.Head = s.read(id)
+}
+
+// Commit is Stage, and then Settle.
+func (s *Scenario) Commit(pairs ...string) (id string) {
+	s.t.Helper()
+	id = s.Stage(pairs...)
+	s.Settle()
+	return id
+}
+
+// Release is Commit with a tag.
+func (s *Scenario) Release(tag string, pairs ...string) {
+	s.t.Helper()
+	s.World.Tags[s.Stage(pairs...)] = tag
+	s.Settle()
+}
+
+// Lose removes a commit from the repository, as a force-push does.
+func (s *Scenario) Lose(id string) { s.commits[id] = nil }
+
+func (s *Scenario) read(revision string) *decide.Commit {
+	for id, content := range s.commits {
+		if content != nil && (id == revision || s.World.Tags[id] == revision) {
+			return &decide.Commit{ID: id, Resolved: render.Resolve(source.Read(files.New(content), ".", nil))}
+		}
+	}
+	return nil
+}
+
+// Request returns the gate of an open request, or fails the test.
+func (s *Scenario) Request(prefix string) record.Gate {
+	s.t.Helper()
+	for _, gate := range s.Open() {
+		if strings.HasPrefix(gate.Name, prefix) {
+			return gate
+		}
+	}
+	s.t.Fatalf("no request %s is open; there are %v\n%s", prefix, s.Open(), s.Story())
+	return record.Gate{}
+}
+
+// Open lists the gates whose requests are open.
+func (s *Scenario) Open() (gates []record.Gate) {
+	for _, p := range s.World.Durable.SortedPlacements() {
+		for _, request := range p.Status.Requests {
+			if !request.Finished {
+				gates = append(gates, request.Gate)
+			}
+		}
+	}
+	return gates
+}
+
+// Merge commits a gate's approval.
+func (s *Scenario) Merge(gate record.Gate) {
+	s.t.Helper()
+	s.Commit(record.ApprovalFile(gate), string(record.ApprovalManifest(gate)))
+}
+
+// Approve merges the open request whose name starts with prefix.
+func (s *Scenario) Approve(prefix string) {
+	s.t.Helper()
+	s.Merge(s.Request(prefix))
+}
+
+// Restart is Crash, and then Settle.
+func (s *Scenario) Restart() {
+	s.t.Helper()
+	s.Crash()
+	s.Settle()
+}
+
+// Crash loses everything that was not pushed, and all secret values.
+func (s *Scenario) Crash() {
+	s.t.Helper()
+	fleet := *s.World.Durable
+	fleet.Placements, fleet.Ledger.Memory = maps.Clone(fleet.Placements), nil
+	if err := json.Unmarshal(object.Encode(s.World.Durable.Ledger.Memory), &fleet.Ledger.Memory); err != nil {
+		s.t.Fatal(err)
+	}
+	for id, p := range fleet.Placements {
+		p = p.Clone()
+		p.Compared, fleet.Placements[id] = "", p
+		for _, run := range p.Runs {
+			run.Recheck = time.Time{}
+		}
+		for i, snapshot := range p.Snapshots {
+			stored, err := contents.Unmarshal(snapshot.Content.Marshal())
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			p.Snapshots[i].Content, p.Snapshots[i].Restored = stored, false
+		}
+	}
+	s.Fleet, s.World.Durable, s.events, s.urgent = &fleet, &fleet, nil, false
+	s.forgetObservations()
+}
+
+// Pass moves the clock on. Fleetwave is woken only when it has asked to be.
+func (s *Scenario) Pass(d time.Duration) {
+	s.t.Helper()
+	end := s.World.Now.Add(d)
+	for !s.wake.IsZero() && !s.wake.After(end) {
+		s.World.Now = s.wake
+		s.Settle()
+	}
+	s.World.Now = end
+}
+
+// Settle decides, pushes and acts until nothing changes.
+func (s *Scenario) Settle() {
+	s.t.Helper()
+	for range 500 {
+		if !s.Step() {
+			return
+		}
+	}
+	s.t.Fatalf("the fleet does not settle\n%s", s.Story())
+}
+
+// Step makes one decision and acts on it. It reports whether anything changed.
+func (s *Scenario) Step() (changed bool) {
+	s.t.Helper()
+	before := s.Fleet
+	decision := decide.Next(before, &s.World)
+	s.Fleet, s.events, s.urgent, s.wake = decision.Fleet, append(s.events, decision.Events...), s.urgent || decision.Urgent, time.Time{}
+	if err := binding.CheckFleet(s.Fleet); err != nil {
+		s.t.Fatalf("%v\n%s", err, s.Story())
+	}
+	for id, outcome := range decision.Outcomes {
+		if outcome.Halt != "" {
+			s.t.Fatalf("halted: %s\n%s", outcome.Halt, s.Story())
+		}
+		if !outcome.Wake.IsZero() && (s.wake.IsZero() || outcome.Wake.Before(s.wake)) {
+			s.wake = outcome.Wake
+		}
+		changed = s.runErrands(id, outcome) || changed
+	}
+	changed = s.driveClusters(decision.Outcomes) || changed || s.Fleet != before
+	if s.Fleet != s.World.Durable && !s.RefusePushes && (s.urgent || !changed && !s.OnlyUrgent) {
+		s.Pushes = append(s.Pushes, Push{s.World.Now, s.Fleet, s.events})
+		s.World.Durable, s.events, s.urgent, changed = s.Fleet, nil, false, true
+	}
+	return changed
+}
+
+func (s *Scenario) runErrands(id string, outcome decide.Outcome) (changed bool) {
+	w := &s.World
+	for _, revision := range outcome.Revisions {
+		if w.FetchError == "" {
+			w.Revisions[revision], changed = s.read(revision), true
+		}
+	}
+	for _, query := range outcome.Queries {
+		w.Measurements[query], changed = work.Measurement{Time: w.Now, Values: s.Samples}, true
+	}
+	for _, name := range outcome.Probe {
+		old, known := w.Properties[name]
+		w.Properties[name], changed = s.Nodes[name], changed || !known || !maps.Equal(old, s.Nodes[name])
+	}
+	if p := w.Durable.Placements[id]; p != nil {
+		for _, request := range p.Status.Requests {
+			answer := work.Answer{Branch: record.ApprovalBranch(request.Gate), ClosedBy: s.Closed[request.Name], Gone: request.Finished}
+			answer.Approval.By = "release-manager"
+			old := w.Answers[request.Gate]
+			w.Answers[request.Gate], changed = answer, changed || old.Branch == "" || old.Gone != answer.Gone || old.ClosedBy != answer.ClosedBy
+		}
+	}
+	return changed
+}
+
+// Story is every event so far, for a failing test to print.
+func (s *Scenario) Story() string {
+	var story strings.Builder
+	for _, push := range append(slices.Clone(s.Pushes), Push{Time: s.World.Now, Events: s.events}) {
+		for _, event := range push.Events {
+			fmt.Fprintf(&story, "%8s %s\n", push.Time.Sub(Start), event)
+		}
+	}
+	for _, p := range s.Fleet.SortedPlacements() {
+		fmt.Fprintf(&story, "%s is %s: %s\n", p.ID, p.Status.Phase, p.Status.Message)
+	}
+	return story.String()
+}
