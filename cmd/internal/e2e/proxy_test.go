@@ -93,3 +93,30 @@ func (p *proxy) takeInOrder() []string {
 	p.requests = nil
 	return requests
 }
+
+// heldBack is a reply whose writes wait while a lock is held.
+type heldBack struct {
+	http.ResponseWriter
+	lock *sync.RWMutex
+}
+
+func (h heldBack) Write(data []byte) (int, error) {
+	h.lock.RLock()
+	defer h.lock.RUnlock()
+	return h.ResponseWriter.Write(data)
+}
+
+func (h heldBack) Unwrap() http.ResponseWriter { return h.ResponseWriter }
+
+// watchLock returns a lock that holds back the events of watches which start from now on. They stay open meanwhile.
+func (p *proxy) watchLock() sync.Locker {
+	lock := &sync.RWMutex{}
+	p.setFault(func(w http.ResponseWriter, r *http.Request, forward http.Handler) bool {
+		if r.URL.Query().Get("watch") == "true" {
+			w = heldBack{w, lock}
+		}
+		forward.ServeHTTP(w, r)
+		return true
+	})
+	return lock
+}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -254,6 +255,25 @@ func TestACrashingCanaryRestartsItsSoak(t *testing.T) {
 	w.setFate(canary, sandbox.Fine)
 	w.awaitState("", record.Waiting, "canary soaks")
 	w.equal("the wait ends later", w.placement().Status.Wait.Until.After(first), true)
+}
+
+func TestAGateDoesNotTrustAWatchThatIsBehind(t *testing.T) {
+	w := parallel(t, all...)
+	events := w.proxies[canary].watchLock()
+	w.push("fleet.yaml", staged("", f.ApprovalAfter), "app.yaml", web("web:1"))
+	w.start()
+	w.awaitRequest()
+	events.Lock()
+	deliver := sync.OnceFunc(events.Unlock)
+	defer deliver()
+	w.setFate(canary, sandbox.Crashing)
+	w.awaitField(canary, "deployments/web", "/status/availableReplicas", absent)
+	w.approve()
+	w.awaitState("", record.Waiting, "canary is not healthy")
+	w.equal("production has it", w.exists(production, "deployments/web"), false)
+	deliver()
+	w.setFate(canary, sandbox.Fine)
+	w.awaitState("", record.Current, "")
 }
 
 func TestKubeFleetsExampleRunsToItsFirstWait(t *testing.T) {
