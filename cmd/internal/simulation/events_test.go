@@ -119,7 +119,7 @@ func (w *world) leave() {
 
 func (w *world) unpick(p *placement, c *cluster) {
 	delete(p.picks, c)
-	p.holding(c).dropped = true
+	p.holding(c).drops = append(p.holding(c).drops, w.next())
 }
 
 func (w *world) repick() {
@@ -137,18 +137,26 @@ func (w *world) repick() {
 
 func (w *world) toggleRemoval() {
 	p := w.somePlacement()
+	if p.dependency != nil && p.dependency.removed {
+		p = p.dependency
+	}
 	if p.removed {
 		w.install(p)
 		w.push("%s is back, with release %d of %v", p.name, p.newest().number, p.newest().objects())
 		return
 	}
-	for c := range p.picks {
-		w.unpick(p, c)
+	leaving := slices.DeleteFunc(slices.Clone(w.placements), func(other *placement) bool { return other.removed || other != p && other.dependency != p })
+	for _, p := range leaving {
+		for c := range p.picks {
+			w.unpick(p, c)
+		}
+		maps.DeleteFunc(w.files, func(name, _ string) bool { return strings.HasPrefix(name, "rollbacks/"+p.name) })
+		p.removed, p.repicked = true, w.next()
 	}
-	maps.DeleteFunc(w.files, func(name, _ string) bool { return strings.HasPrefix(name, "rollbacks/"+p.name) })
-	p.removed, p.repicked = true, w.next()
-	w.push("remove %s", p.name)
-	p.removals = append(p.removals, w.head())
+	w.push("remove %s, and what depends on it", p.name)
+	for _, p := range leaving {
+		p.removals = append(p.removals, w.head())
+	}
 }
 
 func (w *world) toggleMistake() {

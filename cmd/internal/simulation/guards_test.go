@@ -50,6 +50,10 @@ var guards = []struct{ name, file, line, without, violation string }{
 		`w.Lane.Enter(b.Cluster)`, `if !OFF { w.Lane.Enter(b.Cluster) }`, "maxConcurrency",
 	},
 	{
+		"the dependency's commit", "apply/internal/admission/dependencies.go",
+		`; linked && (`, `; !OFF && linked && (`, "dependsOn: ",
+	},
+	{
 		"keeping a cluster's history", "apply/decide/grants.go",
 		`b.Versions = history.Merge(b.Versions, entry`, `if OFF { b.Versions.History = nil }
 		b.Versions = history.Merge(b.Versions, entry`, "history: entry 0 of",

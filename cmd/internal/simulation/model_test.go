@@ -36,8 +36,8 @@ type holding struct {
 	raced bool
 	// disputed is a release that came after it was called off.
 	disputed *release
-	// dropped is set once the placement has stopped picking the cluster.
-	dropped bool
+	// drops lists the commits at which the placement stopped picking the cluster.
+	drops []int
 	// granted, bound, reverted and withdrawn are what the status branch has ever said.
 	granted, bound, reverted map[*release]bool
 	withdrawn                bool
@@ -151,7 +151,7 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 	if r.frozenAt != 0 && r.frozenAt == w.frozenAt {
 		w.fail("promise 1: %s, which was committed in a freeze that has not ended", what)
 	}
-	if !p.staged {
+	if w.checkDependency(c, p, r, what); !p.staged {
 		w.checkAvailability(c, p, r, what)
 		return
 	}
@@ -219,7 +219,8 @@ func (w *world) checkDeletion(c *cluster, p *placement, write simkube.Write) {
 	if managers, _ := (object.Path{"metadata", "managedFields"}).Get(write.Before); !strings.Contains(fmt.Sprint(managers), "manager:fleetwave") {
 		w.fail("promise 5: %s, and was someone else's", what)
 	}
-	unwanted, authorised := h.dropped, h.withdrawn
+	w.checkDependents(c, p, write.Key.Name)
+	unwanted, authorised := len(h.drops) > 0, h.withdrawn
 	for r := range h.arrived {
 		if !slices.Contains(r.objects(), write.Key.Name) {
 			unwanted, authorised = unwanted || r == h.current || w.rivalry, authorised || h.bound[r]

@@ -97,7 +97,7 @@ func (w *world) calm() {
 	if w.mend(); len(w.processes) > 1 {
 		w.toggleRival()
 	}
-	if w.frozenAt != 0 || w.mistaken {
+	if w.pickForDependents(); w.frozenAt != 0 || w.mistaken {
 		w.frozenAt, w.mistaken = 0, false
 		w.push("end the freeze, and mend the files")
 	} else if w.rivalry {

@@ -98,6 +98,8 @@ type placement struct {
 	maxUnavailable int
 	goesBack       bool
 	removed        bool
+	// dependency is in its dependsOn. It is never in the repository without that.
+	dependency *placement
 	// removals lists the commits that took it out of the repository.
 	removals []*commit
 	// picks gives each picked cluster, with the commit that picked it. repicked is the last commit that changed them.
@@ -199,6 +201,9 @@ func newWorld(ctx context.Context, seed uint64) *world {
 	}
 	for _, name := range []string{"shop", "blog"}[:pick(s, 1, 1, 1, 2)] {
 		p := &placement{name: name, staged: !s.oneIn(3), maxUnavailable: pick(s, 1, 1, 2), goesBack: s.oneIn(3), on: map[*cluster]*holding{}}
+		if len(w.placements) > 0 && s.oneIn(2) {
+			p.dependency = w.placements[0]
+		}
 		w.placements = append(w.placements, p)
 		w.install(p)
 	}
@@ -234,7 +239,7 @@ func (w *world) install(p *placement) {
 			p.picks[c] = w.next()
 		}
 	}
-	w.note("%s has staged=%v maxUnavailable=%d goesBack=%v", p.name, p.staged, p.maxUnavailable, p.goesBack)
+	w.note("%s has staged=%v maxUnavailable=%d goesBack=%v dependent=%v", p.name, p.staged, p.maxUnavailable, p.goesBack, p.dependency != nil)
 	w.addRelease(p, false)
 }
 
@@ -272,6 +277,9 @@ func (p *placement) manifests(stagePolicies string) string {
 	strategy, policy := fmt.Sprintf("strategy: {rollingUpdate: {maxUnavailable: %d}}", p.maxUnavailable), ""
 	if p.staged {
 		strategy, policy = f.External, "strategyName: standard, stages: ["+stagePolicies+"], "
+	}
+	if p.dependency != nil {
+		policy += "dependsOn: [" + p.dependency.name + "], "
 	}
 	if p.goesBack {
 		policy += "timeout: 4m, onFailure: Rollback"
