@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/crypto/ssh"
@@ -58,6 +59,22 @@ func newSigning(t *testing.T) Signing {
 		t.Fatal(err)
 	}
 	return Signing{Keys: signature.Keys{file}, Installation: "installation"}
+}
+
+func TestReadGivesTheSameFromACloneOfEitherFormat(t *testing.T) {
+	recorded := must(decode(formatOne()))
+	for i, files := range []map[string][]byte{formatOne(), filesOf(recorded)} {
+		clone, dir := fstest.MapFS{".git/HEAD": {}}, t.TempDir()
+		for name, data := range files {
+			clone[name] = &fstest.MapFile{Data: data}
+		}
+		if err := os.CopyFS(dir, clone); err != nil {
+			t.Fatal(err)
+		}
+		if difference := cmp.Diff(View(recorded), must(Read(os.DirFS(dir)))); difference != "" {
+			t.Errorf("format %d: %s", i+1, difference)
+		}
+	}
 }
 
 func TestFormatOneOpensWhole(t *testing.T) {

@@ -4,86 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/status"
 )
 
-// The types below are the shape of `status -o json`.
-type fleetView struct {
-	Source     record.Source   `json:"source"`
-	Placements []placementView `json:"placements"`
-}
-
-type placementView struct {
-	Name       string            `json:"name"`
-	Phase      record.Phase      `json:"phase"`
-	Message    string            `json:"message,omitempty"`
-	WaitingFor record.Wait       `json:"waitingFor,omitzero"`
-	Desired    record.Release    `json:"desired,omitzero"`
-	Problems   []api.Problem     `json:"problems,omitempty"`
-	Conditions record.Conditions `json:"conditions,omitempty"`
-	Approvals  []record.Request  `json:"approvals,omitempty"`
-	Clusters   []clusterView     `json:"clusters"`
-	Runs       []runView         `json:"runs,omitempty"`
-}
-
-type clusterView struct {
-	Name     string        `json:"name"`
-	Stage    string        `json:"stage,omitempty"`
-	Version  string        `json:"version,omitempty"`
-	Snapshot *int          `json:"snapshotIndex,omitempty"`
-	Health   record.Health `json:"health,omitempty"`
-	Since    time.Time     `json:"since,omitzero"`
-	Message  string        `json:"message,omitempty"`
-}
-
-type runView struct {
-	Name       string      `json:"name"`
-	Version    string      `json:"version,omitempty"`
-	Phase      record.Step `json:"phase"`
-	Stage      string      `json:"stage,omitempty"`
-	Stuck      bool        `json:"stuck,omitempty"`
-	Message    string      `json:"message,omitempty"`
-	WaitingFor record.Wait `json:"waitingFor,omitzero"`
-}
-
-func viewOf(fleet *record.Fleet, p *record.Placement) placementView {
-	view := placementView{
-		Name: p.ID, Phase: p.Status.Phase, Message: p.Status.Message, WaitingFor: p.Status.Wait, Desired: p.Versions.Desired,
-		Problems: p.Status.Problems, Conditions: p.Versions.Conditions, Clusters: []clusterView{},
-		Approvals: slices.DeleteFunc(slices.Clone(p.Status.Requests), func(r record.Request) bool { return r.Finished }),
-	}
-	for _, group := range fleet.Groups(p) {
-		for _, b := range group.Bindings {
-			view.Clusters = append(view.Clusters, clusterView{b.Cluster, group.Stage, b.Version, b.Current.Snapshot, b.Health, b.HealthTime, b.Remark()})
-		}
-	}
-	for _, run := range slices.Backward(p.Runs) {
-		status := run.Status
-		r := runView{Name: run.ID, Version: status.Version, Phase: status.Phase, Stuck: status.Stuck, Message: status.Message, WaitingFor: status.Wait}
-		if stage := run.CurrentStage(); stage != nil {
-			r.Stage = stage.Name
-		}
-		view.Runs = append(view.Runs, r)
-	}
-	return view
-}
-
 func (f *statusFlags) show(fleet *record.Fleet) error {
-	placements := fleet.SortedPlacements()
+	placements, view := fleet.SortedPlacements(), status.View(fleet)
 	if f.placement != "" {
 		p, err := placementNamed(fleet, f.placement)
 		if err != nil {
 			return err
 		}
 		placements = []*record.Placement{p}
-	}
-	view := fleetView{Source: fleet.Ledger.Source, Placements: []placementView{}}
-	for _, p := range placements {
-		view.Placements = append(view.Placements, viewOf(fleet, p))
+		view.Placements = slices.DeleteFunc(view.Placements, func(other status.Placement) bool { return other.Name != p.ID })
 	}
 	if f.output.json() {
 		return printJSON(f.cmd.OutOrStdout(), view)
@@ -108,7 +43,7 @@ func (f *statusFlags) show(fleet *record.Fleet) error {
 	return s.flush()
 }
 
-func (s *screen) details(p placementView) {
+func (s *screen) details(p status.Placement) {
 	var clusters, runs [][]string
 	for _, c := range p.Clusters {
 		clusters = append(clusters, []string{c.Name, c.Stage, c.Version, string(c.Health), timeText(c.Since), c.Message})
@@ -127,7 +62,7 @@ func (s *screen) details(p placementView) {
 }
 
 // attention lists what needs a person.
-func (s *screen) attention(view fleetView) {
+func (s *screen) attention(view *status.Fleet) {
 	before := s.Len()
 	say := func(c colour, format string, args ...any) {
 		if s.Len() == before {

@@ -1,0 +1,120 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+)
+
+// Fleet is what runs where. As JSON it is what `fleetwave status -o json` prints.
+type Fleet struct {
+	Source Source `json:"source"`
+	// Placements are sorted by name.
+	Placements []Placement `json:"placements"`
+}
+
+// Placement is one placement, on all its clusters.
+type Placement struct {
+	// Name is NAMESPACE/NAME for a ResourcePlacement.
+	Name       string `json:"name"`
+	Phase      Phase  `json:"phase"`
+	Message    string `json:"message,omitempty"`
+	WaitingFor Wait   `json:"waitingFor,omitzero"`
+	// Desired is the release that the placement is on, or on its way to.
+	Desired    Release     `json:"desired,omitzero"`
+	Problems   []Problem   `json:"problems,omitempty"`
+	Conditions []Condition `json:"conditions,omitempty"`
+	// Approvals are those that wait for a person.
+	Approvals []Request `json:"approvals,omitempty"`
+	// Clusters are in the order of their stages, and Runs newest first.
+	Clusters []Cluster `json:"clusters"`
+	Runs     []Run     `json:"runs,omitempty"`
+}
+
+// Cluster is one placement on one cluster.
+type Cluster struct {
+	Name  string `json:"name"`
+	Stage string `json:"stage,omitempty"`
+	// Version, Revision and Snapshot name what the cluster is held at. They are empty until it has been sent something.
+	Version  string `json:"version,omitempty"`
+	Revision string `json:"revision,omitempty"`
+	Snapshot *int   `json:"snapshotIndex,omitempty"`
+	Health   Health `json:"health,omitempty"`
+	// Since is when it last became healthy, stopped being so, or was given content.
+	Since   time.Time `json:"since,omitzero"`
+	Message string    `json:"message,omitempty"`
+}
+
+// Run is a staged update, a rollback or a withdrawal.
+type Run struct {
+	Name    string   `json:"name"`
+	Version string   `json:"version,omitempty"`
+	Phase   RunPhase `json:"phase"`
+	// Stage is the first that has not passed.
+	Stage      string `json:"stage,omitempty"`
+	Stuck      bool   `json:"stuck,omitempty"`
+	Message    string `json:"message,omitempty"`
+	WaitingFor Wait   `json:"waitingFor,omitzero"`
+}
+
+// These are as the status branch stores them. docs/status-branch.md lists their fields and values.
+type (
+	// Source is the head that was last read, with its problems.
+	Source = record.Source
+	// Phase sums up a placement, as "Current" or "Waiting".
+	Phase = record.Phase
+	// RunPhase is how far a run has got, as "Running" or "Succeeded".
+	RunPhase = record.Step
+	// Health is that of a placement's objects on a cluster, as "Healthy" or "Unreachable".
+	Health = record.Health
+	// Wait says why a rollout is not moving on. The zero value means that nothing is awaited.
+	Wait = record.Wait
+	// Release is a commit and what people call it.
+	Release = record.Release
+	// Problem is an error or a warning about a file of the source.
+	Problem = api.Problem
+	// Condition is as in Kubernetes.
+	Condition = record.Condition
+	// Request is an approval's branch and pull request.
+	Request = record.Request
+)
+
+// View is Read for a record that Branch.Load has returned.
+func View(fleet *record.Fleet) *Fleet {
+	view := &Fleet{Source: fleet.Ledger.Source, Placements: []Placement{}}
+	for _, p := range fleet.SortedPlacements() {
+		view.Placements = append(view.Placements, viewOf(fleet, p))
+	}
+	return view
+}
+
+func viewOf(fleet *record.Fleet, p *record.Placement) Placement {
+	view := Placement{
+		Name: p.ID, Phase: p.Status.Phase, Message: p.Status.Message, WaitingFor: p.Status.Wait, Desired: p.Versions.Desired,
+		Problems: p.Status.Problems, Conditions: p.Versions.Conditions, Clusters: []Cluster{},
+		Approvals: slices.DeleteFunc(slices.Clone(p.Status.Requests), func(r record.Request) bool { return r.Finished }),
+	}
+	for _, group := range fleet.Groups(p) {
+		for _, b := range group.Bindings {
+			c := Cluster{
+				Name: b.Cluster, Stage: group.Stage, Version: b.Version, Snapshot: b.Current.Snapshot,
+				Health: b.Health, Since: b.HealthTime, Message: b.Remark(),
+			}
+			if c.Snapshot != nil {
+				c.Revision = p.Snapshot(*c.Snapshot).Revision
+			}
+			view.Clusters = append(view.Clusters, c)
+		}
+	}
+	for _, run := range slices.Backward(p.Runs) {
+		status := run.Status
+		r := Run{Name: run.ID, Version: status.Version, Phase: status.Phase, Stuck: status.Stuck, Message: status.Message, WaitingFor: status.Wait}
+		if stage := run.CurrentStage(); stage != nil {
+			r.Stage = stage.Name
+		}
+		view.Runs = append(view.Runs, r)
+	}
+	return view
+}
