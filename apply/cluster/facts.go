@@ -140,7 +140,7 @@ func (f *facts) markAsHelms(found *unstructured.Unstructured) {
 			(found.GetNamespace() == "" || o.Namespace == found.GetNamespace())
 	}
 	has := func(version *contents.Chart) bool { return slices.ContainsFunc(version.Objects, templated) }
-	if slices.ContainsFunc(f.chart.known, has) || slices.ContainsFunc(f.chart.inventory, templated) {
+	if slices.ContainsFunc(f.chart.known, has) || slices.ContainsFunc(f.chart.ledger.Inventory(placement), templated) {
 		release.Mark(found.Object, f.chart.key)
 	}
 }
