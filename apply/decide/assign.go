@@ -2,6 +2,7 @@ package decide
 
 import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -45,6 +46,10 @@ func (s *pass) assign() {
 			a.Batches = append(a.Batches, work.Batch{
 				Workload: under.Workload, Shape: under.Shape, Stable: s.renderingOf(b, under.From), Update: s.renderingOf(b, under.To),
 			})
+		}
+		// Whoever reads the branch takes it that withheld content was never written, so the record goes first.
+		if !a.LookOnly && binding.Withholds(s.Durable.Placements[s.p.ID].Binding(b.Cluster), b) {
+			a.Paused, s.Urgent, s.out.Busy = true, true, true
 		}
 		s.out.Assignments[b.Cluster] = a
 		s.out.Busy = s.out.Busy || s.underWay(b, a)

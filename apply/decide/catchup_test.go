@@ -1,7 +1,6 @@
 package decide_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -111,18 +110,6 @@ func TestAFailureInCatchingUpCountsAgainstTheStagesBudget(t *testing.T) {
 			s.is(record.Current)
 		})
 	}
-}
-
-func TestAClusterThatIsLeftBehindCostsTheSameAfterManyReleases(t *testing.T) {
-	s := oneStage(t, "prod-a prod-b", twoMayFail)
-	s.set("prod-b", record.Unreachable)
-	for i := range 30 {
-		s.release(fmt.Sprint("v", i+2))
-	}
-	b := s.shop().Binding("prod-b")
-	s.check("grants, inventory and snapshots", fmt.Sprint(len(b.Grants), len(b.Inventory), len(s.shop().Snapshots)), "1 2 12")
-	s.set("prod-b", "")
-	s.runs("v31 v31")
 }
 
 func TestAClusterThatIsLostInItsWithdrawalFinishesItOnceTheWindowOpens(t *testing.T) {

@@ -17,7 +17,10 @@ import (
 const stuckAfter = 5 * time.Minute
 
 func termsOf(b *record.Binding) work.Terms {
-	terms := work.Terms{Grant: max(b.Current.Number, b.Floor), Held: b.Current.Number, Strategy: b.ApplyStrategy, LookOnly: b.Missed}
+	terms := work.Terms{
+		Grant: max(b.Current.Number, b.Floor), Held: b.Current.Number, Strategy: b.ApplyStrategy,
+		LookOnly: b.Missed || binding.Withholds(b, b),
+	}
 	for _, under := range b.Batches {
 		terms.Shapes += under.Intent + 1
 	}
@@ -79,22 +82,23 @@ func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 }
 
 func (s *pass) absorb(b *record.Binding, report work.Report) {
+	live := func(g record.Grant) bool { return s.live(b, g) }
 	if report.Health == record.Unreachable {
 		if b.UnreachableTime.IsZero() {
-			b.UnreachableTime = s.stamp
 			s.setHealth(b, record.Unreachable, report.Message)
 			s.tell(record.Trouble, b.Current.Run, "%s is unreachable: %s", b.Cluster, report.Message)
 		}
+		binding.Apply(b, binding.Unanswered{Now: s.stamp, Live: live})
 		return
 	}
 	if s.noteIdentity(b.Cluster, report.Identity); !b.UnreachableTime.IsZero() {
-		b.UnreachableTime = time.Time{}
+		binding.Apply(b, binding.Answered{})
 		s.tell(record.Milestone, b.Current.Run, "%s is reachable again", b.Cluster)
 	}
 	s.noteDeletions(b, report)
 	if slices.Equal(report.Inventory, b.Inventory) {
 		binding.Apply(b, binding.Searched{
-			Live:  func(g record.Grant) bool { return s.live(b, g) },
+			Live:  live,
 			Clean: report.Leftovers == 0 && len(b.Batches) == 0 && (report.Health == record.Healthy || b.Current.Snapshot == nil),
 		})
 	}

@@ -27,9 +27,11 @@ func (s *pass) commitAt(revision string) (commit *Commit, known bool) {
 
 // restoreSecrets fills in the hidden values of the snapshots in use, from their source commits.
 func (s *pass) restoreSecrets() {
-	used := s.p.SnapshotsInUse()
+	used, latest := s.p.SnapshotsInUse(), s.p.Latest()
+	// Each costs the reading of a commit, and at rest nothing is about to go back to a past release.
+	atRest := s.p.Status.Phase == record.Current
 	for i := range s.p.Snapshots {
-		if snapshot := &s.p.Snapshots[i]; used[snapshot.Index] || snapshot.Blocked != "" {
+		if snapshot := &s.p.Snapshots[i]; snapshot == latest || snapshot.Blocked != "" || used[snapshot.Index] && !atRest {
 			s.restore(snapshot)
 		}
 	}
@@ -207,10 +209,21 @@ func (s *pass) trim() {
 	})
 }
 
+// mostRetiredRuns is how many names are kept after their manifests have gone, so that reverting a commit runs nothing again.
+const mostRetiredRuns = 500
+
 func (s *pass) retire(run *record.Run) {
-	if ledger := &s.Fleet.Ledger; run.Started() && (run.Trigger == record.ByManifest || run.Trigger == record.ByRollback) {
-		ledger.RetiredRuns = slices.Sorted(slices.Values(append(slices.Clone(ledger.RetiredRuns), run.ID)))
+	if !run.Started() || run.Trigger != record.ByManifest && run.Trigger != record.ByRollback {
+		return
 	}
+	retired := append(slices.Clone(s.Fleet.Ledger.RetiredRuns), run.ID)
+	// An error may hide a manifest that is still there.
+	if s.unreadable == "" && len(s.failures) == 0 {
+		gone := slices.DeleteFunc(slices.Clone(retired), s.requested)
+		oldest := gone[:max(0, len(gone)-mostRetiredRuns)]
+		retired = slices.DeleteFunc(retired, func(id string) bool { return slices.Contains(oldest, id) })
+	}
+	s.Fleet.Ledger.RetiredRuns = retired
 }
 
 // letGo takes a removed placement off the record, once its clean-up has finished everywhere.

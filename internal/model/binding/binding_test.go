@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -69,6 +70,8 @@ func TestEachInvariantCanFail(t *testing.T) {
 	for want, spoil := range map[string]func(*record.Binding){
 		"each pending grant is newer": func(b *record.Binding) { b.Grants = []record.Grant{content(2, 0)} },
 		"the inventory lists":         func(b *record.Binding) { b.Grants = []record.Grant{content(3, 1)} },
+		"only a cluster that is away": func(b *record.Binding) { b.Withheld = []int{0} },
+		"what is withheld":            func(b *record.Binding) { b.UnreachableTime, b.Withheld = time.Unix(1, 0), []int{1} },
 		"a lapsed grant":              func(b *record.Binding) { b.Lapsed = 1 },
 		"with no grant":               func(b *record.Binding) { b.Current.Number = 0 },
 		"a missed move":               func(b *record.Binding) { b.Missed = true },

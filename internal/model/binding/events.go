@@ -2,6 +2,7 @@ package binding
 
 import (
 	"slices"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
@@ -34,9 +35,14 @@ type Authorised struct{ record.Grant }
 func (e Authorised) happenTo(b *record.Binding) {
 	b.Grants = append(b.Grants, e.Grant)
 	// The cluster may get these objects before the next push, so they enter the inventory now.
-	if e.Snapshot != nil && !slices.Contains(b.Inventory, *e.Snapshot) {
-		b.Inventory = slices.Sorted(slices.Values(append(b.Inventory, *e.Snapshot)))
+	if e.Snapshot == nil || slices.Contains(b.Inventory, *e.Snapshot) {
+		return
 	}
+	// A cluster that misses one release takes it up when it answers, even with git down. One that misses more needs a push first.
+	if !b.UnreachableTime.IsZero() && len(b.Inventory) > 1 {
+		b.Withheld = append(b.Withheld, *e.Snapshot)
+	}
+	b.Inventory = slices.Sorted(slices.Values(append(b.Inventory, *e.Snapshot)))
 }
 
 // Moved makes a pending grant, which has been pushed, the current one. Older ones go.
@@ -132,6 +138,30 @@ func (e Searched) happenTo(b *record.Binding) {
 func granted(b *record.Binding, snapshot int) bool {
 	return b.Current.Gives(snapshot) || slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Gives(snapshot) })
 }
+
+// Unanswered says that the cluster is away. It cannot hold what was withheld, so that goes with no search once nothing needs it.
+type Unanswered struct {
+	Now time.Time
+	// Live reports whether something may still use a pending grant.
+	Live func(record.Grant) bool
+}
+
+func (e Unanswered) happenTo(b *record.Binding) {
+	if b.UnreachableTime.IsZero() {
+		b.UnreachableTime = e.Now
+	}
+	b.Grants = slices.DeleteFunc(b.Grants, func(g record.Grant) bool { return slices.ContainsFunc(b.Withheld, g.Gives) && !e.Live(g) })
+	unused := func(index int) bool {
+		return slices.Contains(b.Withheld, index) && !granted(b, index) && !writes(b, index)
+	}
+	b.Inventory = slices.DeleteFunc(b.Inventory, unused)
+	b.Withheld = slices.DeleteFunc(b.Withheld, func(index int) bool { return !slices.Contains(b.Inventory, index) })
+}
+
+// Answered says that the cluster can be reached. What was withheld may be written once that has been pushed.
+type Answered struct{}
+
+func (Answered) happenTo(b *record.Binding) { b.UnreachableTime, b.Withheld = time.Time{}, nil }
 
 // WrittenLate says that a write arrived with a grant that had been taken back. Its stamp does not count as a move.
 type WrittenLate struct{ Stamp int64 }

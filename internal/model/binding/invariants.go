@@ -17,12 +17,15 @@ func Check(b *record.Binding) error {
 	for _, g := range append(slices.Clone(b.Grants), b.Current) {
 		listed = listed && (g.Snapshot == nil || slices.Contains(b.Inventory, *g.Snapshot))
 	}
+	unlisted := func(index int) bool { return !slices.Contains(b.Inventory, index) }
 	for _, invariant := range []struct {
 		holds bool
 		says  string
 	}{
 		{rises(numbers), "each pending grant is newer than the one before, and than the current one"},
 		{listed && rises(b.Inventory), "the inventory lists each granted snapshot, once and in order"},
+		{len(b.Withheld) == 0 || !b.UnreachableTime.IsZero(), "only a cluster that is away has content withheld"},
+		{!slices.ContainsFunc(b.Withheld, unlisted), "what is withheld is in the inventory"},
 		{b.Lapsed == 0 || b.Lapsed > b.Current.Number, "a lapsed grant is forgotten once a newer one is current"},
 		{phase != Empty || !content && !b.Proven && !b.Missed && b.Previous == nil, "with no grant, nothing has been sent, proven or missed"},
 		{!b.Missed || !b.Proven && b.Behind != "", "a missed move is unproven, and names the stage that went on"},

@@ -5,7 +5,11 @@
 // others to say. docs/architecture.md has the diagram.
 package binding
 
-import "github.com/fleetwave/fleetwave/internal/model/record"
+import (
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+)
 
 // Phase is how far a binding has got with its grant. It follows from the stored fields, and is not stored itself.
 type Phase string
@@ -41,6 +45,17 @@ func PhaseOf(b *record.Binding) Phase {
 		return CatchingUp
 	}
 	return Updating
+}
+
+// Withholds reports whether a version of a binding, which may be nil, forbids writing what b is held at.
+func Withholds(version, b *record.Binding) bool {
+	return version != nil && slices.ContainsFunc(version.Withheld, func(index int) bool { return writes(b, index) })
+}
+
+// writes reports whether holding a cluster at its binding takes a snapshot's objects.
+func writes(b *record.Binding, snapshot int) bool {
+	return b.Current.Gives(snapshot) ||
+		slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.From == snapshot || under.To == snapshot })
 }
 
 // New returns the binding for a cluster that has never been picked. Stamps up to floor are older than it.

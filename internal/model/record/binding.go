@@ -111,6 +111,8 @@ type Binding struct {
 	ApplyStrategy api.ApplyStrategy `json:"applyStrategy,omitzero"`
 	// Inventory lists the snapshots whose objects may be on the cluster.
 	Inventory []int `json:"inventory,omitempty"`
+	// Withheld are those of the inventory that came while the cluster was away, and that no process may have written.
+	Withheld []int `json:"withheld,omitempty"`
 	// Proven is set once the current content has been healthy. Previous is the last before it that was.
 	Proven      bool `json:"proven,omitempty"`
 	Previous    *int `json:"previousSnapshotIndex,omitempty"`

@@ -54,7 +54,7 @@ type Ledger struct {
 	Windows map[string]api.WindowSpec `json:"windows,omitempty"`
 	// Arrivals gives the head at which each run and each approval was first seen.
 	Arrivals map[string]int `json:"arrivals,omitempty"`
-	// RetiredRuns are names that are never used again.
+	// RetiredRuns are the names of finished runs that may not be used again, oldest first.
 	RetiredRuns []string `json:"retiredRuns,omitempty"`
 	// RetiredPlacements gives the next snapshot index of each removed placement, for the same reason.
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`

@@ -19,6 +19,7 @@ func (p *Placement) Clone() *Placement {
 	for i, b := range s.Bindings {
 		b = clonePointer(b)
 		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
+		b.Withheld = slices.Clone(b.Withheld)
 		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
 	}
 	for i, run := range c.Runs {
