@@ -32,7 +32,7 @@ PLAIN = CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
 
 # SERVED packages start servers, and run one at a time. PURE ones start no goroutine, so they have no race to detect.
 SERVED := ./cmd/internal/conformance ./cmd/internal/e2e ./internal/remote/forge ./internal/testbed/sandbox
-PURE := ./apply/decide/... ./apply/internal/... ./internal/model/... ./status/...
+PURE := ./apply/decide/... $(filter-out %/server,$(wildcard ./apply/internal/*)) ./internal/model/... ./status/...
 except = $(filter-out $(shell go list $(1)),$(shell go list ./...))
 
 .PHONY: build compile dist image demo sandbox quick test conformance soak bench lint clean

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -66,7 +68,7 @@ func (p *pass) overlay() (releases []*batchRun) {
 		for i, o := range slices.Concat(r.Held, r.Temporary) {
 			it := p.place(o)
 			it.awaited = p.chartBeforeObjects()
-			it.temporary, r.items = i >= len(r.Held), append(r.items, it)
+			it.Temporary, r.items = i >= len(r.Held), append(r.items, it)
 		}
 		r.items[0].uid, releases = r.live.UID, append(releases, r)
 	}
@@ -83,9 +85,9 @@ func (p *pass) holdBack(workload object.Key) {
 }
 
 func (p *pass) place(o *object.Object) *item {
-	i := slices.IndexFunc(p.items, func(it *item) bool { return it.key == o.Key })
+	i := slices.IndexFunc(p.items, func(it *item) bool { return it.At == o.Key })
 	if i < 0 {
-		i, p.items = len(p.items), append(p.items, &item{key: o.Key, memory: p.recall(o)})
+		i, p.items = len(p.items), append(p.items, p.newItem(o, p.recall(o)))
 	}
 	p.items[i].Object, p.items[i].kind = o, p.kinds[o.GroupVersionKind()]
 	return p.items[i]
@@ -93,24 +95,21 @@ func (p *pass) place(o *object.Object) *item {
 
 func (p *pass) liveOf(b work.Batch) batch.Live {
 	manifest := b.Update.Find(b.Workload)
-	it := &item{Object: manifest, kind: p.kinds[manifest.GroupVersionKind()], key: b.Workload}
-	if it.kind.err != nil {
+	it := p.newItem(manifest, nil)
+	l := it.cached()
+	if l == nil || l.Deleting {
 		return batch.Live{}
 	}
-	l := it.get(it.key)
-	if l == nil || l.deleting {
-		return batch.Live{}
-	}
-	w := workloadOf(l.raw())
+	w := workloadOf(l.JSON())
 	n, written := batch.Replicas(manifest)
-	autoscaled := !written || p.autoscaled(it, l.open(it.resource)) || slices.ContainsFunc(p.ignored(it), replicasPath.Within)
+	autoscaled := !written || p.LeavesReplicas(it.Target, l)
 	if b.Workload.Kind == kruise.DaemonSet {
 		n = w.Status.DesiredNumberScheduled
 	} else if autoscaled || b.Step == 0 && w.Spec.Replicas == 0 {
 		n = w.Spec.Replicas
 	}
 	return batch.Live{
-		UID: string(l.uid), Replicas: n, Autoscaled: autoscaled,
+		UID: string(l.UID), Replicas: n, Autoscaled: autoscaled,
 		Number: w.Metadata.Annotations["deployment.kubernetes.io/revision"], UpdateRevision: w.Status.UpdateRevision,
 	}
 }
@@ -146,15 +145,12 @@ func (p *pass) observe(ctx context.Context, r *batchRun) work.Workload {
 		Observed: r.live.UID != "", Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
 	}
 	for _, it := range r.items {
-		var l *live
-		if it.kind.err == nil {
-			l = it.get(it.key)
-		}
-		applied := it.result.applied && l != nil && l.hash == it.Hash
-		status := workloadOf(l.raw()).Status
-		seen.Observed = seen.Observed && applied && (it.Key.Group != "apps" || status.ObservedGeneration == l.generation)
-		seen.Rerouted = seen.Rerouted && (applied || it.temporary || it.Object.Kind != "Service" && it.Object.Kind != "HTTPRoute")
-		if it.key == r.Canary {
+		l := it.cached()
+		applied := it.result.applied && l != nil && l.Hash == it.Hash
+		status := workloadOf(l.JSON()).Status
+		seen.Observed = seen.Observed && applied && (it.Group != "apps" || status.ObservedGeneration == l.Generation)
+		seen.Rerouted = seen.Rerouted && (applied || it.Temporary || it.Kind != "Service" && it.Kind != "HTTPRoute")
+		if it.At == r.Canary {
 			// While the canary rolls, old pods of its own count as available too.
 			seen.Updated, seen.Ready = status.UpdatedReplicas, min(status.AvailableReplicas, status.UpdatedReplicas)
 		}
@@ -175,22 +171,22 @@ func (p *pass) observe(ctx context.Context, r *batchRun) work.Workload {
 func (p *pass) sweep(ctx context.Context, r *batchRun, seen *work.Workload) error {
 	owner := batch.Owner(r.Workload)
 	for gvk, k := range p.kinds {
-		if !slices.Contains([]string{kruise.Deployment, "Service", "Ingress", "ConfigMap", "Secret"}, gvk.Kind) || notServed(k.err) {
+		if !slices.Contains([]string{kruise.Deployment, "Service", "Ingress", "ConfigMap", "Secret"}, gvk.Kind) || server.NotServed(k.err) {
 			continue
 		} else if k.err != nil {
 			seen.Rerouted = false
 			return k.err
 		}
-		for _, l := range k.where(func(l *live) bool { return l.batch == owner && p.owns(l) }) {
-			key := object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}
-			if seen.Temporaries++; slices.ContainsFunc(r.items, func(it *item) bool { return it.key == key }) {
+		for _, l := range k.watch.Where(func(l *live.Object) bool { return l.Batch == owner && p.Owns(l) }) {
+			key := object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.Namespace, Name: l.Name}
+			if seen.Temporaries++; slices.ContainsFunc(r.items, func(it *item) bool { return it.At == key }) {
 				continue
 			}
 			if gvk.Kind == "Ingress" {
 				seen.Rerouted, seen.Observed = false, false
 			}
-			if !l.deleting {
-				if err := p.delete(ctx, k.address(l.namespace, l.name), l.uid); err != nil {
+			if !l.Deleting {
+				if err := p.delete(ctx, k.watch.Address(l.Namespace, l.Name), l.UID); err != nil {
 					return err
 				}
 			}

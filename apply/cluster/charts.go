@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/release"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
@@ -30,7 +32,7 @@ type chartRun struct {
 	// secret holds ledger, and stored is that Secret as it was read or last written.
 	secret *item
 	ledger *release.Ledger
-	stored *live
+	stored *live.Object
 	// inventory is what the ledger adds to that of the snapshots.
 	inventory []*object.Object
 
@@ -136,7 +138,7 @@ func (p *pass) openCharts(ctx context.Context) bool {
 			maps.Copy(opaque, held.Opaque)
 		}
 		if c.wanted != nil || !p.releaseWantedByOthers(c) {
-			c.inventory = c.ledger.Inventory(p.slot.placement)
+			c.inventory = c.ledger.Inventory(p.Placement)
 		}
 	}
 	p.localiseBatches(ctx)
@@ -150,13 +152,13 @@ func (p *pass) openCharts(ctx context.Context) bool {
 
 // resume takes up the ledger's latest release, if that is of the wanted chart.
 func (p *pass) resume(ctx context.Context, c *chartRun) bool {
-	last := c.ledger.Latest(p.slot.placement)
+	last := c.ledger.Latest(p.Placement)
 	if last != nil && last.Operation == hook.Delete {
 		// It is wanted again. If none of it was deleted it is as it was, and otherwise it is installed anew.
 		if c.ledger.Drop(last); last.Progress.Step != hook.Before {
-			c.ledger.Forget(p.slot.placement)
+			c.ledger.Forget(p.Placement)
 		}
-		last = c.ledger.Latest(p.slot.placement)
+		last = c.ledger.Latest(p.Placement)
 	}
 	// What has been healthy here needs no release, even if this version of Fleetwave digests its values differently.
 	proven := last != nil && p.Proven.Chart(c.key) == c.wanted && last.Content.Digest == c.wanted.Digest
@@ -187,7 +189,7 @@ func (p *pass) turnToRender(ctx context.Context, c *contents.Chart) (leave func(
 	if !c.PerCluster {
 		return func() {}
 	}
-	return p.fleet.rendering.enter(ctx, 1)
+	return p.fleet.rendering.Enter(ctx, 1)
 }
 
 // layFoundations applies what a chart needs before it is rendered: namespaces, and the CRDs that it may look for.
@@ -225,7 +227,7 @@ func (p *pass) begin(ctx context.Context, c *chartRun) result {
 		return s.result
 	}
 	turn := release.Turn{
-		Placement: p.slot.placement, Epoch: p.fleet.options.Epoch, Grant: p.Grant, Rollback: p.Rollback,
+		Placement: p.Placement, Epoch: p.Epoch, Grant: p.Grant, Rollback: p.Rollback,
 		Chart: c.wanted, Proven: p.Proven.Chart(c.key), Ledger: c.ledger, Cluster: p.factsFor(ctx, c),
 	}
 	leave := p.turnToRender(ctx, c.wanted)
@@ -239,7 +241,7 @@ func (p *pass) begin(ctx context.Context, c *chartRun) result {
 		return finished
 	}
 	if setting := p.Strategy.WhenToTakeOver; begun.FromHelm && (setting == api.Never || setting == api.IfNoDiff && !begun.Unchanged) {
-		return p.fail(c.secret, nil, rejected(takeOverFailed, "Helm has installed it, and whenToTakeOver is %s; ReportDiff shows how it differs", setting))
+		return p.fail(c.secret, nil, rejected(action.TakeOverFailed, "Helm has installed it, and whenToTakeOver is %s; ReportDiff shows how it differs", setting))
 	}
 	c.ledger.Add(begun.Release)
 	if r := p.store(ctx, c); !r.applied {
@@ -261,7 +263,7 @@ func (p *pass) logBegun(c *chartRun, begun release.Begun) {
 	case begun.Unchanged:
 		return
 	}
-	p.fleet.options.Log.Info(message, "placement", p.slot.placement, "cluster", p.name, "release", api.JoinID(c.key.Namespace, c.key.Name), "revision", begun.Number)
+	p.log().Info(message, "release", api.JoinID(c.key.Namespace, c.key.Name), "revision", begun.Number)
 }
 
 func (p *pass) chartFailure(c *chartRun, err error) result {
@@ -292,7 +294,7 @@ func (p *pass) heldNow(ctx context.Context, c *chartRun) *release.Local {
 	}
 	held := &release.Local{Chart: &contents.Chart{ChartRelease: c.wanted.ChartRelease}}
 	applied := c.ledger.Last(func(r *release.Release) bool {
-		return r.Placement == p.slot.placement && r.Progress.Step != hook.Before
+		return r.Placement == p.Placement && r.Progress.Step != hook.Before
 	})
 	if version := c.versionOf(applied); version != nil {
 		earlier := p.replay(ctx, c, version, applied)
@@ -343,8 +345,8 @@ func (p *pass) localiseBatches(ctx context.Context) {
 }
 
 // judgeOpaque gives the result for an object that can be recognised, but not written.
-func (p *pass) judgeOpaque(ctx context.Context, it *item, l *live) result {
-	if l == nil || l.hash != it.Hash {
+func (p *pass) judgeOpaque(ctx context.Context, it *item, l *live.Object) result {
+	if l == nil || l.Hash != it.Hash {
 		return rejected("ChartNotRendered", "it is missing or at another version, and its chart cannot be rendered again; push a change to make a new snapshot")
 	}
 	return p.judge(ctx, it, l)

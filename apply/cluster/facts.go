@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 
@@ -14,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -38,41 +37,9 @@ func (p *pass) factsFor(ctx context.Context, c *chartRun) *facts {
 
 func (f *facts) Capabilities() (_ *chart.Capabilities, err error) {
 	if f.capabilities == nil {
-		f.capabilities, err = f.client.capabilities(f.ctx)
+		f.capabilities, err = f.client.Capabilities(f.ctx)
 	}
 	return f.capabilities, err
-}
-
-// capabilities lists APIs as Helm does. A group that does not answer is left out.
-func (c *client) capabilities(ctx context.Context) (*chart.Capabilities, error) {
-	through, err := c.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*readTimeout)
-	defer cancel()
-	server := discovery.NewDiscoveryClient(through)
-	version, err := server.ServerVersionWithContext(ctx)
-	if err != nil {
-		return nil, c.classify(err)
-	}
-	groups, lists, err := server.ServerGroupsAndResourcesWithContext(ctx)
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
-		return nil, c.classify(err)
-	}
-	var apis []string
-	for _, group := range groups {
-		for _, served := range group.Versions {
-			apis = append(apis, served.GroupVersion)
-		}
-	}
-	for _, list := range lists {
-		for _, r := range list.APIResources {
-			apis = append(apis, path.Join(list.GroupVersion, r.Kind))
-		}
-	}
-	slices.Sort(apis)
-	return &chart.Capabilities{Version: version.GitVersion, Major: version.Major, Minor: version.Minor, APIVersions: slices.Compact(apis)}, nil
 }
 
 // namespaces are those that lookup may read: the placement's.
@@ -101,11 +68,11 @@ func (f *facts) LookUp(q chart.Query) (answer chart.Lookup, err error) {
 	if !addressable(gvk, q.Namespace, q.Name) {
 		return answer, fmt.Errorf("lookup of a %s: its apiVersion, namespace or name is not valid", q.Kind)
 	}
-	r, err := f.client.resolve(f.ctx, gvk)
+	r, err := f.client.Resolve(f.ctx, gvk)
 	var found map[string]any
 	switch allowed := f.namespaces(); {
 	case err != nil:
-	case !r.namespaced:
+	case !r.Namespaced:
 		found, err = f.find(r, []string{""}, q.Name)
 	case q.Namespace == "" && q.Name == "":
 		found, err = f.find(r, allowed, "")
@@ -131,7 +98,7 @@ func (f *facts) LookUp(q chart.Query) (answer chart.Lookup, err error) {
 // absent or bears their release's marks, and would otherwise drop it at the first upgrade.
 func (f *facts) markAsHelms(found *unstructured.Unstructured) {
 	placement := found.GetAnnotations()[object.PlacementAnnotation]
-	if found.GetLabels()[object.InstallationLabel] != f.fleet.options.Installation || placement != f.slot.placement && f.chart.ledger.Latest(placement) == nil {
+	if found.GetLabels()[object.InstallationLabel] != f.Installation || placement != f.Placement && f.chart.ledger.Latest(placement) == nil {
 		return
 	}
 	templated := func(o *object.Object) bool {
@@ -146,11 +113,11 @@ func (f *facts) markAsHelms(found *unstructured.Unstructured) {
 }
 
 // find returns one object or, with no name, a list of all those in some namespaces.
-func (f *facts) find(r resource, namespaces []string, name string) (map[string]any, error) {
+func (f *facts) find(r server.Resource, namespaces []string, name string) (map[string]any, error) {
 	// They are large, and the ledger has little room.
 	managedFields := object.Path{"metadata", "managedFields"}
 	if name != "" {
-		data, err := f.client.get(f.ctx, r.address(namespaces[0], name))
+		data, err := f.client.Get(f.ctx, r.Address(namespaces[0], name))
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		} else if err != nil {
@@ -162,7 +129,7 @@ func (f *facts) find(r resource, namespaces []string, name string) (map[string]a
 	}
 	apiVersion, items := r.GroupVersion().String(), []any{}
 	for _, namespace := range namespaces {
-		_, err := f.client.list(f.ctx, r.address(namespace, ""), listOptions{}, func(raw json.RawMessage) error {
+		_, err := f.client.List(f.ctx, r.Address(namespace, ""), server.ListOptions{}, func(raw json.RawMessage) error {
 			// A list that held the ledger would double it with each release.
 			if found := object.Decode(raw); found != nil && found["type"] != ledgerType {
 				managedFields.Delete(found)
@@ -181,13 +148,13 @@ func (f *facts) Live(o *object.Object) (map[string]any, error) {
 	if found, asked := f.objects[o.Key]; asked || o.Name == "" || !addressable(o.GroupVersionKind(), o.Namespace, o.Name) {
 		return found, nil
 	}
-	r, err := f.client.resolveAny(f.ctx, o.GroupVersionKind())
-	if notServed(err) {
+	r, err := f.client.ResolveAny(f.ctx, o.GroupVersionKind())
+	if server.NotServed(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	key := r.stored(o.Key)
+	key := r.Stored(o.Key)
 	if f.Namespace != "" && key.Namespace != "" && key.Namespace != f.Namespace {
 		return nil, nil
 	}
@@ -205,8 +172,8 @@ func (f *facts) Helm() (*release.Helm, error) {
 		version, _ := strconv.Atoi(m.Labels["version"])
 		return version
 	}
-	options := listOptions{labels: release.HelmSelector(f.chart.key.Name), metadataOnly: true}
-	_, err := f.client.list(f.ctx, secrets.address(f.chart.key.Namespace, ""), options, func(raw json.RawMessage) error {
+	options := server.ListOptions{Labels: release.HelmSelector(f.chart.key.Name), MetadataOnly: true}
+	_, err := f.client.List(f.ctx, secrets.watch.Address(f.chart.key.Namespace, ""), options, func(raw json.RawMessage) error {
 		var secret metav1.PartialObjectMetadata
 		err := json.Unmarshal(raw, &secret)
 		if versionOf(secret.ObjectMeta) > versionOf(newest) {
@@ -218,7 +185,7 @@ func (f *facts) Helm() (*release.Helm, error) {
 		return nil, err
 	}
 	var secret corev1.Secret
-	data, err := f.client.get(f.ctx, secrets.address(newest.Namespace, newest.Name))
+	data, err := f.client.Get(f.ctx, secrets.watch.Address(newest.Namespace, newest.Name))
 	if err == nil {
 		err = json.Unmarshal(data, &secret)
 	}
@@ -240,6 +207,6 @@ func (f *facts) Holds() bool {
 		}
 	}
 	return slices.ContainsFunc(slices.Concat(f.items, f.leftovers), func(it *item) bool {
-		return own[it.Key] && it.kind.err == nil && it.get(it.key) != nil
+		return own[it.Key] && it.cached() != nil
 	})
 }

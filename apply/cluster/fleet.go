@@ -7,9 +7,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
@@ -91,3 +93,17 @@ func (f *Fleet) Assign(cluster string, changes map[string]*work.Assignment) {
 
 // Backlogged reports whether there is enough work waiting to keep the processors busy for a while.
 func (f *Fleet) Backlogged() bool { return f.queue.backlogged() }
+
+// turnstiles are a fleet's. The first two count clusters, and the others the bytes of manifests, of which work holds about ten copies.
+type turnstiles struct {
+	rendering, bulkLists, bulkComparisons, bulkWrites *server.Turnstile
+}
+
+func newTurnstiles() turnstiles {
+	return turnstiles{
+		rendering:       server.NewTurnstile(4, 15*time.Second),
+		bulkLists:       server.NewTurnstile(3, 2*time.Second),
+		bulkComparisons: server.NewTurnstile(1<<20, 250*time.Millisecond),
+		bulkWrites:      server.NewTurnstile(2<<20, 2*time.Second),
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
@@ -19,13 +20,13 @@ type formerOutputs struct {
 	byRecipe map[*chart.Recipe]*chart.Output
 }
 
-func (p *pass) generateFormerValues(ctx context.Context, it *item, l *live) error {
+func (p *pass) generateFormerValues(ctx context.Context, it *item, l *live.Object) error {
 	recipe := p.Wanted.FormerRecipe(it.Object)
 	lacking := func(h object.Hidden) bool {
 		if !h.Generated {
 			return false
 		}
-		_, _, found := diff.Counterpart(it.Reveal(), object.Decode(l.raw()), h.Path)
+		_, _, found := diff.Counterpart(it.Reveal(), object.Decode(l.JSON()), h.Path)
 		return !found
 	}
 	if recipe == nil || !slices.ContainsFunc(it.Hidden, lacking) {
@@ -46,7 +47,7 @@ func (p *pass) generateFormerValues(ctx context.Context, it *item, l *live) erro
 	}
 	objects := former.byRecipe[recipe].Objects
 	if i := slices.IndexFunc(objects, func(o *object.Object) bool { return o.Key == it.Key }); i >= 0 {
-		it.formerValues = objects[i].Reveal()
+		it.FormerValues = objects[i].Reveal()
 	}
 	return nil
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/hook"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -28,7 +31,7 @@ type hookStep struct {
 	chart *chartRun
 	items map[object.Key]*item
 	// fetched holds what has a hook's name and is not in our watch. It is nil for a name that is free.
-	fetched map[object.Key]*live
+	fetched map[object.Key]*live.Object
 }
 
 // runHooks takes a release's present step as far as it can go now. The result is applied if the step is over.
@@ -36,16 +39,16 @@ func (p *pass) runHooks(ctx context.Context, c *chartRun) result {
 	if c.local.HooksLost {
 		return rejected("ChartNotRendered", "its hooks cannot be run: %v; push a change to make a new snapshot", c.local.Lost)
 	}
-	s := &hookStep{pass: p, ctx: ctx, chart: c, items: map[object.Key]*item{}, fetched: map[object.Key]*live{}}
+	s := &hookStep{pass: p, ctx: ctx, chart: c, items: map[object.Key]*item{}, fetched: map[object.Key]*live.Object{}}
 	event, hooks := c.release.Event(), c.release.Hooks(c.local)
 	for _, h := range hooks {
 		s.itemOf(h)
 	}
 	for c.release.Event() == event {
-		action := hook.Next(hooks, c.release.Progress, s.see, p.now.UTC().Truncate(time.Second))
-		if r, again := s.perform(action); !again {
-			if action.Verb != hook.Store {
-				c.subject, r.Message = action.Hook.Object, fmt.Sprintf("%s hook %s: %s", event, action.Hook.Key, r.Message)
+		next := hook.Next(hooks, c.release.Progress, s.see, p.now.UTC().Truncate(time.Second))
+		if r, again := s.perform(next); !again {
+			if next.Verb != hook.Store {
+				c.subject, r.Message = next.Hook.Object, fmt.Sprintf("%s hook %s: %s", event, next.Hook.Key, r.Message)
 			}
 			r.applied = false
 			return r
@@ -62,7 +65,7 @@ func (s *hookStep) itemOf(h hook.Hook) *item {
 	if it := s.items[h.Key]; it != nil && it.Hash == stamped.Hash {
 		return it
 	}
-	it := &item{Object: &stamped, kind: s.kindOf(h.Object), key: h.Key, memory: memory.hooks[stamped.Hash]}
+	it := s.newItem(&stamped, memory.hooks[stamped.Hash])
 	if it.memory == nil {
 		it.memory = &objectMemory{troubles: &troubles{}}
 	}
@@ -70,17 +73,17 @@ func (s *hookStep) itemOf(h hook.Hook) *item {
 		s.openKind(s.ctx, h.GroupVersionKind(), it.kind, true)
 	}
 	if it.watch != nil {
-		it.key = it.stored(h.Key)
+		it.At = it.watch.Stored(h.Key)
 	}
 	memory.nextHooks[stamped.Hash], s.items[h.Key], s.chart.hooks = it.memory, it, append(s.chart.hooks, it)
 	return it
 }
 
-func (s *hookStep) liveOf(it *item) *live {
+func (s *hookStep) liveOf(it *item) *live.Object {
 	if it.kind.err != nil {
 		return nil
 	}
-	return cmp.Or(it.get(it.key), s.fetched[it.Key])
+	return cmp.Or(it.cached(), s.fetched[it.Key])
 }
 
 func (s *hookStep) see(h hook.Hook) hook.Seen {
@@ -95,17 +98,17 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 	}
 	switch {
 	case l == nil:
-	case l.uid == it.memory.removed:
+	case l.UID == it.memory.removed:
 		seen.Presence = hook.Leaving
-	case l.hash == it.Hash && h.Runs():
+	case l.Hash == it.Hash && h.Runs():
 		it.result = s.judge(s.ctx, it, l)
 		if it.result.Health == record.Healthy && !ended(h, l) {
 			it.result = pending("it has not completed")
 		}
-		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.deleting
-	case l.deleting:
+		seen.Presence, seen.Health, seen.Message, seen.Kept = hook.Current, it.result.Health, it.result.Message, seen.Kept || l.Deleting
+	case l.Deleting:
 		seen.Presence = hook.Leaving
-	case l.hash == it.Hash, placed && !h.Runs() && l.installation == s.fleet.options.Installation:
+	case l.Hash == it.Hash, placed && !h.Runs() && l.Installation == s.Installation:
 		seen.Presence = hook.Current
 	case s.leftByHook(l):
 		seen.Presence = hook.Earlier
@@ -117,11 +120,11 @@ func (s *hookStep) see(h hook.Hook) hook.Seen {
 
 // lastResult is for a Job that has deleted itself, which it may as soon as it has a result.
 func (s *hookStep) lastResult(h hook.Hook, it *item) (verdict health.Verdict, known bool) {
-	if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
+	if last := it.watch.TakeExpired(it.At); last != nil && last.Hash == it.Hash {
 		it.memory.expired = last
 	}
 	last := it.memory.expired
-	if last == nil || last.uid == it.memory.removed {
+	if last == nil || last.UID == it.memory.removed {
 		return verdict, false
 	}
 	verdict = s.verdict(it, last)
@@ -129,39 +132,39 @@ func (s *hookStep) lastResult(h hook.Hook, it *item) (verdict health.Verdict, kn
 }
 
 // ended tells a hook that has succeeded from one that is only ready, or suspended.
-func ended(h hook.Hook, l *live) bool {
+func ended(h hook.Hook, l *live.Object) bool {
 	if h.GroupKind() == object.PodKind {
-		return gjson.GetBytes(l.raw(), "status.phase").Str == string(corev1.PodSucceeded)
+		return gjson.GetBytes(l.JSON(), "status.phase").Str == string(corev1.PodSucceeded)
 	}
-	return !gjson.GetBytes(l.raw(), "spec.suspend").Bool()
+	return !gjson.GetBytes(l.JSON(), "spec.suspend").Bool()
 }
 
 // placedToo reports whether a hook's name is also that of an ordinary object, of this placement or another. That one counts.
-func (s *hookStep) placedToo(key object.Key, l *live) bool {
+func (s *hookStep) placedToo(key object.Key, l *live.Object) bool {
 	if s.Assignment.Wanted.Find(key) != nil || s.Wanted.Find(key) != nil {
 		return true
 	}
-	return l != nil && l.placement != s.slot.placement && s.wantedByOthers(func(r *contents.Rendering) bool { return r.Find(key) != nil })
+	return l != nil && l.Placement != s.Placement && s.WantedByOthers(func(r *contents.Rendering) bool { return r.Find(key) != nil })
 }
 
 // leftByHook reports whether an object is an earlier hook: ours, or one of the Helm release that we adopted.
-func (s *hookStep) leftByHook(l *live) bool {
-	if l.installation != "" && l.installation != s.fleet.options.Installation && l.installation != s.TakeOverFrom {
+func (s *hookStep) leftByHook(l *live.Object) bool {
+	if l.Installation != "" && l.Installation != s.Installation && l.Installation != s.TakeOverFrom {
 		return false
 	}
-	_, annotated := object.Path{"metadata", "annotations", object.HookAnnotation}.Get(object.Decode(l.raw()))
+	_, annotated := object.Path{"metadata", "annotations", object.HookAnnotation}.Get(object.Decode(l.JSON()))
 	// A ConfigMap of ours may be known only by its marks.
-	return annotated || l.isShed() && s.owns(l)
+	return annotated || l.IsShed() && s.Owns(l)
 }
 
 // perform reports whether to ask for the next action at once. If not, the result says what the step waits for.
-func (s *hookStep) perform(action hook.Action) (r result, again bool) {
-	if action.Verb == hook.Store {
-		r = s.storeProgress(s.ctx, s.chart, action.Progress)
+func (s *hookStep) perform(next hook.Action) (r result, again bool) {
+	if next.Verb == hook.Store {
+		r = s.storeProgress(s.ctx, s.chart, next.Progress)
 		return r, r.applied
 	}
-	it := s.itemOf(action.Hook)
-	switch action.Verb {
+	it := s.itemOf(next.Hook)
+	switch next.Verb {
 	case hook.Create:
 		return s.create(it)
 	case hook.Remove:
@@ -194,27 +197,27 @@ func (s *hookStep) create(it *item) (r result, again bool) {
 	if r = s.sync(s.ctx, it); !r.applied {
 		return r, false
 	}
-	if l := s.liveOf(it); l == nil || l.hash != it.Hash {
+	if l := s.liveOf(it); l == nil || l.Hash != it.Hash {
 		s.retryIn(200 * time.Millisecond)
 		return pending("it has been created"), false
 	}
-	s.fleet.options.Log.Info("running a hook", "placement", s.slot.placement, "cluster", s.name, "event", s.chart.release.Event().String(), "object", it.Key.String())
+	s.log().Info("running a hook", "event", s.chart.release.Event().String(), "object", it.Key.String())
 	return r, true
 }
 
 func (s *hookStep) removeHook(it *item) (r result, again bool) {
 	l := s.liveOf(it)
-	if s.Namespace != "" && it.key.Namespace != s.Namespace {
-		return rejected(applyFailed, "a ResourcePlacement cannot reach outside its own namespace"), false
+	if s.Namespace != "" && it.At.Namespace != s.Namespace {
+		return rejected(action.ApplyFailed, "a ResourcePlacement cannot reach outside its own namespace"), false
 	}
-	switch err := s.delete(s.ctx, it.address(l.namespace, l.name), l.uid); {
-	case errors.Is(err, errOvertaken) || outdated(err):
+	switch err := s.delete(s.ctx, it.address(), l.UID); {
+	case errors.Is(err, errOvertaken) || server.Outdated(err):
 		s.retryIn(200 * time.Millisecond)
 		return pending("it changed while it was being deleted"), false
 	case err != nil:
 		return s.failWith(it, l, err), false
 	}
-	it.memory.removed, it.result = l.uid, result{}
+	it.memory.removed, it.result = l.UID, result{}
 	// Most objects are gone at once, and the next need not wait for the watch to say so.
 	delete(s.fetched, it.Key)
 	return r, true

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
@@ -12,7 +13,7 @@ func (f *Fleet) Expect(cluster, identity string) (replaced bool) {
 	f.mu.Lock()
 	old := f.members[cluster]
 	if old != nil {
-		if was := old.client.identified(); was != identity && f.names[was] == cluster {
+		if was := old.client.Identity(); was != identity && f.names[was] == cluster {
 			delete(f.names, was)
 		} else if was == identity && identity != "" {
 			f.mu.Unlock()
@@ -42,7 +43,7 @@ func (f *Fleet) Expect(cluster, identity string) (replaced bool) {
 // claimIdentity refuses a placement that would reach one cluster under two names, at two
 // versions. The name that was there first keeps it, and only that one has the identity.
 func (p *pass) claimIdentity() string {
-	f, identity := p.fleet, p.client.identified()
+	f, identity := p.fleet, p.client.Identity()
 	if identity == "" {
 		return ""
 	}
@@ -56,10 +57,10 @@ func (p *pass) claimIdentity() string {
 		return identity
 	}
 	first.mu.Lock()
-	twin := first.slots[p.slot.placement] != nil
+	twin := first.slots[p.Placement] != nil
 	first.mu.Unlock()
 	if twin {
-		p.noteOutage(unreachableError{fmt.Errorf("its credentials lead to cluster %s, which has this placement too; correct them, or remove one MemberCluster", first.name)})
+		p.noteOutage(server.Outage(fmt.Errorf("its credentials lead to cluster %s, which has this placement too; correct them, or remove one MemberCluster", first.name)))
 	}
 	return ""
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/celrule"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
-	"github.com/fleetwave/fleetwave/internal/model/text"
-	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // ruleCache compiles each health rule once for the whole fleet.
@@ -57,24 +56,20 @@ type diagnosis struct {
 	next    time.Time
 }
 
-func (p *pass) ruleFor(it *item) (index int) {
-	return slices.IndexFunc(p.HealthRules, func(r api.HealthRule) bool { return r.Kind == it.Object.Kind && r.Group == it.Key.Group })
-}
-
-func (p *pass) verdict(it *item, l *live) health.Verdict {
+func (p *pass) verdict(it *item, l *live.Object) health.Verdict {
 	var rule *health.Rule
-	if i := p.ruleFor(it); i >= 0 {
+	if spec := p.RuleFor(it.Target); spec != nil {
 		var err error
-		if rule, err = p.fleet.rules.get(p.HealthRules[i]); err != nil {
+		if rule, err = p.fleet.rules.get(*spec); err != nil {
 			return health.Verdict{Health: record.Starting, Message: "its health rule is not valid: " + err.Error()}
 		}
 	}
-	if j := &it.memory.judged; j.version != l.version || j.rule != rule {
-		j.version, j.rule = l.version, rule
-		if rule == nil && !l.deleting && health.Inert(it.GroupKind()) {
+	if j := &it.memory.judged; j.version != l.Version || j.rule != rule {
+		j.version, j.rule = l.Version, rule
+		if rule == nil && !l.Deleting && health.Inert(it.GroupKind()) {
 			j.verdict = health.Verdict{Health: record.Healthy}
 		} else {
-			j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.raw(), HasStatus: it.hasStatus, Written: l.written}, rule)
+			j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.JSON(), HasStatus: it.watch.HasStatus, Written: l.Written}, rule)
 		}
 	}
 	if it.memory.judged.verdict.Silent {
@@ -84,14 +79,14 @@ func (p *pass) verdict(it *item, l *live) health.Verdict {
 }
 
 // awaitStatus judges an object that has no status. No event marks the end of its grace period, so it sets a timer.
-func (p *pass) awaitStatus(j *judgement, l *live) health.Verdict {
+func (p *pass) awaitStatus(j *judgement, l *live.Object) health.Verdict {
 	if j.verdict.Health == record.Healthy {
 		return j.verdict
 	}
 	if j.since.IsZero() {
 		j.since = p.now
 	}
-	created := gjson.GetBytes(l.raw(), "metadata.creationTimestamp").Time()
+	created := gjson.GetBytes(l.JSON(), "metadata.creationTimestamp").Time()
 	verdict, until := health.AfterGrace(created, j.since, p.now)
 	if until.IsZero() {
 		j.since = time.Time{}
@@ -103,8 +98,8 @@ func (p *pass) awaitStatus(j *judgement, l *live) health.Verdict {
 }
 
 // judge gives the result for an object that holds its manifest.
-func (p *pass) judge(ctx context.Context, it *item, l *live) result {
-	j, fresh := &it.memory.judged, it.memory.judged.version != l.version
+func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
+	j, fresh := &it.memory.judged, it.memory.judged.version != l.Version
 	r := result{Verdict: p.verdict(it, l), applied: true}
 	if it.GroupKind() == object.JobKind && !r.Untrackable {
 		r.job = &record.Job{Hash: it.Hash, Health: r.Health}
@@ -114,7 +109,7 @@ func (p *pass) judge(ctx context.Context, it *item, l *live) result {
 	}
 	if r.Health != record.Starting {
 		if fresh && r.Health == record.Healthy {
-			j.healthyAt, j.replicas = l.generation, replicasOf(l)
+			j.healthyAt, j.replicas = l.Generation, replicasOf(l)
 		}
 		j.since, it.memory.diagnosis = time.Time{}, diagnosis{}
 		return r
@@ -124,17 +119,17 @@ func (p *pass) judge(ctx context.Context, it *item, l *live) result {
 	}
 	if trouble := p.diagnose(ctx, it, l); trouble != "" {
 		r.Health, r.Message = record.Ailing, trouble
-	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {
+	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.Generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {
 		r.resizing = true
 		p.retryAt(scaling)
 	}
 	return r
 }
 
-func replicasOf(l *live) int64 { return gjson.GetBytes(l.raw(), "spec.replicas").Int() }
+func replicasOf(l *live.Object) int64 { return gjson.GetBytes(l.JSON(), "spec.replicas").Int() }
 
 // diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
-func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
+func (p *pass) diagnose(ctx context.Context, it *item, l *live.Object) string {
 	d := &it.memory.diagnosis
 	if it.memory.judged.verdict == health.Unobserved {
 		// It can have no new pods yet, and its controller's first write will be an event.
@@ -147,12 +142,12 @@ func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
 				Template corev1.PodTemplateSpec
 			}
 		}
-		_ = json.Unmarshal(l.raw(), &workload)
-		pods, err := listSelected[corev1.Pod](ctx, p.client, podsIn(l.namespace), workload.Spec.Selector)
+		_ = json.Unmarshal(l.JSON(), &workload)
+		pods, err := server.ListSelected[corev1.Pod](ctx, p.client, podsIn(l.Namespace), workload.Spec.Selector)
 		// Without the right to list pods there is only no diagnosis. A crashing pod is running
 		// for part of each round, so trouble stays until the workload is ready or changes.
 		if err == nil {
-			d.trouble = cmp.Or(health.PodTrouble(workload.Spec.Template.Spec, l.written, pods), d.trouble)
+			d.trouble = cmp.Or(health.PodTrouble(workload.Spec.Template.Spec, l.Written, pods), d.trouble)
 		}
 		d.next = p.now.Add(min(max(time.Second, p.now.Sub(it.memory.judged.since)/2), time.Minute))
 	}
@@ -163,7 +158,7 @@ func (p *pass) diagnose(ctx context.Context, it *item, l *live) string {
 func jobName(key object.Key) string { return api.JoinID(key.Namespace, key.Name) }
 
 // rememberedJob answers for a Job that has run with this manifest and is gone.
-func (p *pass) rememberedJob(it *item, l *live) (r result, known bool) {
+func (p *pass) rememberedJob(it *item, l *live.Object) (r result, known bool) {
 	if l != nil || it.GroupKind() != object.JobKind {
 		return r, false
 	}
@@ -171,8 +166,8 @@ func (p *pass) rememberedJob(it *item, l *live) (r result, known bool) {
 	if !remembered {
 		job = p.Jobs[jobName(it.Key)]
 	}
-	if last := it.takeExpired(it.key); last != nil && last.hash == it.Hash {
-		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.raw()}, nil).Health}
+	if last := it.watch.TakeExpired(it.At); last != nil && last.Hash == it.Hash {
+		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.JSON()}, nil).Health}
 	}
 	_, expires := object.Path{"spec", "ttlSecondsAfterFinished"}.Get(object.Decode(it.Public))
 	r = result{applied: true, job: &job}
@@ -187,61 +182,4 @@ func (p *pass) rememberedJob(it *item, l *live) (r result, known bool) {
 		r.Health, r.Message = record.Broken, "it expired before its result was seen, so that is unknown; change it to run it again"
 	}
 	return r, true
-}
-
-// worst lists the states of health that a report can have, worst first.
-var worst = []record.Health{record.Broken, record.Rejected, record.Ailing, record.Starting, record.Healthy}
-
-func (p *pass) summarise(report *work.Report) {
-	const mostFindings = 100
-	report.Health, report.Resizing, report.Jobs = record.Healthy, true, noJobs
-	add := func(list *[]record.Finding, it *item, fill func(*record.Finding)) {
-		if len(*list) < mostFindings {
-			finding := record.Finding{Resource: record.Resource{Key: it.Key, Version: it.Object.Version, Envelope: it.Envelope}}
-			fill(&finding)
-			*list = append(*list, finding)
-		}
-	}
-	for _, it := range p.items {
-		r := it.result
-		if r.Health != record.Healthy {
-			message := text.Clip(p.redact(r.Message), 1000)
-			if slices.Index(worst, r.Health) < slices.Index(worst, report.Health) {
-				report.Health, report.Message = r.Health, it.Key.String()+": "+message
-			}
-			if report.Resizing = report.Resizing && r.resizing; r.Health.Failing() {
-				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
-			}
-		}
-		if r.Silent && report.Health == record.Healthy && report.Message == "" {
-			report.Message = it.Key.String() + ": " + r.Message
-		}
-		if len(r.drifts) > 0 {
-			add(&report.Drifts, it, func(f *record.Finding) { f.ObservedDrifts = r.drifts })
-		}
-		if len(r.diffs) > 0 {
-			add(&report.Diffs, it, func(f *record.Finding) { f.ObservedDiffs = r.diffs })
-		}
-		if it.GroupKind() == object.JobKind {
-			p.noteJob(report, it)
-		}
-		report.Untrackable = report.Untrackable || r.Untrackable
-	}
-	report.Resizing, p.slot.memory.jobs = report.Resizing && report.Health != record.Healthy, report.Jobs
-}
-
-// noJobs is never written. Unlike nil, it says that they were looked for.
-var noJobs = map[string]record.Job{}
-
-func (p *pass) noteJob(report *work.Report, it *item) {
-	job, known := p.Jobs[jobName(it.Key)]
-	if it.result.job != nil {
-		job, known = *it.result.job, true
-	}
-	if len(report.Jobs) == 0 {
-		report.Jobs = map[string]record.Job{}
-	}
-	if known {
-		report.Jobs[jobName(it.Key)] = job
-	}
 }

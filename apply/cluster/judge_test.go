@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -12,14 +15,14 @@ import (
 
 func TestAnObjectThatNeverGetsAStatusIsAssumedHealthyWithNoFurtherEvent(t *testing.T) {
 	const widget = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"w","resourceVersion":"1","creationTimestamp":"2026-01-01T00:00:00Z"}}`
-	l, err := parseLive(widget)
+	l, err := live.Parse(widget)
 	if err != nil {
 		t.Fatal(err)
 	}
-	it := &item{Object: object.New(object.Decode([]byte(widget))), kind: &kind{watch: &watch{}}, memory: &objectMemory{}}
-	it.hasStatus = true
+	it := &item{Target: action.Target{Object: object.New(object.Decode([]byte(widget)))}, kind: &kind{watch: &watch{Watch: &server.Watch{}}}, memory: &objectMemory{}}
+	it.watch.HasStatus = true
 	judgeAt := func(now time.Time) (report work.Report, again time.Time) {
-		p := &pass{slot: &slot{}, Assignment: &work.Assignment{}, now: now, items: []*item{it}}
+		p := &pass{slot: &slot{}, Scene: action.Scene{Assignment: &work.Assignment{}}, now: now, items: []*item{it}}
 		it.result = p.judge(t.Context(), it, l)
 		p.summarise(&report)
 		return report, p.again

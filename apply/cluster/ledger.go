@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/release"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -39,19 +39,21 @@ func ledgerSecret(chart object.Key) map[string]any {
 
 func (p *pass) ledgerItem(chart object.Key) *item {
 	o := object.New(ledgerSecret(chart))
-	return &item{Object: o, kind: p.kindOf(o), key: o.Key, memory: p.recall(o)}
+	return p.newItem(o, p.recall(o))
 }
 
-func isLedger(secret *live) bool { return gjson.GetBytes(secret.raw(), "type").Str == ledgerType }
+func isLedger(secret *live.Object) bool {
+	return gjson.GetBytes(secret.JSON(), "type").Str == ledgerType
+}
 
-func packedLedger(secret *live) []byte {
+func packedLedger(secret *live.Object) []byte {
 	// What is not base64 is reported as damage.
-	packed, _ := base64.StdEncoding.DecodeString(gjson.GetBytes(secret.raw(), "data."+ledgerField).Str)
+	packed, _ := base64.StdEncoding.DecodeString(gjson.GetBytes(secret.JSON(), "data."+ledgerField).Str)
 	return packed
 }
 
 // releasesIn lists what each placement last released, by a ledger. One that cannot be read tells nothing.
-func releasesIn(key object.Key, secret *live) (placed []work.Placed) {
+func releasesIn(key object.Key, secret *live.Object) (placed []work.Placed) {
 	ledger, err := release.Decode(packedLedger(secret))
 	if err != nil {
 		return nil
@@ -83,7 +85,7 @@ func (p *pass) readLedger(ctx context.Context, c *chartRun) (err error) {
 	if c.secret.kind.err != nil {
 		return c.secret.kind.err
 	}
-	if c.stored = c.secret.get(c.secret.key); c.stored == nil && c.wanted != nil {
+	if c.stored = c.secret.cached(); c.stored == nil && c.wanted != nil {
 		// It may have lost our label, or have another shard's.
 		if c.stored, err = p.fetch(ctx, c.secret); err != nil {
 			return err
@@ -111,11 +113,11 @@ type ledgerError struct{ message string }
 
 func (e ledgerError) Error() string { return e.message }
 
-func (p *pass) mayUse(stored *live) error {
-	switch owner := stored.installation; {
+func (p *pass) mayUse(stored *live.Object) error {
+	switch owner := stored.Installation; {
 	case !isLedger(stored):
 		return ledgerError{"another Secret has this name; rename it, or give the chart another releaseName"}
-	case owner != "" && owner != p.TakeOverFrom && !object.SameFamily(owner, p.fleet.options.Installation):
+	case owner != "" && owner != p.TakeOverFrom && !object.SameFamily(owner, p.Installation):
 		return ledgerError{"it belongs to another Fleetwave installation; to take it, annotate the placement " + api.TakeOverAnnotation + ": " + owner}
 	}
 	return nil
@@ -137,37 +139,30 @@ func (p *pass) store(ctx context.Context, c *chartRun) result {
 	if err != nil {
 		return p.ledgerFailure(c, ledgerError{err.Error()})
 	}
-	body, version := ledgerSecret(c.key), noVersion
+	body, version := ledgerSecret(c.key), server.NoVersion
 	if c.stored != nil {
-		version = c.stored.version
+		version = c.stored.Version
 	}
 	object.Path{"data", ledgerField}.Set(body, packed)
 	object.Path{"metadata", "resourceVersion"}.Set(body, version)
-	object.Path{"metadata", "labels", object.InstallationLabel}.Set(body, p.fleet.options.Installation)
-	object.Path{"metadata", "annotations", object.PlacementAnnotation}.Set(body, p.slot.placement)
-	apply := func(r *rest.RESTClient) *rest.Request {
-		return r.Patch(types.ApplyPatchType).AbsPath(c.secret.address(c.key.Namespace, c.secret.Name)).
-			Param("fieldManager", manager).Param("force", "true").Body(object.Encode(body))
-	}
-	reply, err := p.send(ctx, apply)
-	if missingNamespace(err) && p.createNamespace(ctx, c.key.Namespace) {
-		reply, err = p.send(ctx, apply)
-	}
+	object.Path{"metadata", "labels", object.InstallationLabel}.Set(body, p.Installation)
+	object.Path{"metadata", "annotations", object.PlacementAnnotation}.Set(body, p.Placement)
+	reply, err := p.sendInto(ctx, c.key.Namespace, server.Apply(c.secret.address(), object.Encode(body), server.ApplyOptions{Force: true}))
 	switch {
-	case errors.Is(err, errOvertaken) || outdated(err):
+	case errors.Is(err, errOvertaken) || server.Outdated(err):
 		p.retryIn(100 * time.Millisecond)
 		return pending("its record changed while it was being written")
 	case err != nil:
 		return p.ledgerFailure(c, err)
 	}
-	c.secret.put(reply)
+	c.secret.watch.Put(reply)
 	c.stored, c.memory.packed, c.secret.memory.setback = reply, packed, setback{}
 	return finished
 }
 
 // repairLedger puts back a ledger that someone has deleted, or taken our label from.
 func (p *pass) repairLedger(ctx context.Context, c *chartRun) result {
-	if c.stored != nil && c.stored.installation == p.fleet.options.Installation {
+	if c.stored != nil && c.stored.Installation == p.Installation {
 		return finished
 	}
 	if s := c.secret.memory.setback; p.now.Before(s.until) {

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -49,16 +49,18 @@ type troubles struct {
 	// removed is the object that we have deleted, while the watch may still show it.
 	removed types.UID
 	// expired is the last state of a hook that is gone, until its result is in the ledger.
-	expired   *live
+	expired   *live.Object
 	diagnosis diagnosis
 	rivalry   rivalry
 	setback   setback
 	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
 	outsiderUntil time.Time
+	compared      *comparison
 }
 
 func (t *troubles) none() bool {
-	return t.removed == "" && t.diagnosis == diagnosis{} && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() && t.setback.attempts == 0 && t.outsiderUntil.IsZero()
+	return t.removed == "" && t.diagnosis == diagnosis{} && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
+		t.setback.attempts == 0 && t.outsiderUntil.IsZero() && t.compared == nil
 }
 
 // setback is a failure that is not tried again before a time.
@@ -97,14 +99,9 @@ func (p *pass) remember() {
 	p.slot.memory.objects = p.recalled
 }
 
-// plain reports whether nothing of the live object is needed to update it, or to judge it. ConfigMaps are most of what watches hold.
-func (p *pass) plain(it *item) bool {
-	return it.Key.Group == "" && it.Object.Kind == "ConfigMap" && len(it.Hidden) == 0 && p.Strategy.ComparisonOption != api.FullComparison && p.ruleFor(it) < 0 && p.ignored(it) == nil
-}
-
 // agree notes that the cluster holds the manifest.
-func (p *pass) agree(it *item, l *live) {
-	if it.memory.agreed, it.memory.agreedContent, it.memory.setback = it.Object, l.content, (setback{}); p.plain(it) {
-		it.shed(l)
+func (p *pass) agree(it *item, l *live.Object) {
+	if it.memory.agreed, it.memory.agreedContent, it.memory.setback = it.Object, l.Content, (setback{}); p.Plain(it.Target) {
+		it.watch.Shed(l)
 	}
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -20,36 +21,23 @@ import (
 
 func podsIn(namespace string) string { return "/api/v1/namespaces/" + namespace + "/pods" }
 
-// listSelected lists what a workload selects. With no selector that is nothing.
-func listSelected[T any](ctx context.Context, c *client, address string, written *metav1.LabelSelector) (items []T, err error) {
-	selector, err := metav1.LabelSelectorAsSelector(written)
-	if err != nil || written == nil {
-		return nil, err
-	}
-	_, err = c.list(ctx, address, listOptions{labels: selector.String()}, func(raw json.RawMessage) error {
-		items = append(items, *new(T))
-		return json.Unmarshal(raw, &items[len(items)-1])
-	})
-	return items, err
-}
-
 // tendPods reads what a workload's status does not tell, and deletes the pods that its controller will not replace.
 func (p *pass) tendPods(ctx context.Context, r *batchRun, seen *work.Workload) error {
-	kind, l := r.Workload.Kind, r.items[0].get(r.Workload)
+	kind, l := r.Workload.Kind, r.items[0].cached()
 	pinning := r.State == record.Preparing && r.Plan.Routing.Service != "" && seen.Settled
 	counting := kind != kruise.Deployment && r.Phase == record.BatchProgressing && r.Step > 0
 	unsticking := kind == kruise.StatefulSet && r.Phase.Returning() && r.State == record.RestoringPods
-	if l == nil || !pinning && !counting && !unsticking || r.UID != "" && r.UID != string(l.uid) {
+	if l == nil || !pinning && !counting && !unsticking || r.UID != "" && r.UID != string(l.UID) {
 		return nil
 	}
-	w, address := workloadOf(l.raw()), podsIn(l.namespace)
-	pods, err := listSelected[corev1.Pod](ctx, p.client, address, w.Spec.Selector)
+	w, address := workloadOf(l.JSON()), podsIn(l.Namespace)
+	pods, err := server.ListSelected[corev1.Pod](ctx, p.client, address, w.Spec.Selector)
 	if err != nil {
 		return err
 	}
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		owner := metav1.GetControllerOf(&pod)
-		return pod.DeletionTimestamp != nil || owner == nil || kind != kruise.Deployment && owner.UID != l.uid ||
+		return pod.DeletionTimestamp != nil || owner == nil || kind != kruise.Deployment && owner.UID != l.UID ||
 			pod.Labels[batch.CanaryLabel] != "" || pod.Status.Phase == corev1.PodFailed
 	})
 	revision := w.Status.UpdateRevision
@@ -88,11 +76,11 @@ func (p *pass) tendPods(ctx context.Context, r *batchRun, seen *work.Workload) e
 }
 
 // newestRevision finds the hash of a DaemonSet's present template, which its status lacks.
-func (p *pass) newestRevision(ctx context.Context, l *live, w workload) (hash string, err error) {
-	revisions, err := listSelected[appsv1.ControllerRevision](ctx, p.client, "/apis/apps/v1/namespaces/"+l.namespace+"/controllerrevisions", w.Spec.Selector)
+func (p *pass) newestRevision(ctx context.Context, l *live.Object, w workload) (hash string, err error) {
+	revisions, err := server.ListSelected[appsv1.ControllerRevision](ctx, p.client, "/apis/apps/v1/namespaces/"+l.Namespace+"/controllerrevisions", w.Spec.Selector)
 	var newest int64
 	for _, r := range revisions {
-		if owner := metav1.GetControllerOf(&r); owner != nil && owner.UID == l.uid && r.Revision > newest {
+		if owner := metav1.GetControllerOf(&r); owner != nil && owner.UID == l.UID && r.Revision > newest {
 			newest, hash = r.Revision, r.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
@@ -19,23 +20,23 @@ func (p *pass) recheck(ctx context.Context) time.Time {
 		return p.Recheck
 	}
 	// It stands in for the watches, which impersonate no one.
-	ctx = as(ctx, "")
+	ctx = server.As(ctx, "")
 	items := slices.DeleteFunc(slices.Clone(p.items), func(it *item) bool { return !p.mayLapse(it) })
 	if len(items) == 0 {
 		// Silence is not health either.
-		if _, err := p.client.get(ctx, "/api/v1"); err != nil {
+		if _, err := p.client.Get(ctx, "/api/v1"); err != nil {
 			return p.recheckLater(err)
 		}
 	}
 	var behind atomic.Bool
 	each(items, func(it *item) {
 		switch l, err := p.fetch(ctx, it); {
-		case err != nil, l == nil && it.get(it.key) != nil:
+		case err != nil, l == nil && it.cached() != nil:
 			// Only the watch can say how an object ended.
 			p.noteOutage(err)
 			behind.Store(true)
-		case l != nil && l.installation == p.fleet.options.Installation:
-			it.put(l)
+		case l != nil && l.Installation == p.Installation:
+			it.watch.Put(l)
 		}
 	})
 	if behind.Load() {
@@ -56,8 +57,8 @@ func (p *pass) mayLapse(it *item) bool {
 	switch {
 	case it.kind.err != nil || it.GroupKind() == object.CRDKind:
 		return false
-	case p.ruleFor(it) >= 0:
+	case p.RuleFor(it.Target) != nil:
 		return true
 	}
-	return !health.Inert(it.GroupKind()) && (it.hasStatus || gjson.GetBytes(it.get(it.key).raw(), "status").Exists())
+	return !health.Inert(it.GroupKind()) && (it.watch.HasStatus || gjson.GetBytes(it.cached().JSON(), "status").Exists())
 }

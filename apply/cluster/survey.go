@@ -9,6 +9,8 @@ import (
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -32,9 +34,9 @@ func (q quantities) add(list corev1.ResourceList, sign int) {
 func (f *Fleet) Properties(ctx context.Context, cluster string) (api.Properties, error) {
 	c := f.member(cluster).client
 	capacity, allocatable, available, nodes := quantities{}, quantities{}, quantities{}, int64(0)
-	ctx, cancel := context.WithTimeout(ctx, 2*readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*server.ReadTimeout)
 	defer cancel()
-	_, err := c.list(ctx, "/api/v1/nodes", listOptions{}, func(raw json.RawMessage) error {
+	_, err := c.List(ctx, "/api/v1/nodes", server.ListOptions{}, func(raw json.RawMessage) error {
 		var node corev1.Node
 		err := json.Unmarshal(raw, &node)
 		capacity.add(node.Status.Capacity, 1)
@@ -47,8 +49,8 @@ func (f *Fleet) Properties(ctx context.Context, cluster string) (api.Properties,
 		return nil, err
 	}
 	usage := api.ResourceUsage{Capacity: capacity, Allocatable: allocatable}
-	running := listOptions{fields: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
-	_, err = c.list(ctx, "/api/v1/pods", running, func(raw json.RawMessage) error {
+	running := server.ListOptions{Fields: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
+	_, err = c.List(ctx, "/api/v1/pods", running, func(raw json.RawMessage) error {
 		var pod corev1.Pod
 		err := json.Unmarshal(raw, &pod)
 		for _, container := range pod.Spec.Containers {
@@ -69,12 +71,12 @@ func (f *Fleet) Properties(ctx context.Context, cluster string) (api.Properties,
 func (f *Fleet) FindMarked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found object.Key, ok bool) {
 	errFound := errors.New("found")
 	for _, gvk := range kinds {
-		err := f.listMarked(ctx, cluster, gvk, true, func(key object.Key, _ *live) error {
+		err := f.listMarked(ctx, cluster, gvk, true, func(key object.Key, _ *live.Object) error {
 			found = key
 			return errFound
 		})
-		if errors.Is(err, errFound) || unreachable(err) {
-			return found, !unreachable(err)
+		if errors.Is(err, errFound) || server.Unreachable(err) {
+			return found, !server.Unreachable(err)
 		}
 	}
 	return found, false
@@ -83,34 +85,34 @@ func (f *Fleet) FindMarked(ctx context.Context, cluster string, kinds []schema.G
 // Marked returns every object of the kinds that this installation has placed, and the cluster's identity.
 func (f *Fleet) Marked(ctx context.Context, cluster string, kinds []schema.GroupVersionKind) (found []work.Placed, identity string, err error) {
 	for _, gvk := range kinds {
-		err := f.listMarked(ctx, cluster, gvk, false, func(key object.Key, l *live) error {
+		err := f.listMarked(ctx, cluster, gvk, false, func(key object.Key, l *live.Object) error {
 			if key.IsSecret() && isLedger(l) {
 				found = append(found, releasesIn(key, l)...)
 				return nil
 			}
-			found = append(found, work.Placed{Key: key, Placement: l.placement, Hash: l.hash, Epoch: l.epoch, Grant: l.grant, JSON: l.raw()})
+			found = append(found, work.Placed{Key: key, Placement: l.Placement, Hash: l.Hash, Epoch: l.Epoch, Grant: l.Grant, JSON: l.JSON()})
 			return nil
 		})
-		if err != nil && !notServed(err) {
+		if err != nil && !server.NotServed(err) {
 			return nil, "", err
 		}
 	}
-	return found, f.member(cluster).client.identified(), nil
+	return found, f.member(cluster).client.Identity(), nil
 }
 
-func (f *Fleet) listMarked(ctx context.Context, cluster string, gvk schema.GroupVersionKind, metadataOnly bool, visit func(object.Key, *live) error) error {
+func (f *Fleet) listMarked(ctx context.Context, cluster string, gvk schema.GroupVersionKind, metadataOnly bool, visit func(object.Key, *live.Object) error) error {
 	c := f.member(cluster).client
-	r, err := c.resolve(ctx, gvk)
+	r, err := c.Resolve(ctx, gvk)
 	if err != nil {
 		return err
 	}
-	marked := listOptions{labels: object.InstallationLabel + "=" + f.options.Installation, metadataOnly: metadataOnly}
-	_, err = c.list(ctx, r.address("", ""), marked, func(raw json.RawMessage) error {
-		l, err := parseLive(string(raw))
-		if err != nil || l.deleting || l.written.IsZero() {
+	marked := server.ListOptions{Labels: object.InstallationLabel + "=" + f.options.Installation, MetadataOnly: metadataOnly}
+	_, err = c.List(ctx, r.Address("", ""), marked, func(raw json.RawMessage) error {
+		l, err := live.Parse(string(raw))
+		if err != nil || l.Deleting || l.Written.IsZero() {
 			return err
 		}
-		return visit(object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.namespace, Name: l.name}, l)
+		return visit(object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.Namespace, Name: l.Name}, l)
 	})
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/hook"
@@ -49,11 +50,11 @@ func (p *pass) uninstallCharts(ctx context.Context, report *work.Report, doomed 
 
 // hasInstalled is false for a chart that only a pending grant has, or whose removal is over.
 func (p *pass) hasInstalled(c *chartRun) bool {
-	return c.stored != nil && c.ledger.Latest(p.slot.placement) != nil
+	return c.stored != nil && c.ledger.Latest(p.Placement) != nil
 }
 
 func (p *pass) releaseWantedByOthers(c *chartRun) bool {
-	return p.wantedByOthers(func(r *contents.Rendering) bool { return r.Chart(c.key) != nil })
+	return p.WantedByOthers(func(r *contents.Rendering) bool { return r.Chart(c.key) != nil })
 }
 
 // hasOwnPart reports whether a chart that another placement also has is leaving in earnest, rather than moving there.
@@ -65,12 +66,12 @@ func (p *pass) outlives(c *chartRun) bool {
 		if o.Role != object.Templated || object.HoldsData(o.GroupKind()) {
 			return false
 		}
-		return p.Wanted.Find(o.Key) != nil || slices.Contains(p.Spare, o.Key) || p.wantedByOthers(func(r *contents.Rendering) bool { return r.Find(o.Key) != nil })
+		return p.Wanted.Find(o.Key) != nil || slices.Contains(p.Spare, o.Key) || p.WantedByOthers(func(r *contents.Rendering) bool { return r.Find(o.Key) != nil })
 	})
 }
 
 func (p *pass) uninstall(ctx context.Context, c *chartRun, objectsGone bool) result {
-	last := c.ledger.Latest(p.slot.placement)
+	last := c.ledger.Latest(p.Placement)
 	if p.Abandon || p.outlives(c) {
 		// Whoever has the objects next may want their values.
 		return p.dropLedger(c, p.release(ctx, c.secret, c.stored))
@@ -83,13 +84,13 @@ func (p *pass) uninstall(ctx context.Context, c *chartRun, objectsGone bool) res
 		return pending("%v", c.local.Lost)
 	} else if c.local.HooksLost {
 		c.local = &release.Local{Chart: &contents.Chart{}}
-		p.fleet.options.Log.Warn("a chart is removed without its delete hooks, as it cannot be rendered again", "placement", p.slot.placement, "cluster", p.name, "chart", c.String())
+		p.log().Warn("a chart is removed without its delete hooks, as it cannot be rendered again", "chart", c.String())
 	}
 	r := finished
 	if last.Operation == hook.Delete {
 		c.release = last
 	} else {
-		c.release = last.Uninstall(p.fleet.options.Epoch, p.Grant)
+		c.release = last.Uninstall(p.Epoch, p.Grant)
 		c.ledger.Add(c.release)
 		r = p.storeProgress(ctx, c, c.release.Progress)
 	}
@@ -99,11 +100,11 @@ func (p *pass) uninstall(ctx context.Context, c *chartRun, objectsGone bool) res
 	if !r.applied {
 		return r
 	}
-	if c.ledger.Forget(p.slot.placement); p.releaseWantedByOthers(c) {
+	if c.ledger.Forget(p.Placement); p.releaseWantedByOthers(c) {
 		p.retryIn(0)
 		return p.store(ctx, c)
 	}
-	return p.dropLedger(c, p.delete(ctx, c.secret.address(c.key.Namespace, c.secret.Name), c.stored.uid))
+	return p.dropLedger(c, p.delete(ctx, c.secret.address(), c.stored.UID))
 }
 
 func (p *pass) uninstallStep(ctx context.Context, c *chartRun, objectsGone bool) result {
@@ -118,7 +119,7 @@ func (p *pass) uninstallStep(ctx context.Context, c *chartRun, objectsGone bool)
 		return r
 	case progress.Step != hook.Before:
 		// The objects are gone, so there is nothing left to protect.
-		p.fleet.options.Log.Warn(p.redact(r.Message), "placement", p.slot.placement, "cluster", p.name, "chart", c.String())
+		p.log().Warn(p.redact(r.Message), "chart", c.String())
 		return p.storeProgress(ctx, c, progress.Advance())
 	case p.now.Before(progress.FailedAt.Add(deleteRetry)):
 		p.retryAt(progress.FailedAt.Add(deleteRetry))
@@ -131,7 +132,7 @@ func (p *pass) uninstallStep(ctx context.Context, c *chartRun, objectsGone bool)
 
 // dropLedger gives the result of deleting the ledger's Secret, or taking our marks off it.
 func (p *pass) dropLedger(c *chartRun, err error) result {
-	if p.retryIn(200 * time.Millisecond); err != nil && !errors.Is(err, errOvertaken) && !outdated(err) && !apierrors.IsNotFound(err) {
+	if p.retryIn(200 * time.Millisecond); err != nil && !errors.Is(err, errOvertaken) && !server.Outdated(err) && !apierrors.IsNotFound(err) {
 		return p.ledgerFailure(c, err)
 	}
 	c.memory.packed = nil

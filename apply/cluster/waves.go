@@ -2,89 +2,81 @@ package cluster
 
 import (
 	"cmp"
-	"maps"
+	"context"
 	"slices"
-	"strconv"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
-// The phases of an apply, in order. Deletion goes through them backwards.
-const (
-	namespaces = iota
-	prerequisites
-	roles
-	roleBindings
-	preHooks
-	workloads
-	extensions
-	everythingElse
-	postHooks
-)
+// placementConcurrency is how many requests one pass has in flight.
+const placementConcurrency = 16
 
-var phases = map[int][]string{
-	namespaces: {"Namespace", "PriorityClass"},
-	prerequisites: {
-		"NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy", "PodDisruptionBudget", "ServiceAccount", "Secret",
-		"ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition", "IngressClass", "RuntimeClass",
-	},
-	roles:        {"ClusterRole", "Role"},
-	roleBindings: {"ClusterRoleBinding", "RoleBinding"},
-	workloads: {
-		"Service", "DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler",
-		"StatefulSet", "Job", "CronJob", "Ingress",
-	},
-	extensions: {"APIService", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"},
+// converge goes through the waves. As in KubeFleet a wave waits for neither the success
+// nor the health of the one before, unless that holds a Job that is annotated as a hook.
+func (p *pass) converge(ctx context.Context) {
+	if p.Strategy.Type == api.ReportDiff {
+		each(p.items, func(it *item) { it.result = p.reportDiff(ctx, it) })
+		return
+	}
+	p.syncInWaves(ctx, p.items)
 }
 
-var phaseOf = func() map[string]int {
-	byKind := map[string]int{}
-	for phase, kinds := range phases {
-		for _, kind := range kinds {
-			byKind[kind] = phase
+func inWaves(items []*item) [][]*item { return action.InWaves(items, (*item).manifest) }
+
+func (p *pass) syncInWaves(ctx context.Context, items []*item) {
+	var done []*item
+	var awaited *object.Key
+	for _, wave := range inWaves(items) {
+		if awaited == nil && action.IsPostHook(wave[0].Object) {
+			if awaited = firstUnhealthy(done); len(p.Batches) > 0 {
+				awaited = &p.Batches[0].Workload
+			}
+		}
+		p.lookUp(ctx, wave, done)
+		each(p.judgeSettled(ctx, wave), func(it *item) {
+			it.awaited = cmp.Or(it.awaited, awaited)
+			it.result = p.sync(ctx, it)
+		})
+		if awaited == nil && action.AnnotatedAsHook(wave[0].Object) {
+			awaited = firstUnhealthy(wave)
+		}
+		done = append(done, wave...)
+	}
+}
+
+// judgeSettled gives their results to the items that need no request, and returns the others.
+func (p *pass) judgeSettled(ctx context.Context, wave []*item) (others []*item) {
+	for _, it := range wave {
+		if l := p.settled(it); l != nil && it.memory.diagnosis.next.IsZero() {
+			it.result = p.judge(ctx, it, l)
+		} else {
+			others = append(others, it)
 		}
 	}
-	return byKind
-}()
-
-// wave is a phase and, among hooks, a weight.
-type wave struct{ phase, weight int }
-
-// annotatedAsHook reports whether a Job that is an ordinary object goes before or after the workloads.
-// It is from a plain file, a kustomization, or a chart in a snapshot of format 1.
-func annotatedAsHook(o *object.Object) bool {
-	return o.Role == "" && o.GroupKind() == object.JobKind && o.Annotations[object.HookAnnotation] != ""
+	return others
 }
 
-func waveOf(o *object.Object) wave {
-	if hooks := o.Annotations[object.HookAnnotation]; annotatedAsHook(o) {
-		weight, _ := strconv.Atoi(o.Annotations["helm.sh/hook-weight"])
-		if strings.Contains(hooks, "pre-install") || strings.Contains(hooks, "pre-upgrade") {
-			return wave{preHooks, weight}
-		}
-		return wave{postHooks, weight}
+func firstUnhealthy(items []*item) *object.Key {
+	if i := slices.IndexFunc(items, func(it *item) bool { return it.result.Health != record.Healthy }); i >= 0 {
+		return &items[i].Key
 	}
-	if o.IsSecret() && o.Annotations[corev1.ServiceAccountNameKey] != "" {
-		// A token whose ServiceAccount is not there yet is deleted at once.
-		return wave{phase: roles}
-	}
-	if phase, listed := phaseOf[o.Kind]; listed && object.BuiltIn(o.Group) {
-		return wave{phase: phase}
-	}
-	return wave{phase: everythingElse}
+	return nil
 }
 
-func inWaves(items []*item) (waves [][]*item) {
-	byWave := map[wave][]*item{}
+func each[T any](items []T, do func(T)) {
+	if len(items) == 1 {
+		do(items[0])
+		return
+	}
+	var group errgroup.Group
+	group.SetLimit(placementConcurrency)
 	for _, it := range items {
-		w := waveOf(it.Object)
-		byWave[w] = append(byWave[w], it)
+		group.Go(func() error { do(it); return nil })
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(byWave), func(a, b wave) int { return cmp.Or(a.phase-b.phase, cmp.Compare(a.weight, b.weight)) }) {
-		waves = append(waves, byWave[w])
-	}
-	return waves
+	_ = group.Wait()
 }

@@ -3,72 +3,58 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 var errOvertaken = errors.New("the assignment has changed")
 
-// apply sends one server-side apply.
-func (p *pass) apply(ctx context.Context, it *item, body []byte, dryRun bool) (*live, error) {
-	return p.send(ctx, func(r *rest.RESTClient) *rest.Request {
-		request := r.Patch(types.ApplyPatchType).AbsPath(it.address(it.key.Namespace, it.key.Name)).Body(body).
-			Param("fieldManager", manager).Param("fieldValidation", "Strict").Param("force", strconv.FormatBool(p.Strategy.Forced()))
-		if dryRun {
-			request.Param("dryRun", metav1.DryRunAll)
-		}
-		return request
-	})
-}
-
 // send makes a write, if the assignment still stands.
-func (p *pass) send(ctx context.Context, build builder) (*live, error) {
+func (p *pass) send(ctx context.Context, write server.Write) (*live.Object, error) {
 	if !p.mayWrite() {
 		return nil, errOvertaken
 	}
-	return p.client.write(ctx, build)
+	return p.client.Send(ctx, write)
 }
 
-// outdated reports whether a write failed only because the object changed after it was read.
-func outdated(err error) bool {
-	return apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+// sendInto is like send, but first makes the namespace if that is missing and nothing else will.
+func (p *pass) sendInto(ctx context.Context, namespace string, write server.Write) (*live.Object, error) {
+	reply, err := p.send(ctx, write)
+	if server.MissingNamespace(err) && p.createNamespace(ctx, namespace) {
+		return p.send(ctx, write)
+	}
+	return reply, err
 }
 
 // write applies the manifest over v, which is nil if the object does not exist, and judges the reply.
-func (p *pass) write(ctx context.Context, it *item, v *view) result {
+func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 	// v is large, and is let go before the wait for the server.
-	var old *live
+	var old *live.Object
 	if v != nil {
-		old = v.live
+		old = v.Object
 	}
 	body, err := p.request(it, v)
 	if err != nil {
 		return p.failWith(it, old, err)
 	}
-	reply, err := p.apply(ctx, it, body, false)
-	if missingNamespace(err) && p.createNamespace(ctx, it.key.Namespace) {
-		reply, err = p.apply(ctx, it, body, false)
-	}
-	if it.absent && err != nil && !unreachable(err) && !errors.Is(err, errOvertaken) && (outdated(err) || it.GroupKind() == object.NamespaceKind) {
+	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, server.ApplyOptions{Force: p.Strategy.Forced()}))
+	if it.absent && err != nil && !server.Unreachable(err) && !errors.Is(err, errOvertaken) && (server.Outdated(err) || it.GroupKind() == object.NamespaceKind) {
 		// It may exist after all, and be someone else's.
 		it.absent, it.memory.taken = false, true
 		return p.reconcile(ctx, it)
 	}
-	switch fields := immutableFields(err); {
+	switch fields := server.ImmutableFields(err); {
 	case errors.Is(err, errOvertaken):
 		return pending("%v", err)
-	case outdated(err):
+	case server.Outdated(err):
 		p.retryIn(50 * time.Millisecond)
 		return p.unchanged(ctx, it, old)
 	case len(fields) > 0 && old != nil:
@@ -76,11 +62,11 @@ func (p *pass) write(ctx context.Context, it *item, v *view) result {
 	case err != nil:
 		return p.failWith(it, old, err)
 	}
-	it.put(reply)
+	it.watch.Put(reply)
 	m := it.memory
-	m.sent, m.reply = it.Object, reply.content
+	m.sent, m.reply = it.Object, reply.Content
 	p.agree(it, reply)
-	if old == nil || old.hash != it.Hash {
+	if old == nil || old.Hash != it.Hash {
 		m.judged = judgement{}
 	}
 	r := p.judge(ctx, it, reply)
@@ -93,22 +79,11 @@ func (p *pass) write(ctx context.Context, it *item, v *view) result {
 }
 
 // unchanged is the result while a write is about to be tried again.
-func (p *pass) unchanged(ctx context.Context, it *item, l *live) result {
-	if l != nil && l.hash == it.Hash && len(it.Hidden) == 0 {
+func (p *pass) unchanged(ctx context.Context, it *item, l *live.Object) result {
+	if l != nil && l.Hash == it.Hash && len(it.Hidden) == 0 {
 		return p.judge(ctx, it, l)
 	}
 	return pending("it changed while it was being applied")
-}
-
-func detailsOf(err error) metav1.StatusDetails {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
-		return *status.ErrStatus.Details
-	}
-	return metav1.StatusDetails{}
-}
-
-func missingNamespace(err error) bool {
-	return apierrors.IsNotFound(err) && detailsOf(err).Kind == "namespaces"
 }
 
 // createNamespace makes a namespace that is placed into but declared nowhere. It gets no mark, and is never deleted.
@@ -123,42 +98,20 @@ func (p *pass) createNamespace(ctx context.Context, name string) bool {
 			return false
 		}
 	}
-	_, err := p.send(ctx, func(r *rest.RESTClient) *rest.Request {
-		return r.Post().AbsPath("/api/v1/namespaces").Param("fieldManager", manager).
-			Body(object.Encode(map[string]any{"apiVersion": "v1", "kind": key.Kind, "metadata": map[string]any{"name": name}}))
-	})
+	namespace := map[string]any{"apiVersion": "v1", "kind": key.Kind, "metadata": map[string]any{"name": name}}
+	_, err := p.send(ctx, server.Create("/api/v1/namespaces", object.Encode(namespace)))
 	return err == nil || apierrors.IsAlreadyExists(err)
 }
 
-// immutableFields lists the fields that an update may not change, if those are all that is wrong with it.
-func immutableFields(err error) (fields []string) {
-	if !apierrors.IsInvalid(err) {
-		return nil
-	}
-	for _, cause := range detailsOf(err).Causes {
-		// Only the server's own closing words count: the value that it quotes may hold any text.
-		words := cause.Message
-		if cause.Type != metav1.CauseTypeForbidden {
-			words = words[strings.LastIndex(words, ": ")+1:]
-		}
-		if !slices.ContainsFunc([]string{"immutable", "updates to statefulset spec", "may not change once set", "cannot change roleRef", "updates to provisioner", "updates to parameters"},
-			func(phrase string) bool { return strings.Contains(words, phrase) }) {
-			return nil
-		}
-		fields = append(fields, cause.Field)
-	}
-	return fields
-}
-
-func (p *pass) recreate(ctx context.Context, it *item, old *live, fields []string) result {
-	setting, isHook := it.Annotations[object.RecreateAnnotation], annotatedAsHook(it.Object)
-	if setting != "enabled" && (!isHook || setting == "disabled") || old.placement != p.slot.placement {
+func (p *pass) recreate(ctx context.Context, it *item, old *live.Object, fields []string) result {
+	setting, isHook := it.Annotations[object.RecreateAnnotation], action.AnnotatedAsHook(it.Object)
+	if setting != "enabled" && (!isHook || setting == "disabled") || old.Placement != p.Placement {
 		return p.fail(it, old, rejected("ImmutableField", "%s cannot change on the live object; give it a new name, or annotate it %s: enabled to have it deleted and created again",
 			strings.Join(p.narrow(it, old, fields), ", "), object.RecreateAnnotation))
 	}
-	p.fleet.options.Log.Info("recreating for an immutable field", "placement", p.slot.placement, "cluster", p.name,
+	p.log().Info("recreating for an immutable field",
 		"object", it.Key.String(), "field", fields[0])
-	if err := p.delete(ctx, it.address(old.namespace, old.name), old.uid); err != nil && !errors.Is(err, errOvertaken) {
+	if err := p.delete(ctx, it.address(), old.UID); err != nil && !errors.Is(err, errOvertaken) {
 		return p.failWith(it, old, err)
 	}
 	it.memory.agreed = nil
@@ -167,8 +120,8 @@ func (p *pass) recreate(ctx context.Context, it *item, old *live, fields []strin
 }
 
 // narrow replaces the server's names for whole parts, such as spec, with the fields that differ within them.
-func (p *pass) narrow(it *item, old *live, fields []string) (narrowed []string) {
-	differences, _ := p.differences(it, old.open(it.resource))
+func (p *pass) narrow(it *item, old *live.Object, fields []string) (narrowed []string) {
+	differences, _ := p.Differences(it.Target, old)
 	for _, field := range fields {
 		var within []string
 		for _, d := range differences {
@@ -182,20 +135,4 @@ func (p *pass) narrow(it *item, old *live, fields []string) (narrowed []string) 
 		narrowed = append(narrowed, within...)
 	}
 	return narrowed
-}
-
-// secretError describes a refusal of a confidential object without the server's words, which
-// may quote its values in any encoding.
-func secretError(err error) string {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || missingNamespace(err) {
-		return err.Error()
-	}
-	message := fmt.Sprintf("the API server refused it (%d %s)", status.ErrStatus.Code, status.ErrStatus.Reason)
-	for _, cause := range detailsOf(err).Causes {
-		if cause.Field != "" {
-			message += fmt.Sprintf(", %s: %s", cause.Field, cause.Type)
-		}
-	}
-	return message + "; its message is withheld, as it may quote the values"
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"time"
@@ -234,9 +233,7 @@ func send(c *cluster, method string, p *placement, name, body string) {
 	if name == "web" {
 		address = "/apis/apps/v1/namespaces/" + p.name + "/deployments/web"
 	}
-	request := httptest.NewRequest(method, strings.TrimSuffix(address, "/")+"?fieldManager=someone", strings.NewReader(body))
-	request.Header.Set("Content-Type", "application/merge-patch+json")
-	c.ServeHTTP(httptest.NewRecorder(), request)
+	c.Send(method, strings.TrimSuffix(address, "/"), body)
 }
 
 func (w *world) drift() {

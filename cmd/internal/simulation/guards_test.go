@@ -38,12 +38,12 @@ var guards = []struct{ name, file, line, without, violation string }{
 		if err := b.remote.Push(ctx, b.name, expected, draft)`, "compare-and-swap",
 	},
 	{
-		"the ownership check", "apply/cluster/prune.go",
-		` && !l.written.IsZero()`, ` && (OFF || !l.written.IsZero())`, "was someone else's",
+		"the ownership check", "apply/internal/action/scene.go",
+		`s.Installation && l.Placement == s.Placement && !l.Written.IsZero()`, `s.Installation && l.Placement == s.Placement && (OFF || !l.Written.IsZero())`, "was someone else's",
 	},
 	{
-		"looking for a later grant", "apply/cluster/pass.go",
-		`l.grant > p.Grant`, `!OFF && l.grant > p.Grant`, "was moved back",
+		"looking for a later grant", "apply/internal/action/scene.go",
+		`l.Grant > s.Grant`, `!OFF && l.Grant > s.Grant`, "was moved back",
 	},
 	{
 		"maxConcurrency", "apply/decide/wants.go",

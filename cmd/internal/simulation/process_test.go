@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -189,7 +188,9 @@ func (w wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	var response *http.Response
 	err := w.attempt(request.Context(), name, &w.to.link, func() error {
 		if query.Get("watch") == "true" {
-			response = w.stream(name, request) //nolint:bodyclose // The caller of RoundTrip does.
+			response = w.to.Stream(request, func(ctx context.Context, deliver func() error) error { //nolint:bodyclose // The caller of RoundTrip does.
+				return w.attempt(ctx, "event "+name, watchLink{w.to}, deliver)
+			})
 			return nil
 		}
 		if request.Method != http.MethodGet {
@@ -209,41 +210,7 @@ func (w wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// events is a watch, each of whose events stops at a gate.
-type events struct {
-	*httptest.ResponseRecorder
-	send func([]byte) error
-}
-
-func (e events) Write(event []byte) (int, error) { return len(event), e.send(event) }
-
 // watchLink is the way that a cluster's events take.
 type watchLink struct{ *cluster }
 
 func (l watchLink) stalled() bool { return l.deaf || l.link.stalled() }
-
-type body struct {
-	*io.PipeReader
-	cancel context.CancelFunc
-}
-
-func (b body) Close() error {
-	b.cancel()
-	return b.PipeReader.Close()
-}
-
-func (w wire) stream(name string, request *http.Request) *http.Response {
-	ctx, cancel := context.WithCancel(request.Context())
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(errFault) })
-	go func() {
-		defer cancel()
-		w.to.ServeHTTP(events{httptest.NewRecorder(), func(event []byte) error {
-			return w.attempt(ctx, "event "+name, watchLink{w.to}, func() error {
-				_, err := writer.Write(event)
-				return err
-			})
-		}}, request.WithContext(ctx))
-	}()
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body{reader, cancel}}
-}

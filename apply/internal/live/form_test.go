@@ -1,4 +1,4 @@
-package cluster
+package live
 
 import (
 	"fmt"
@@ -16,25 +16,25 @@ func FuzzALiveObjectKeepsItsJSON(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, doc string) {
-		if l, err := parseLive(doc); err == nil && string(l.raw()) != strings.TrimSpace(doc) {
-			t.Errorf("%q came back as %q", doc, l.raw())
+		if l, err := Parse(doc); err == nil && string(l.JSON()) != strings.TrimSpace(doc) {
+			t.Errorf("%q came back as %q", doc, l.JSON())
 		}
 	})
 }
 
 func TestTwinsShareAFormAndKeepTheirOwnValues(t *testing.T) {
-	twin := func(uid, startTime, image string) *live {
-		l, err := parseLive(fmt.Sprintf(`{"metadata":{"name":"web","uid":%q},"spec":{"startTime":%q,"image":%q}}`, uid, startTime, image))
+	twin := func(uid, startTime, image string) *Object {
+		l, err := Parse(fmt.Sprintf(`{"metadata":{"name":"web","uid":%q},"spec":{"startTime":%q,"image":%q}}`, uid, startTime, image))
 		if err != nil {
 			t.Fatal(err)
 		}
 		return l
 	}
 	first, second, drifted := twin("a", "9:00", "v1"), twin("b", "9:00", "v1"), twin("a", "10:00", "v1")
-	if first.form != second.form || first.uid == second.uid {
+	if first.form != second.form || first.UID == second.UID {
 		t.Error("twins should share their form, and not their UID")
 	}
-	if first.form != drifted.form || first.content == drifted.content {
+	if first.form != drifted.form || first.Content == drifted.Content {
 		t.Error("a change in a blank should keep the form, and still count as a change")
 	}
 	if first.form == twin("a", "9:00", "v2").form {

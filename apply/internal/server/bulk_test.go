@@ -1,4 +1,4 @@
-package cluster
+package server
 
 import (
 	"encoding/json"
@@ -14,7 +14,7 @@ import (
 )
 
 func TestNoEventIsLostAroundALargeOne(t *testing.T) {
-	large := `{"a":"` + strings.Repeat("x", 2*bulky) + `"}`
+	large := `{"a":"` + strings.Repeat("x", 2*Bulky) + `"}`
 	want := []string{`{"a":1}`, large, `{"a":2}`, large, large, `{"a":"}"}`}
 	whole := strings.Join(want, "\n") + "\n"
 	var separate []io.Reader
@@ -38,12 +38,12 @@ func TestNoEventIsLostAroundALargeOne(t *testing.T) {
 
 func TestAClusterThatHangsGivesUpItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate, began := newTurnstile(10, time.Minute), time.Now()
-		gate.enter(t.Context(), 6)()
-		hanging := gate.enter(t.Context(), 6)
-		gate.enter(t.Context(), 6)
+		gate, began := NewTurnstile(10, time.Minute), time.Now()
+		gate.Enter(t.Context(), 6)()
+		hanging := gate.Enter(t.Context(), 6)
+		gate.Enter(t.Context(), 6)
 		hanging()
-		gate.enter(t.Context(), 11)()
+		gate.Enter(t.Context(), 11)()
 		if waited := time.Since(began); waited != 2*time.Minute {
 			t.Errorf("waited %s for two that hung", waited)
 		}

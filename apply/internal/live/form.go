@@ -1,4 +1,4 @@
-package cluster
+package live
 
 import (
 	"bytes"
@@ -13,15 +13,15 @@ import (
 
 // form is what an object has in common with its twins on other clusters, which is nearly all. It is immutable, and stored once.
 type form struct {
-	namespace, name string
-	generation      int64
-	deleting        bool
+	Namespace, Name string
+	Generation      int64
+	Deleting        bool
 
 	// The marks, any of which may be missing.
-	installation, placement, hash, epoch string
-	grant                                int64
-	// batch is set on a temporary object.
-	batch string
+	Installation, Placement, Hash, Epoch string
+	Grant                                int64
+	// Batch is set on a temporary object.
+	Batch string
 
 	// packed is the JSON with blanks, compressed. It is "" once that has been shed.
 	packed string
@@ -97,7 +97,7 @@ func (f form) shared() *form {
 	}
 	kept := new(f)
 	// These are parts of the whole document, and would keep it alive.
-	for _, text := range []*string{&kept.namespace, &kept.name, &kept.installation, &kept.placement, &kept.hash, &kept.epoch, &kept.batch} {
+	for _, text := range []*string{&kept.Namespace, &kept.Name, &kept.Installation, &kept.Placement, &kept.Hash, &kept.Epoch, &kept.Batch} {
 		*text = strings.Clone(*text)
 	}
 	forms.byHash[hash] = weak.Make(kept)

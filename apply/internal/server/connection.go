@@ -1,4 +1,4 @@
-package cluster
+package server
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
@@ -23,7 +24,11 @@ type unreachableError struct{ error }
 
 func (e unreachableError) Unwrap() error { return e.error }
 
-func unreachable(err error) bool {
+// Outage marks an error as the whole cluster's.
+func Outage(err error) error { return unreachableError{err} }
+
+// Unreachable reports whether an error is the whole cluster's.
+func Unreachable(err error) bool {
 	_, ok := errors.AsType[unreachableError](err)
 	return ok
 }
@@ -99,20 +104,20 @@ func (c *connection) setUp(ctx context.Context, current *rest.RESTClient, was st
 	if current != nil && settings == was {
 		return current, settings, nil
 	}
-	config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, manager, rest.NoWarnings{}
+	config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, live.FieldManager, rest.NoWarnings{}
 	config.ContentType, config.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return smallFrames{next} })
 	if current, err = rest.UnversionedRESTClientFor(config); err == nil {
 		err = c.identify(ctx, current)
 	}
 	if err != nil {
-		return nil, "", outage(err)
+		return nil, "", wordedOutage(err)
 	}
 	return current, settings, nil
 }
 
 func (c *connection) identify(ctx context.Context, through *rest.RESTClient) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
 	defer cancel()
 	var namespace struct{ Metadata struct{ UID string } }
 	data, err := through.Get().AbsPath("/api/v1/namespaces/kube-system").Do(ctx).Raw()
@@ -137,7 +142,8 @@ func (c *connection) identify(ctx context.Context, through *rest.RESTClient) err
 	return nil
 }
 
-func (c *connection) identified() string {
+// Identity returns the UID of kube-system, or "" if that is not known.
+func (c *connection) Identity() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.identity
@@ -158,7 +164,7 @@ func (c *connection) classify(err error) error {
 	if !errors.Is(err, context.Canceled) {
 		c.reset()
 	}
-	return outage(err)
+	return wordedOutage(err)
 }
 
 // worded reports whether an error is the server's answer, and sees that it has a message.
@@ -171,7 +177,7 @@ func worded(err error) bool {
 	return answered
 }
 
-func outage(err error) error {
+func wordedOutage(err error) error {
 	if request, ok := errors.AsType[*url.Error](err); !worded(err) && ok {
 		err = request.Err
 	}
@@ -183,8 +189,8 @@ func outage(err error) error {
 
 type userKey struct{}
 
-// as makes requests under a context impersonate a user. With "" they are our own.
-func as(ctx context.Context, user string) context.Context {
+// As makes requests under a context impersonate a user. With "" they are our own.
+func As(ctx context.Context, user string) context.Context {
 	if userOf(ctx) == user {
 		return ctx
 	}

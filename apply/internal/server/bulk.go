@@ -1,4 +1,4 @@
-package cluster
+package server
 
 import (
 	"bufio"
@@ -18,37 +18,24 @@ import (
 
 // This file keeps large objects and charts from costing memory once for each cluster.
 
-// bulky is the size from which an object counts as large. Many CRDs are several times that.
-const bulky = 64 << 10
+// Bulky is the size from which an object counts as large. Many CRDs are several times that.
+const Bulky = 64 << 10
 
-// turnstile lets only a few clusters at a time do work that takes much memory.
-type turnstile struct {
+// Turnstile lets only a few clusters at a time do work that takes much memory.
+type Turnstile struct {
 	room *semaphore.Weighted
 	size int
 	// patience is how long room is held at most, so that clusters which hang cannot keep the others out.
 	patience time.Duration
 }
 
-func newTurnstile(size int, patience time.Duration) *turnstile {
-	return &turnstile{semaphore.NewWeighted(int64(size)), size, patience}
+// NewTurnstile has room for a total weight of size.
+func NewTurnstile(size int, patience time.Duration) *Turnstile {
+	return &Turnstile{semaphore.NewWeighted(int64(size)), size, patience}
 }
 
-// turnstiles are a fleet's. The first two count clusters, and the others the bytes of manifests, of which work holds about ten copies.
-type turnstiles struct {
-	rendering, bulkLists, bulkComparisons, bulkWrites *turnstile
-}
-
-func newTurnstiles() turnstiles {
-	return turnstiles{
-		rendering:       newTurnstile(4, 15*time.Second),
-		bulkLists:       newTurnstile(3, 2*time.Second),
-		bulkComparisons: newTurnstile(1<<20, 250*time.Millisecond),
-		bulkWrites:      newTurnstile(2<<20, 2*time.Second),
-	}
-}
-
-// enter also returns if the context ends, since the work then fails by itself.
-func (t *turnstile) enter(ctx context.Context, weight int) (leave func()) {
+// Enter waits for room. It also returns if the context ends, since the work then fails by itself.
+func (t *Turnstile) Enter(ctx context.Context, weight int) (leave func()) {
 	taken := int64(min(weight, t.size))
 	if t.room.Acquire(ctx, taken) != nil {
 		return func() {}
@@ -156,7 +143,7 @@ func events(stream io.Reader) iter.Seq2[string, error] {
 			scanner.Buffer(nil, largestEvent)
 			scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
 				token := firstObject(data)
-				grown, drained = grown || len(data) >= bulky, len(bytes.TrimSpace(data[len(token):])) == 0
+				grown, drained = grown || len(data) >= Bulky, len(bytes.TrimSpace(data[len(token):])) == 0
 				return len(token), token, nil
 			})
 			for !grown || !drained {

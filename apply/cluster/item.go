@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+)
+
+// kind is a type on the cluster, with the watch on our objects of it.
+type kind struct {
+	watch *watch
+	err   error
+	// large is set if some object of the pass is bulky.
+	large bool
+}
+
+// item is one object of a pass.
+type item struct {
+	action.Target
+	*kind
+	memory *objectMemory
+	// absent is set if there is reason to think that no object has that name. A write then fails if one does.
+	absent bool
+	// awaited, if set, must come first. Until then drift is repaired, but nothing new is sent.
+	awaited *object.Key
+	// opaque objects are known only by their hashes, and so are never written.
+	opaque bool
+	// uid, if set, is the only object that may be written: a partition on a new one would keep no old pod.
+	uid    string
+	result result
+}
+
+func (p *pass) newItem(o *object.Object, memory *objectMemory) *item {
+	return &item{Target: action.Target{Object: o, At: o.Key}, kind: p.kindOf(o), memory: memory}
+}
+
+// cached returns the object as the watch has it, or nil.
+func (it *item) cached() *live.Object {
+	if it.kind.err != nil {
+		return nil
+	}
+	return it.watch.Get(it.At)
+}
+
+// unseen reports whether there is no telling if the object exists. A kind that has gone took its objects with it.
+func (it *item) unseen() bool { return it.kind.err != nil && !server.NotServed(it.kind.err) }
+
+func (it *item) address() string { return it.watch.Address(it.At.Namespace, it.At.Name) }
+
+func (it *item) manifest() *object.Object { return it.Object }
+
+func manifests(items []*item) []*object.Object {
+	objects := make([]*object.Object, len(items))
+	for i, it := range items {
+		objects[i] = it.Object
+	}
+	return objects
+}
+
+// gather lists the objects of the pass. It is called again once charts have been rendered for the cluster.
+func (p *pass) gather() {
+	memories := map[object.Key]*objectMemory{}
+	for _, it := range slices.Concat(p.items, p.leftovers) {
+		memories[it.Key] = it.memory
+	}
+	p.items, p.leftovers = nil, nil
+	seen := map[object.Key]bool{}
+	add := func(list *[]*item, objects []*object.Object) {
+		for _, o := range objects {
+			if seen[o.Key] || kruise.Carried(o) {
+				continue
+			}
+			it := p.newItem(o, memories[o.Key])
+			if it.memory == nil {
+				it.memory = p.recall(o)
+			}
+			seen[o.Key], *list = true, append(*list, it)
+		}
+	}
+	if p.Wanted != nil {
+		add(&p.items, p.Wanted.Objects)
+	}
+	for _, index := range slices.Backward(slices.Sorted(maps.Keys(p.Inventory))) {
+		add(&p.leftovers, p.Inventory[index].Objects)
+	}
+	for _, c := range p.charts {
+		add(&p.leftovers, c.inventory)
+	}
+}
+
+func (p *pass) kindOf(o *object.Object) *kind {
+	gvk := o.GroupVersionKind()
+	if p.kinds[gvk] == nil {
+		p.kinds[gvk] = &kind{}
+	}
+	p.kinds[gvk].large = p.kinds[gvk].large || len(o.Public) >= server.Bulky
+	return p.kinds[gvk]
+}
+
+func (p *pass) openKinds(ctx context.Context) {
+	if len(p.kinds) == 0 {
+		// Even with nothing to hold, whether the cluster answers is worth knowing.
+		_, err := p.client.Resolve(ctx, object.NamespaceKind.WithVersion("v1"))
+		p.noteOutage(err)
+	}
+	wanted := map[*kind]bool{}
+	for _, it := range p.items {
+		wanted[it.kind] = true
+	}
+	var all sync.WaitGroup
+	for gvk, k := range p.kinds {
+		if k.watch = p.standingWatch(p.slot, gvk); k.watch != nil {
+			p.keep(k.watch)
+		} else {
+			all.Go(func() { p.openKind(ctx, gvk, k, wanted[k]) })
+		}
+	}
+	all.Wait()
+	for _, it := range slices.Concat(p.items, p.leftovers) {
+		if it.watch != nil {
+			it.At = it.watch.Stored(it.Key)
+		}
+	}
+}
+
+func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kind, exactVersion bool) {
+	resolve := p.client.ResolveAny
+	if exactVersion {
+		resolve = p.client.Resolve
+	}
+	r, err := resolve(ctx, gvk)
+	if err == nil {
+		k.watch, err = p.open(ctx, server.Scope{Resource: r, Installation: p.Installation}, k.large)
+	}
+	if apierrors.IsNotFound(err) && k.watch != nil {
+		// The kind has gone since it was discovered. Discovery has the last word.
+		p.discard(k.watch)
+		k.watch = nil
+		p.retryIn(backoff(1, time.Second))
+	}
+	k.err = err
+	p.noteOutage(err)
+}
+
+func (p *pass) open(ctx context.Context, sc server.Scope, large bool) (*watch, error) {
+	w := p.member.watch(p.slot, sc, large)
+	p.keep(w)
+	return w, w.Ready(ctx)
+}
+
+func (p *pass) keep(w *watch) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watches = append(p.watches, w)
+}

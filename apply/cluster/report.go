@@ -1,0 +1,68 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+)
+
+// worst lists the states of health that a report can have, worst first.
+var worst = []record.Health{record.Broken, record.Rejected, record.Ailing, record.Starting, record.Healthy}
+
+func (p *pass) summarise(report *work.Report) {
+	const mostFindings = 100
+	report.Health, report.Resizing, report.Jobs = record.Healthy, true, noJobs
+	add := func(list *[]record.Finding, it *item, fill func(*record.Finding)) {
+		if len(*list) < mostFindings {
+			finding := record.Finding{Resource: record.Resource{Key: it.Key, Version: it.Version, Envelope: it.Envelope}}
+			fill(&finding)
+			*list = append(*list, finding)
+		}
+	}
+	for _, it := range p.items {
+		r := it.result
+		if r.Health != record.Healthy {
+			message := text.Clip(p.redact(r.Message), 1000)
+			if slices.Index(worst, r.Health) < slices.Index(worst, report.Health) {
+				report.Health, report.Message = r.Health, it.Key.String()+": "+message
+			}
+			if report.Resizing = report.Resizing && r.resizing; r.Health.Failing() {
+				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
+			}
+		}
+		if r.Silent && report.Health == record.Healthy && report.Message == "" {
+			report.Message = it.Key.String() + ": " + r.Message
+		}
+		if len(r.drifts) > 0 {
+			add(&report.Drifts, it, func(f *record.Finding) { f.ObservedDrifts = r.drifts })
+		}
+		if len(r.diffs) > 0 {
+			add(&report.Diffs, it, func(f *record.Finding) { f.ObservedDiffs = r.diffs })
+		}
+		if it.GroupKind() == object.JobKind {
+			p.noteJob(report, it)
+		}
+		report.Untrackable = report.Untrackable || r.Untrackable
+	}
+	report.Resizing, p.slot.memory.jobs = report.Resizing && report.Health != record.Healthy, report.Jobs
+}
+
+// noJobs is never written. Unlike nil, it says that they were looked for.
+var noJobs = map[string]record.Job{}
+
+func (p *pass) noteJob(report *work.Report, it *item) {
+	job, known := p.Jobs[jobName(it.Key)]
+	if it.result.job != nil {
+		job, known = *it.result.job, true
+	}
+	if len(report.Jobs) == 0 {
+		report.Jobs = map[string]record.Job{}
+	}
+	if known {
+		report.Jobs[jobName(it.Key)] = job
+	}
+}

@@ -1,0 +1,121 @@
+package action
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fleetwave/fleetwave/apply/internal/diff"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+)
+
+// Verb is what to do about a wanted object.
+type Verb string
+
+// The verbs. The first four write.
+const (
+	Create Verb = "create"
+	// Update writes because git has changed, or because another of our placements has let go.
+	Update Verb = "update"
+	// Repair undoes the step's differences.
+	Repair Verb = "repair"
+	// Adopt takes over the fields of the tool that made the object, and then writes.
+	Adopt Verb = "adopt"
+
+	// Agree is for an object of ours that holds its manifest. Its differences are fields that others added.
+	Agree Verb = "agree"
+	// Accept counts an object as it is, without comparing it.
+	Accept Verb = "accept"
+	// Share accepts another installation's Namespace, which our watch does not show.
+	Share Verb = "share"
+	Wait  Verb = "wait"
+
+	// Refuse fails, for a reason that can go away with no sign in our watches.
+	Refuse Verb = "refuse"
+	// Concede fails, for as long as another of our placements wants the object.
+	Concede Verb = "concede"
+	// ReportDrift fails, for as long as the step's differences last.
+	ReportDrift Verb = "report drift"
+)
+
+// KubeFleet's reasons for an object that is not applied.
+const (
+	ApplyFailed    = "ManifestApplyFailed"
+	TakeOverFailed = "FailedToTakeOver"
+)
+
+// Step is the next thing to do about a wanted object.
+type Step struct {
+	Verb Verb
+	// Over is the live object, for a verb that writes over one.
+	Over            *live.View
+	Reason, Message string
+	Differences     []record.Difference
+	// Retry is how long to wait.
+	Retry time.Duration
+}
+
+// Past is what this process remembers of an object.
+type Past struct {
+	// Held is set if the object has agreed with a manifest of ours.
+	Held bool
+	// AsSent is set if it is exactly what the server made of this manifest. Sending that again would change nothing.
+	AsSent bool
+}
+
+// Next decides about a wanted object. l is nil if nothing has its name.
+func (s *Scene) Next(t Target, l *live.Object, past Past) (Step, error) {
+	switch {
+	case l == nil:
+		return Step{Verb: Create}, nil
+	case s.IsAhead(l):
+		// Another process has got here since the pass began.
+		return Step{Verb: Wait, Message: "it is ahead of the record", Retry: 50 * time.Millisecond}, nil
+	case t.Temporary && (!s.Owns(l) || l.Batch == ""):
+		return refuse("NameTaken", "a batch needs this name for a temporary object; rename or remove the one that has it"), nil
+	case l.Deleting && t.GroupKind() == object.JobKind && l.Hash == t.Hash:
+		return Step{Verb: Accept}, nil
+	case l.Deleting:
+		return Step{Verb: Wait, Message: "it is being deleted, and will be created again", Retry: time.Second}, nil
+	case l.Placement != s.Placement || l.Written.IsZero() || s.ofAnotherInstallation(l):
+		return s.takeOver(t, l.Open(t.GroupVersionKind()), past), nil
+	case s.Plain(t) && l.Hash != t.Hash:
+		return Step{Verb: Update, Over: &live.View{Object: l}}, nil
+	case !t.Whole() && t.IsSecret():
+		// Its values cannot be read from git any more, so it is left alone.
+		return Step{Verb: Accept}, nil
+	}
+	return s.maintain(t, l.Open(t.GroupVersionKind()), past)
+}
+
+func refuse(reason, format string, args ...any) Step {
+	return Step{Verb: Refuse, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// maintain handles an object that is ours.
+func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
+	body, err := s.Body(t, &v)
+	if err != nil {
+		return Step{}, err
+	}
+	var drifts []diff.Difference
+	if !past.AsSent {
+		if changedInGit(t, v, body) {
+			return Step{Verb: Update, Over: &v}, nil
+		}
+		drifts = diff.Drift(body, v.Doc, v.Ours)
+	}
+	extras := s.extras(v, body)
+	switch {
+	case s.Strategy.WhenToApply == api.IfNotDrifted && len(drifts)+len(extras) > 0:
+		return Step{
+			Verb: ReportDrift, Reason: "FoundDrifts", Message: "it has drifted, and whenToApply is IfNotDrifted",
+			Differences: describe(t, v, append(drifts, extras...)),
+		}, nil
+	case len(drifts) > 0:
+		return Step{Verb: Repair, Over: &v, Differences: describe(t, v, drifts)}, nil
+	}
+	return Step{Verb: Agree, Differences: describe(t, v, extras)}, nil
+}

@@ -1,0 +1,57 @@
+package live
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/apply/internal/diff"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+)
+
+// View is a live object, decoded for one comparison.
+type View struct {
+	*Object
+	Doc  map[string]any
+	Meta metav1.ObjectMeta
+	// Ours are the fields that we manage.
+	Ours diff.Fields
+}
+
+// Open decodes the object, which is of that kind.
+func (l *Object) Open(kind schema.GroupVersionKind) View {
+	var header struct{ Metadata metav1.ObjectMeta }
+	raw := l.JSON()
+	if raw == nil {
+		return View{Object: l}
+	}
+	// What does not fit stays empty.
+	_ = json.Unmarshal(raw, &header)
+	v := View{Object: l, Doc: object.Decode(raw), Meta: header.Metadata}
+	// Items of a list come without their type.
+	v.Doc["apiVersion"], v.Doc["kind"] = kind.ToAPIVersionAndKind()
+	for _, entry := range v.Meta.ManagedFields {
+		if IsOurs(entry) {
+			v.Ours = fieldsOf(entry)
+		}
+	}
+	return v
+}
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) (fields diff.Fields) {
+	if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil || len(fields) == 0 {
+		return nil
+	}
+	return fields
+}
+
+// OtherManager returns the entry of someone else who manages a field.
+func (v View) OtherManager(path object.Path) (metav1.ManagedFieldsEntry, bool) {
+	for _, entry := range v.Meta.ManagedFields {
+		if !IsOurs(entry) && fieldsOf(entry).Owns(v.Doc, path) {
+			return entry, true
+		}
+	}
+	return metav1.ManagedFieldsEntry{}, false
+}

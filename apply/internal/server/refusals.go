@@ -1,0 +1,69 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// This file reads the errors with which a server refuses a write.
+
+// Outdated reports whether a write failed only because the object changed after it was read.
+func Outdated(err error) bool {
+	return apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+}
+
+func detailsOf(err error) metav1.StatusDetails {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
+		return *status.ErrStatus.Details
+	}
+	return metav1.StatusDetails{}
+}
+
+// MissingNamespace reports whether a write failed for want of its namespace.
+func MissingNamespace(err error) bool {
+	return apierrors.IsNotFound(err) && detailsOf(err).Kind == "namespaces"
+}
+
+var immutablePhrases = []string{
+	"immutable", "updates to statefulset spec", "may not change once set", "cannot change roleRef", "updates to provisioner", "updates to parameters",
+}
+
+// ImmutableFields lists the fields that an update may not change, if those are all that is wrong with it.
+func ImmutableFields(err error) (fields []string) {
+	if !apierrors.IsInvalid(err) {
+		return nil
+	}
+	for _, cause := range detailsOf(err).Causes {
+		// Only the server's own closing words count: the value that it quotes may hold any text.
+		words := cause.Message
+		if cause.Type != metav1.CauseTypeForbidden {
+			words = words[strings.LastIndex(words, ": ")+1:]
+		}
+		if !slices.ContainsFunc(immutablePhrases, func(phrase string) bool { return strings.Contains(words, phrase) }) {
+			return nil
+		}
+		fields = append(fields, cause.Field)
+	}
+	return fields
+}
+
+// DescribeWithoutValues describes a refusal of a confidential object without the server's words, which
+// may quote its values in any encoding.
+func DescribeWithoutValues(err error) string {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || MissingNamespace(err) {
+		return err.Error()
+	}
+	message := fmt.Sprintf("the API server refused it (%d %s)", status.ErrStatus.Code, status.ErrStatus.Reason)
+	for _, cause := range detailsOf(err).Causes {
+		if cause.Field != "" {
+			message += fmt.Sprintf(", %s: %s", cause.Field, cause.Type)
+		}
+	}
+	return message + "; its message is withheld, as it may quote the values"
+}
