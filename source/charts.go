@@ -87,8 +87,8 @@ func (r *reader) buildChart(manifest *api.HelmChart) map[string]bool {
 	return used
 }
 
-// audiencesOf returns the labels of each cluster that a selector takes. If it takes
-// none there is one audience with no labels, so that the base values are always checked.
+// audiencesOf returns the labels of each cluster and guest that a selector takes. If it takes
+// no cluster there is one audience with no labels, so that the base values are always checked.
 func (r *reader) audiencesOf(selector labels.Selector) (audiences []map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(r.set.Clusters)) {
 		if cluster := r.set.Clusters[name]; selector.Matches(labels.Set(cluster.Labels)) {
@@ -96,7 +96,12 @@ func (r *reader) audiencesOf(selector labels.Selector) (audiences []map[string]s
 		}
 	}
 	if audiences == nil {
-		return []map[string]string{nil}
+		audiences = []map[string]string{nil}
+	}
+	for _, guest := range r.guests {
+		if selector.Matches(labels.Set(guest)) {
+			audiences = append(audiences, guest)
+		}
 	}
 	return audiences
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
@@ -52,7 +53,7 @@ func (r *reader) addFleetKind(doc document) {
 	meta := manifest.Header()
 	meta.Origin = doc.at()
 	if approval, ok := manifest.(*api.Approval); ok {
-		approval.Alone = doc.alone
+		approval.Alone, approval.Filed = doc.alone, !doc.built && path.Dir(doc.file) == path.Join(r.dir, api.ApprovalsDir)
 	}
 	if len(problems) == 0 {
 		doc.memo.addManifest(manifest)

@@ -113,9 +113,14 @@ func (r *Repository) poll(ctx context.Context) Poll {
 // At reads the commit that a tag or a commit id names. The error is
 // git.ErrNoRevision if the repository was reached and has none.
 func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
+	return r.AtFor(ctx, revision, nil)
+}
+
+// AtFor is like At, but reads the commit as ReadFor does.
+func (r *Repository) AtFor(ctx context.Context, revision string, guests []map[string]string) (*Commit, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.head != nil && r.head.ID == revision && r.head.Refusal == "" {
+	if r.head != nil && r.head.ID == revision && r.head.Refusal == "" && guests == nil {
 		return r.head, nil
 	}
 	if r.head == nil {
@@ -124,7 +129,7 @@ func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
 			return nil, err
 		}
 	}
-	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) })
+	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) }, guests...)
 }
 
 // Introduction finds the commit that brought a file to the branch as it is at
@@ -158,13 +163,13 @@ func (r *Repository) Lineage(ctx context.Context, head string) (ids []string, er
 }
 
 // read never returns what a damaged cache gave: that would look like deleted manifests.
-func (r *Repository) read(open func() (*git.Commit, error)) (*Commit, error) {
+func (r *Repository) read(open func() (*git.Commit, error), guests ...map[string]string) (*Commit, error) {
 	for retried := false; ; retried = true {
 		commit, err := open()
 		if err != nil {
 			return nil, err
 		}
-		set, memos := readAgain(files.New(commit), r.dir, &r.builds, r.trusted.keys, r.memos)
+		set, memos := readAgain(files.New(commit), r.dir, &r.builds, r.trusted.keys, r.memos, guests...)
 		refusal := r.trusted.refusal(commit)
 		base, err := commit.Base()
 		if err == nil && commit.Damage() == nil {

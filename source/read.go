@@ -28,6 +28,11 @@ type reader struct {
 	builds        *build.Cache
 	set           *api.Set
 
+	// dir is the folder that is read.
+	dir string
+	// guests are the labels of clusters that the commit lacks, and that its charts are rendered for too.
+	guests []map[string]string
+
 	layout         layout
 	kustomizations map[string]*kustomization
 	// used holds the real paths of the files that belong to a build.
@@ -112,15 +117,20 @@ func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
 
 // ReadWithKeys is like Read, but decrypts.
 func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys) *api.Set {
-	set, _ := readAgain(tree, dir, builds, keys, nil)
+	return ReadFor(tree, dir, builds, keys, nil)
+}
+
+// ReadFor is like ReadWithKeys, but also renders the charts for guests: the labels of clusters that came after the commit.
+func ReadFor(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, guests []map[string]string) *api.Set {
+	set, _ := readAgain(tree, dir, builds, keys, nil, guests...)
 	return set
 }
 
 // readAgain takes from earlier what has not changed.
-func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, earlier memos) (*api.Set, memos) {
+func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, earlier memos, guests ...map[string]string) (*api.Set, memos) {
 	r := newReader(tree, cmp.Or(builds, &build.Cache{}), sops.NewVault(keys))
-	r.earlier, r.memos = earlier, memos{}
-	r.layout = r.survey(path.Clean(dir))
+	r.dir, r.guests, r.earlier, r.memos = path.Clean(dir), guests, earlier, memos{}
+	r.layout = r.survey(r.dir)
 
 	// Builds say which files are theirs, so nothing joins the set until they have spoken.
 	built := r.buildKustomizations()
@@ -130,7 +140,7 @@ func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys
 	}
 	r.addAll(built)
 	r.buildCharts()
-	r.readBeside(dir)
+	r.readBeside()
 	if r.fillPool(); r.overLimit() {
 		return r.refusedSet(), earlier
 	}
@@ -151,13 +161,13 @@ func (r *reader) buildCharts() {
 }
 
 // readBeside deals with the files in kustomizations' folders that no build has read.
-func (r *reader) readBeside(dir string) {
+func (r *reader) readBeside() {
 	readable := len(api.Errors(r.set.Problems, "")) == 0
 	var requests []string
 	for _, name := range r.layout.beside {
 		switch {
 		case r.used[r.realPath(name)]:
-		case path.Dir(name) == path.Join(dir, api.ApprovalsDir), path.Dir(name) == path.Join(dir, api.RollbacksDir):
+		case path.Dir(name) == path.Join(r.dir, api.ApprovalsDir), path.Dir(name) == path.Join(r.dir, api.RollbacksDir):
 			requests = append(requests, name)
 		case readable:
 			r.warn(object.Origin{File: name}, "skipped: its folder is built by a kustomization, which does not list it")

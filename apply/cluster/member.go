@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -38,6 +37,8 @@ type member struct {
 // slot is one placement on one cluster. At most one pass runs on it at a time.
 type slot struct {
 	placement string
+	// queuedAs belongs to the fleet's queue. It is 0 unless the slot waits there.
+	queuedAs class
 
 	// Guarded by the member's mutex. A slot is active from when it is queued until its work is done.
 	assignment    *work.Assignment
@@ -69,18 +70,25 @@ func (m *member) assign(changes map[string]*work.Assignment) {
 		m.slots[placement].assignment = assignment
 	}
 	for _, placement := range slices.Sorted(maps.Keys(changes)) {
-		// A rollout's clusters share a grant, so they are worked on together, and older rollouts first.
-		m.wakeLocked(m.slots[placement], cmp.Or(changes[placement], &work.Assignment{}).Grant)
+		m.wakeLocked(m.slots[placement], rollout)
 	}
 	for s := range m.neighbourly {
-		m.wakeLocked(s, urgent)
+		m.wakeLocked(s, repair)
 	}
 }
 
-func (m *member) wakeLocked(s *slot, rank int64) {
+func (m *member) wakeLocked(s *slot, class class) {
+	j := job{member: m, slot: s, class: class}
+	if s.assignment != nil && class == rollout {
+		if j.grant = s.assignment.Grant; s.assignment.Pressing {
+			j.class = pressing
+		}
+	}
 	if s.dirty = true; !s.active {
 		s.active = true
-		m.fleet.queue.add(job{m, s, rank})
+		m.fleet.queue.add(j)
+	} else if j.class == pressing {
+		m.fleet.queue.promote(j)
 	}
 }
 
@@ -129,7 +137,7 @@ func (m *member) pass(s *slot, assignment *work.Assignment) {
 		s.timer = time.AfterFunc(time.Until(p.again), func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			m.wakeLocked(s, urgent)
+			m.wakeLocked(s, repair)
 		})
 	}
 	m.mu.Unlock()

@@ -69,19 +69,15 @@ func (p *pass) run(ctx context.Context) work.Report {
 	p.findCharts()
 	p.gather()
 	p.openKinds(ctx)
-	ahead := func() bool {
-		report.Ahead, report.Foreign = p.lookAhead()
-		return report.Ahead != 0 || report.Foreign
-	}
 	if report.Identity = p.claimIdentity(); p.outage == nil {
-		if p.readLedgers(ctx); ahead() {
+		if p.readLedgers(ctx); p.lookAhead(&report) {
 			return report
 		}
 		if p.LookOnly {
 			p.slot.memory.outages = 0
 			return work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"}
 		}
-		if p.openCharts(ctx) && ahead() {
+		if p.openCharts(ctx) && p.lookAhead(&report) {
 			return report
 		}
 		report.Rechecked = p.recheck(ctx)
@@ -147,24 +143,30 @@ func (p *pass) neighbours() map[string]*work.Assignment {
 	return p.others(p.slot)
 }
 
-// lookAhead looks for our objects from a later grant than the assignment's.
-// Repairing those would move the cluster back.
-func (p *pass) lookAhead() (ahead int64, foreign bool) {
+// lookAhead reports whether our objects are from a later grant than the assignment's, or from
+// another status branch. Repairing those would move the cluster back.
+func (p *pass) lookAhead(report *work.Report) bool {
+	note := func(it *item, grant int64) {
+		if grant > report.Ahead {
+			report.Ahead, report.Witness = grant, new(it.At)
+		}
+	}
 	for _, c := range p.charts {
 		if last := c.ledger.Latest(p.Placement); last != nil && last.Epoch == p.Epoch && last.Grant > p.Grant {
-			ahead = max(ahead, last.Grant)
+			note(c.secret, last.Grant)
 		}
 	}
 	for _, it := range slices.Concat(p.items, p.leftovers) {
 		switch l := it.cached(); {
 		case !p.Stamped(l):
 		case l.Epoch != p.Epoch:
-			return 0, true
+			report.Ahead, report.Foreign, report.Witness = 0, true, new(it.At)
+			return true
 		case p.IsAhead(l):
-			ahead = max(ahead, l.Grant)
+			note(it, l.Grant)
 		}
 	}
-	return ahead, false
+	return report.Ahead != 0
 }
 
 // redact removes this placement's secret values from text that a cluster wrote.

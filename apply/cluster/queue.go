@@ -18,14 +18,29 @@ const (
 	memberPasses = 16
 )
 
-// urgent is the rank of work that follows from a watch or a timer. It is short, and drift should not wait for a large rollout.
-const urgent = -1
+// class says what kind of work a job is. Lower classes go first.
+type class int8
 
-// job is a slot that has work to do. Lower ranks go first.
+const (
+	// pressing work is a rollback, or a run with waivers.
+	pressing class = iota + 1
+	// repair is whatever follows from a watch or a timer. It is short, and drift should not wait for a large rollout.
+	repair
+	rollout
+)
+
+// jobsInATurn is how many clusters of one rollout are started before another placement has its turn.
+// With single turns, every rollout would be under way at once, and every decision would be for all of them.
+const jobsInATurn = 128
+
+// job is a slot that has work to do.
 type job struct {
 	member *member
 	slot   *slot
-	rank   int64
+	class  class
+	// turn is the round in which a rollout's job is due, and grant puts older rollouts first within it.
+	turn  int
+	grant int64
 }
 
 type jobs []job
@@ -33,7 +48,8 @@ type jobs []job
 func (j jobs) Len() int      { return len(j) }
 func (j jobs) Swap(a, b int) { j[a], j[b] = j[b], j[a] }
 func (j jobs) Less(a, b int) bool {
-	return cmp.Or(cmp.Compare(j[a].rank, j[b].rank), cmp.Compare(j[a].slot.placement, j[b].slot.placement)) < 0
+	x, y := &j[a], &j[b]
+	return cmp.Or(cmp.Compare(x.class, y.class), cmp.Compare(x.turn, y.turn), cmp.Compare(x.grant, y.grant), cmp.Compare(x.slot.placement, y.slot.placement)) < 0
 }
 func (j *jobs) Push(added any) { *j = append(*j, added.(job)) }
 func (j *jobs) Pop() any {
@@ -42,12 +58,16 @@ func (j *jobs) Pop() any {
 	return last
 }
 
-// queue runs jobs on as many goroutines as are worth having.
+// queue runs jobs on as many goroutines as are worth having. client-go's work queue leaves that number to
+// its caller, and any fixed one is either held up by that many silent clusters, or costs their memory all the time.
 type queue struct {
 	spawn func(func())
 
-	mu      sync.Mutex // guards the rest, and each member's passes and deferred
+	mu      sync.Mutex // guards the rest, each member's passes and deferred, and each slot's queuedAs
 	waiting jobs
+	// turn is that of the last rollout job to start. places gives each placement's next place in the rounds.
+	turn    int
+	places  map[string]int
 	workers int
 	// hiring is set while a look at the processors is due, and crowded if the last found a long line for them.
 	hiring, crowded bool
@@ -56,6 +76,30 @@ type queue struct {
 func (q *queue) add(j job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		q.turn, q.places = 0, nil
+	}
+	if j.class == rollout {
+		if q.places == nil {
+			q.places = map[string]int{}
+		}
+		place := max(q.places[j.slot.placement], q.turn*jobsInATurn)
+		j.turn, q.places[j.slot.placement] = place/jobsInATurn, place+1
+	}
+	q.pushLocked(j)
+}
+
+// promote moves a slot that is waiting to a better class. Its old job stays behind, and is passed over.
+func (q *queue) promote(j job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if j.class < j.slot.queuedAs {
+		q.pushLocked(j)
+	}
+}
+
+func (q *queue) pushLocked(j job) {
+	j.slot.queuedAs = j.class
 	heap.Push(&q.waiting, j)
 	q.staffLocked(steadyWorkers)
 }
@@ -96,14 +140,24 @@ func (q *queue) hire() {
 
 func (q *queue) nextLocked() (job, bool) {
 	for len(q.waiting) > 0 {
-		j := heap.Pop(&q.waiting).(job)
-		if j.member.passes < memberPasses {
-			j.member.passes++
+		switch j := heap.Pop(&q.waiting).(job); {
+		case j.class != j.slot.queuedAs:
+			q.recallLocked(j.member)
+		case j.member.passes < memberPasses:
+			j.member.passes, j.slot.queuedAs, q.turn = j.member.passes+1, 0, max(q.turn, j.turn)
 			return j, true
+		default:
+			heap.Push(&j.member.deferred, j)
 		}
-		heap.Push(&j.member.deferred, j)
 	}
 	return job{}, false
+}
+
+// recallLocked puts back a job that had to wait for its cluster, if that has room now.
+func (q *queue) recallLocked(m *member) {
+	if len(m.deferred) > 0 && m.passes < memberPasses {
+		heap.Push(&q.waiting, heap.Pop(&m.deferred))
+	}
 }
 
 func (q *queue) work(j job) {
@@ -116,9 +170,8 @@ func (q *queue) work(j job) {
 func (q *queue) finish(done job) (next job, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if done.member.passes--; len(done.member.deferred) > 0 {
-		heap.Push(&q.waiting, heap.Pop(&done.member.deferred))
-	}
+	done.member.passes--
+	q.recallLocked(done.member)
 	if q.workers <= steadyWorkers || !q.crowded {
 		next, more = q.nextLocked()
 	}

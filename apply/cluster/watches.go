@@ -83,7 +83,7 @@ func (m *member) wakeUsers(w *watch, placements []string) {
 	defer m.mu.Unlock()
 	wake := func(s *slot) {
 		if s != nil && slices.Contains(s.using, w) {
-			m.wakeLocked(s, urgent)
+			m.wakeLocked(s, repair)
 		}
 	}
 	if len(placements) == 0 {

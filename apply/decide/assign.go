@@ -14,7 +14,7 @@ func (s *pass) assign() {
 	rules := s.p.Rules()
 	for _, b := range s.p.Status.Bindings {
 		a := work.Assignment{
-			Terms: termsOf(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
+			Terms: s.asked(b), Pressing: s.pressing(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
 			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
 			Abandon:          s.abandoning(),
 			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
@@ -54,6 +54,12 @@ func (s *pass) assign() {
 		s.out.Assignments[b.Cluster] = a
 		s.out.Busy = s.out.Busy || s.underWay(b, a)
 	}
+}
+
+// pressing reports whether a cluster's update goes before all other work.
+func (s *pass) pressing(b *record.Binding) bool {
+	run := s.p.Run(b.Current.Run)
+	return !b.Proven && (b.Current.Rollback || run != nil && len(run.Waivers) > 0)
 }
 
 // assignCharts adds what charts need of earlier snapshots: their delete hooks, and whether a

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -105,7 +106,7 @@ func TestARestartAtRestReadsNoCommitForTheSecretsOfAPastRelease(t *testing.T) {
 	current := s.Commit("db.yaml", f.Secret("shop/db", "second"))
 	s.Commit("README.md", "The head is not the release's commit.")
 	s.Restart()
-	s.check("commits read", fmt.Sprint(slices.Collect(maps.Keys(s.World.Revisions))), "["+current+"]")
+	s.check("commits read", fmt.Sprint(slices.Collect(maps.Keys(s.World.Revisions))), fmt.Sprint([]work.Revision{{Name: current}}))
 	s.Commit("back.yaml", f.Own("Rollback", "back", `placementName: shop, resourceSnapshotIndex: "0"`))
 	s.check("the Secret after a rollback", s.Value("a", "shop/db"), first)
 }

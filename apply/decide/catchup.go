@@ -198,7 +198,10 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 		}
 		return nil
 	}
-	if found == nil || returning && (!outdated(*found) || !s.passedOver(b.Cluster, found)) || s.p.Snapshot(found.Snapshot).For(b.Cluster).Failure != nil {
+	if found == nil || returning && (!outdated(*found) || !s.passedOver(b.Cluster, found)) {
+		return nil
+	}
+	if r := s.renderingFor(found.Snapshot, b.Cluster); r == nil || r.Failure != nil {
 		return nil
 	}
 	return found

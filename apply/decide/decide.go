@@ -49,7 +49,7 @@ type World struct {
 	// Tags gives the tag of each commit that has one.
 	Tags map[string]string
 	// Revisions answers Outcome.Revisions. A nil commit does not exist.
-	Revisions map[string]*Commit
+	Revisions map[work.Revision]*Commit
 
 	// Reports are by placement, then cluster.
 	Reports map[string]map[string]work.Report
@@ -64,6 +64,8 @@ type Decision struct {
 	Fleet *record.Fleet
 	// Urgent is set if something waits for the record to be pushed.
 	Urgent bool
+	// Again is set if something has changed for all placements, so that the caller must ask for all.
+	Again  bool
 	Events []record.Event
 	// Outcomes has an entry for each placement that was looked at.
 	Outcomes map[string]Outcome
@@ -78,11 +80,11 @@ type Outcome struct {
 	// Busy is set while progress needs nothing but clusters and git to answer.
 	Busy bool
 
-	Revisions []string
+	Revisions []work.Revision
 	// Probe lists clusters whose nodes should be read.
 	Probe   []string
 	Queries []work.Query
-	// Halt is set if a cluster holds content that the record never authorised.
+	// Halt is set if so many clusters hold content which the record never authorised that it must have been lost or rewound.
 	Halt string
 }
 

@@ -139,8 +139,13 @@ func (s *pass) approvalFor(gate record.Gate, arrival int, names ...string) (file
 		}
 		a := s.Head.Set.Approvals[name]
 		digest, bound := a.Annotations[api.ContentAnnotation]
-		if a.Approved() && a.Ref(a.Spec.ParentStageRollout) == gate.Run && a.Spec.TargetStage == gate.Stage &&
-			(digest == gate.Digest || !bound && s.Fleet.Ledger.Arrivals[approvalArrival(name)] >= arrival) {
+		ofGate := a.Approved() && a.Ref(a.Spec.ParentStageRollout) == gate.Run && a.Spec.TargetStage == gate.Stage
+		ofContent := digest == gate.Digest || !bound && s.Fleet.Ledger.Arrivals[approvalArrival(name)] >= arrival
+		switch folder := s.p.Rules().ApprovalsFrom; {
+		case !ofGate || !ofContent:
+		case folder != "" && !a.Filed:
+			s.warn(a.Origin, "approval %s does not count, as the policy has approvalsFrom; move it to a plain file in %s", name, folder)
+		default:
 			return a.Origin.File, true
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // request is a run or a rollback as the repository asks for it.
@@ -239,7 +240,7 @@ func (s *pass) resolveContent(run *record.Run) error {
 		run.Snapshot = &index
 		return nil
 	}
-	commit, known := s.commitAt(run.Revision)
+	commit, known := s.commitAt(work.Revision{Name: run.Revision})
 	switch commit = s.pinned(commit); {
 	case !known:
 		return errNotYet

@@ -187,7 +187,7 @@ func (s *pass) followFleet(run *record.Run) {
 			continue
 		}
 		i := s.stageFor(run, b.Cluster)
-		if i < 0 || stages[i].Phase != record.Pending && stages[i].Phase != record.Running || skippedAfter(stages, i, b) {
+		if i < 0 || stages[i].Phase != record.Pending && stages[i].Phase != record.Running || skippedAfter(stages, i, b) || !s.mayJoin(run, b) {
 			continue
 		}
 		stages[i].Clusters = slices.DeleteFunc(stages[i].Clusters, func(m record.Member) bool { return m.Name == b.Cluster })

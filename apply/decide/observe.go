@@ -29,6 +29,9 @@ func termsOf(b *record.Binding) work.Terms {
 
 // reportOn returns a report only if it is about what the binding now holds.
 func (d *decision) reportOn(placement string, b *record.Binding) (work.Report, bool) {
+	if halt := d.haltOn(b.Cluster, placement); halt != nil {
+		return work.Report{Terms: termsOf(b), Health: record.Unreachable, Message: halt.Message}, true
+	}
 	report, ok := d.Reports[placement][b.Cluster]
 	return report, ok && report.Terms == termsOf(b) && report.Ahead == 0 && !report.Foreign && !d.rebuilt[b.Cluster]
 }
@@ -50,25 +53,30 @@ func (d *decision) healthyIn(placement string, b *record.Binding) bool {
 func (s *pass) observe() {
 	for _, b := range slices.Clone(s.p.Status.Bindings) {
 		report := s.Reports[s.p.ID][b.Cluster]
-		switch _, current := s.reportOn(s.p.ID, b); {
+		switch halt := s.haltOn(b.Cluster, s.p.ID); {
+		case halt != nil && halt.Placement == s.p.ID:
+			s.reviewHalt(b, report)
 		case s.rebuilt[b.Cluster]:
+		case report.Foreign:
+			s.halt(b, report)
+		case report.Ahead > termsOf(b).Grant:
+			s.catchUpWithCluster(b, report)
+		}
+		if s.rebuilt[b.Cluster] {
 			// What ran on the old cluster has yet to run on the new one.
 			if b.Jobs = nil; b.Current.Number != 0 {
 				b.HealthTime = s.soon()
 				s.setHealth(b, record.Starting, "")
 			}
-		case report.Foreign:
-			s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s that were written under an earlier status branch", b.Cluster, s.p.ID)
-		case report.Ahead > termsOf(b).Grant:
-			s.catchUpWithCluster(b, report.Ahead)
-		case current:
+		} else if report, current := s.reportOn(s.p.ID, b); current {
 			s.absorb(b, report)
 		}
 	}
 }
 
 // catchUpWithCluster records a move that was made, but not pushed, before a restart.
-func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
+func (s *pass) catchUpWithCluster(b *record.Binding, report work.Report) {
+	stamp := report.Ahead
 	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
 	switch {
 	case i >= 0 && stamp <= s.Durable.Ledger.Grants:
@@ -77,14 +85,15 @@ func (s *pass) catchUpWithCluster(b *record.Binding, stamp int64) {
 		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
 	default:
-		s.out.Halt = fmt.Sprintf("cluster %s holds objects of placement %s from grant %d, which the status branch does not list", b.Cluster, s.p.ID, stamp)
+		s.halt(b, report)
 	}
 }
 
 func (s *pass) absorb(b *record.Binding, report work.Report) {
 	live := func(g record.Grant) bool { return s.live(b, g) }
 	if report.Health == record.Unreachable {
-		if b.UnreachableTime.IsZero() {
+		// Only the first error of an outage is kept, but a halt says what to do.
+		if b.UnreachableTime.IsZero() || s.haltOn(b.Cluster, s.p.ID) != nil && b.Message != report.Message {
 			s.setHealth(b, record.Unreachable, report.Message)
 			s.tell(record.Trouble, b.Current.Run, "%s is unreachable: %s", b.Cluster, report.Message)
 		}

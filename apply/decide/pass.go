@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 )
@@ -70,6 +71,7 @@ func (s *pass) act() {
 	s.assign()
 	s.describe(wait)
 	s.letGo()
+	s.forgetHalts()
 }
 
 func (s *pass) readManifest() {
@@ -92,7 +94,7 @@ func (s *pass) readManifest() {
 		if !status.Terminating && len(status.Bindings) > 0 {
 			s.tell(record.Milestone, "", "removed from the repository; withdrawing from %s", text.Count(len(status.Bindings), "cluster"))
 		}
-		status.Terminating, status.Target, status.PolicyHash, s.p.Compared = true, nil, "", ""
+		status.Terminating, status.Target, status.PolicyHash, status.Relabelled, s.p.Compared = true, nil, "", nil, ""
 		for _, b := range slices.Clone(status.Bindings) {
 			s.drop(b)
 		}
@@ -108,6 +110,13 @@ func (s *pass) readManifest() {
 
 func (s *pass) invalid() bool {
 	return slices.ContainsFunc(s.p.Status.Problems, isError)
+}
+
+func (s *pass) warn(at object.Origin, format string, args ...any) {
+	warning := api.Problem{Origin: at, Message: fmt.Sprintf(format, args...), Warning: true}
+	if !slices.ContainsFunc(s.p.Status.Problems, func(p api.Problem) bool { return p.Message == warning.Message }) {
+		s.p.Status.Problems = append(slices.Clip(s.p.Status.Problems), warning)
+	}
 }
 
 func isError(p api.Problem) bool { return !p.Warning }

@@ -11,11 +11,12 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
 // commitAt returns a commit of the source. known is false until the caller has looked for it.
-func (s *pass) commitAt(revision string) (commit *Commit, known bool) {
-	if s.Head != nil && s.Head.ID == revision && s.Head.Refusal == "" {
+func (s *pass) commitAt(revision work.Revision) (commit *Commit, known bool) {
+	if s.Head != nil && revision == (work.Revision{Name: s.Head.ID}) && s.Head.Refusal == "" {
 		return s.Head, true
 	}
 	if commit, known = s.Revisions[revision]; !known {
@@ -42,7 +43,7 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 	if snapshot.Restored || snapshot.Content.Whole() {
 		return true
 	}
-	commit, known := s.commitAt(snapshot.Revision)
+	commit, known := s.commitAt(revisionOf(snapshot, snapshot.Guests))
 	if !known {
 		return false
 	}
@@ -66,7 +67,7 @@ func (s *pass) reread(snapshot *record.Snapshot) bool {
 	if snapshot.Reading == record.Reading || snapshot.Sought {
 		return true
 	}
-	commit, known := s.commitAt(snapshot.Revision)
+	commit, known := s.commitAt(work.Revision{Name: snapshot.Revision})
 	if snapshot.Sought = known; commit != nil {
 		snapshot.Reread = commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory)
 	}
@@ -76,11 +77,14 @@ func (s *pass) reread(snapshot *record.Snapshot) bool {
 // takeSnapshot makes the next snapshot if the head would give any cluster something else than the latest does.
 func (s *pass) takeSnapshot(gainedCluster bool) {
 	latest := s.p.Latest()
-	if s.p.Compared == s.Head.ID && !gainedCluster {
+	if s.p.Compared == s.Head.ID && !gainedCluster && (len(s.p.Status.Relabelled) == 0 || s.releasing()) {
 		return
 	}
 	s.p.Compared = ""
 	s.pinLabels()
+	if latest != nil && !s.welcome(latest) {
+		return
+	}
 	if slices.ContainsFunc(s.p.Snapshots, func(old record.Snapshot) bool {
 		return (old.Blocked != "" || latest != nil && old.Index == latest.Index) && !old.Restored && !old.Content.Whole()
 	}) {
@@ -95,6 +99,9 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		unchanged = latest.Reread != nil && s.matches(latest, latest.Reread, s.content)
 	}
 	s.p.Compared = s.Head.ID
+	if s.putOffRelabelling(unchanged) {
+		return
+	}
 	if strategy := s.p.Spec.Strategy; unchanged && (!strategy.Staged() || latest.ApplyStrategy == strategy.ApplyStrategy) {
 		latest.ApplyStrategy = strategy.ApplyStrategy
 		return
@@ -134,14 +141,14 @@ func (s *pass) pin(snapshot *record.Snapshot) {
 	}
 }
 
-// matches reports whether content, with today's labels, gives every picked cluster what a snapshot does. held is the snapshot's own.
-func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Content) bool {
+// matches reports whether content, with today's labels, gives every picked cluster but some what a snapshot does. held is the snapshot's own.
+func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Content, but ...string) bool {
 	if !held.SameSource(content) {
 		return false
 	}
 	compared := map[[2]*contents.Rendering]bool{}
 	for _, b := range s.p.Status.Bindings {
-		if b.State == record.Unscheduled {
+		if b.State == record.Unscheduled || slices.Contains(but, b.Cluster) {
 			continue
 		}
 		pair := [2]*contents.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.Fleet.LabelsOf(b.Cluster))}

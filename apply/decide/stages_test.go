@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -241,4 +242,22 @@ func TestNamespacedTwins(t *testing.T) {
 	s.runs("v1")
 	s.check("the other namespace", s.Value("prod", "other/app"), "-")
 	s.condition(s.Fleet.Placements["shop/web"].Status.Conditions, "ResourcePlacementApplied", "True ApplySucceeded")
+}
+
+func TestWithApprovalsFromOnlyAPlainFileInThatFolderCounts(t *testing.T) {
+	s := threeStages(t, "approvalsFrom: approvals/", "", "", f.ApprovalBefore)
+	gate := s.Request("shop-0")
+	approval := string(record.ApprovalManifest(gate))
+	for _, files := range [][]string{
+		{"team/yes.yaml", approval},
+		{"team/yes.yaml", "", "team/approvals/yes.yaml", approval},
+		{"team/approvals/kustomization.yaml", "resources: [yes.yaml]"},
+	} {
+		s.Commit(files...)
+		s.runs("v1 v1 -")
+		s.contains("the problems", fmt.Sprint(s.shop().Status.Problems), "does not count, as the policy has approvalsFrom")
+	}
+	s.Commit("team/approvals/kustomization.yaml", "", "team/approvals/yes.yaml", "", record.ApprovalFile(gate), approval)
+	s.runs("v1 v1 v1")
+	s.check("the problems", fmt.Sprint(s.shop().Status.Problems), "[]")
 }

@@ -65,6 +65,8 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 	case latest == nil || s.p.Status.Terminating:
 	case s.p.Status.Comparing:
 		return waiting(record.ForClusters, "reading earlier commits, to compare the new one with them")
+	case len(s.p.Status.Relabelled) > 0:
+		return waiting(record.ForRun, "the new labels of %s have yet to be released", text.List(s.p.Status.Relabelled, 3))
 	case picked < wanted:
 		return waiting(record.ForScheduling, "found %d of the %s asked for", picked, text.Count(wanted, "cluster"))
 	case s.p.Spec.Strategy.Staged() && !latest.Launched && latest.Blocked == "":

@@ -19,7 +19,7 @@ func (s *pass) admit(w admission.Want) admission.Refusal {
 }
 
 // move is the one way to move a cluster. Once the gates admit a want it makes a grant, and once that
-// has been pushed it binds the cluster to it. With neither result set, it waits for that push or for a report.
+// has been pushed it binds the cluster to it. With neither result set, it waits for that push, a report or a rendering.
 func (s *pass) move(w admission.Want) (moved bool, refusal admission.Refusal) {
 	b := w.Binding
 	if s.made(b, w.Grant) {
@@ -39,8 +39,11 @@ func (s *pass) move(w admission.Want) (moved bool, refusal admission.Refusal) {
 		return false, nil
 	}
 	if grant.Snapshot != nil {
-		if failure := s.p.Snapshot(*grant.Snapshot).For(b.Cluster).Failure; failure != nil {
-			s.refuse(b, *grant.Snapshot, failure.String())
+		switch r := s.renderingFor(*grant.Snapshot, b.Cluster); {
+		case r == nil:
+			return false, nil
+		case r.Failure != nil:
+			s.refuse(b, *grant.Snapshot, r.Failure.String())
 			return true, nil
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/fleetwave/fleetwave/cmd/internal/plan"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
@@ -100,13 +101,13 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 		return plan.Plan{}, err
 	}
 	read := f.commitReader(ctx, top, tree)
-	in.Commit = func(revision string) *decide.Commit {
+	in.Commit = func(revision work.Revision) *decide.Commit {
 		// What cannot be read is planned as unknown.
 		commit, _ := read(revision)
 		return commit
 	}
 	if f.base != "" {
-		if in.Head, err = read(f.base); err != nil {
+		if in.Head, err = read(work.Revision{Name: f.base}); err != nil {
 			return plan.Plan{}, fmt.Errorf("--base %s: %w", f.base, err)
 		}
 		in.Recorded = plan.Settled(in)
@@ -118,12 +119,12 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 }
 
 // commitReader reads commits of the checkout.
-func (f *planFlags) commitReader(ctx context.Context, top string, tree folder) func(string) (*decide.Commit, error) {
-	return func(revision string) (*decide.Commit, error) {
+func (f *planFlags) commitReader(ctx context.Context, top string, tree folder) func(work.Revision) (*decide.Commit, error) {
+	return func(revision work.Revision) (*decide.Commit, error) {
 		if top == "" {
 			return nil, errNoCheckout
 		}
-		id, err := f.git(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
+		id, err := f.git(ctx, "rev-parse", "--verify", "--end-of-options", revision.Name+"^{commit}")
 		if err != nil {
 			return nil, errors.New("the checkout has no such revision; fetch it first")
 		}
@@ -135,7 +136,7 @@ func (f *planFlags) commitReader(ctx context.Context, top string, tree folder) f
 		if err != nil {
 			return nil, err
 		}
-		set := source.ReadWithKeys(files.New(commit), tree.within, nil, tree.keys)
+		set := source.ReadFor(files.New(commit), tree.within, nil, tree.keys, revision.Guests())
 		return &decide.Commit{ID: id, Resolved: render.Resolve(set)}, commit.Damage()
 	}
 }

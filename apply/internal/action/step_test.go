@@ -20,7 +20,7 @@ const deleting = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}"
 func TestWhatIsDoneAboutAWantedObject(t *testing.T) {
 	var (
 		app, olderApp       = f.ConfigMap("shop/app", "new"), f.ConfigMap("shop/app", "old")
-		secret, olderSecret = f.Doc("v1", "Secret", "shop/db", "data: {password: bmV3}"), f.Doc("v1", "Secret", "shop/db", "data: {password: b2xk}")
+		secret, olderSecret = f.Doc("v1", "Secret", "shop/db", "data: {password: bmV3, user: bWU=}"), f.Doc("v1", "Secret", "shop/db", "data: {password: b2xk, user: bWU=}")
 		job, namespace      = f.Job("shop/migrate", "migrate", ""), f.Namespace("shop")
 		helms               = written{unmarked: true, manager: "helm"}
 	)

@@ -39,7 +39,7 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 				continue
 			}
 			// Most clusters of a placement get the same, and can share it.
-			if last == nil || !same(last, &assignment) || !maps.Equal(last.Jobs, assignment.Jobs) || last.FirstInstall != assignment.FirstInstall {
+			if last == nil || !same(last, &assignment) || !sameHints(last, &assignment) {
 				last = new(assignment)
 			}
 			change(id, cluster, last)
@@ -78,8 +78,12 @@ func same(a, b *work.Assignment) bool {
 	}
 	// The cluster told us about the Jobs and its health, so telling it back is no news.
 	rest := *a
-	rest.Inventory, rest.Jobs, rest.FirstInstall = b.Inventory, b.Jobs, b.FirstInstall
+	rest.Inventory, rest.Jobs, rest.FirstInstall, rest.Pressing = b.Inventory, b.Jobs, b.FirstInstall, b.Pressing
 	return reflect.DeepEqual(&rest, b)
+}
+
+func sameHints(a, b *work.Assignment) bool {
+	return maps.Equal(a.Jobs, b.Jobs) && a.FirstInstall == b.FirstInstall && a.Pressing == b.Pressing
 }
 
 func (l *loop) takeReport(placement, cluster string, report work.Report) {

@@ -16,14 +16,14 @@ const probeInterval = time.Minute
 
 // errands are the slow lookups that decisions ask for. Each is under way at most once.
 type errands struct {
-	revisions map[string]bool
+	revisions map[work.Revision]bool
 	queries   map[work.Query]bool
 	// probed is when each cluster's nodes were last asked for. It is zero while that is under way.
 	probed map[string]time.Time
 }
 
 func newErrands() errands {
-	return errands{revisions: map[string]bool{}, queries: map[work.Query]bool{}, probed: map[string]time.Time{}}
+	return errands{revisions: map[work.Revision]bool{}, queries: map[work.Query]bool{}, probed: map[string]time.Time{}}
 }
 
 func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
@@ -42,15 +42,15 @@ func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
 		}
 	}
 	// A commit is large, and the decision has taken what it needs from it. That one is missing is worth keeping.
-	maps.DeleteFunc(l.world.Revisions, func(_ string, commit *decide.Commit) bool {
+	maps.DeleteFunc(l.world.Revisions, func(_ work.Revision, commit *decide.Commit) bool {
 		return commit != nil && len(l.errands.revisions) == 0 && len(l.dirty) == 0
 	})
 	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return time.Since(m.Time) > 10*time.Minute })
 }
 
-func (l *loop) readRevision(revision string) {
+func (l *loop) readRevision(revision work.Revision) {
 	for attempt := 1; l.ctx.Err() == nil; attempt++ {
-		commit, err := l.Source.At(l.ctx, revision)
+		commit, err := l.Source.AtFor(l.ctx, revision.Name, revision.Guests())
 		if err == nil || errors.Is(err, git.ErrNoRevision) {
 			l.post(func() {
 				delete(l.errands.revisions, revision)
@@ -58,13 +58,13 @@ func (l *loop) readRevision(revision string) {
 					l.world.Revisions[revision] = Resolve(commit)
 				}
 				l.markIf(func(o decide.Outcome) bool { return slices.Contains(o.Revisions, revision) })
-			}, "revision", revision)
+			}, "revision", revision.Name)
 			return
 		}
 		select {
 		case <-l.ctx.Done():
 		case <-time.After(backoff(attempt)):
-			l.Log.Warn("a commit cannot be read", "revision", revision, "error", err)
+			l.Log.Warn("a commit cannot be read", "revision", revision.Name, "error", err)
 		}
 	}
 }

@@ -64,7 +64,7 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 		outcomes: map[string]decide.Outcome{}, assigned: map[string]map[string]*work.Assignment{}, dirty: map[string]bool{},
 		errands: newErrands(),
 		world: decide.World{
-			Reports: map[string]map[string]work.Report{}, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
+			Reports: map[string]map[string]work.Report{}, Revisions: map[work.Revision]*decide.Commit{}, Properties: map[string]api.Properties{},
 			Measurements: map[work.Query]work.Measurement{}, Answers: map[record.Gate]work.Answer{},
 		},
 	}
@@ -233,6 +233,7 @@ func (l *loop) decide() {
 		l.tell(event)
 	}
 	l.store.events, l.store.urgent = append(l.store.events, decision.Events...), l.store.urgent || decision.Urgent
+	l.allDirty = decision.Again
 	l.expectIdentities()
 	l.dispatch(decision.Outcomes)
 	l.runErrands(decision.Outcomes)

@@ -41,7 +41,9 @@ func (s slowSource) Watch(ctx context.Context, _ time.Duration, report func(sour
 	_ = s.Poll(ctx, report)
 }
 
-func (s slowSource) At(context.Context, string) (*source.Commit, error) { return s.head, nil }
+func (s slowSource) AtFor(context.Context, string, []map[string]string) (*source.Commit, error) {
+	return s.head, nil
+}
 
 type noDesk struct{}
 

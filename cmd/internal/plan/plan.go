@@ -16,6 +16,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/render/schedule"
 )
@@ -75,7 +76,7 @@ type Input struct {
 	Head     *decide.Commit
 	Now      time.Time
 	// Commit reads another commit, for secret values and for runs that name one. It returns nil if it cannot.
-	Commit  func(revision string) *decide.Commit
+	Commit  func(work.Revision) *decide.Commit
 	Explain bool
 }
 
@@ -83,7 +84,7 @@ type Input struct {
 // for. Nothing is ever durable, so no cluster is moved.
 func decideOffline(in Input) (*record.Fleet, *decide.World) {
 	world := &decide.World{
-		Now: in.Now, Durable: &record.Fleet{}, Head: in.Head, Revisions: map[string]*decide.Commit{}, Properties: map[string]api.Properties{},
+		Now: in.Now, Durable: &record.Fleet{}, Head: in.Head, Revisions: map[work.Revision]*decide.Commit{}, Properties: map[string]api.Properties{},
 	}
 	for name := range in.Head.Set.Clusters {
 		world.Properties[name] = nil

@@ -127,7 +127,7 @@ func (p *process) Watch(ctx context.Context, interval time.Duration, report func
 	}
 }
 
-func (p *process) At(ctx context.Context, revision string) (found *source.Commit, err error) {
+func (p *process) AtFor(ctx context.Context, revision string, _ []map[string]string) (found *source.Commit, err error) {
 	err = p.attempt(ctx, "fetch "+revision, &p.sourceLink, func() error { found = p.commit(revision).read(); return nil })
 	return found, err
 }

@@ -26,6 +26,7 @@ type RolloutPolicySpec struct {
 	DependsOn      []string        `json:"dependsOn,omitempty"`
 	Timeout        metav1.Duration `json:"timeout,omitzero"`
 	OnFailure      string          `json:"onFailure,omitempty"`
+	ApprovalsFrom  string          `json:"approvalsFrom,omitempty"`
 	DeletionBudget DeletionBudget  `json:"deletionBudget,omitzero"`
 	IgnoreFields   []IgnoreRule    `json:"ignoreFields,omitempty"`
 	HealthRules    []HealthRule    `json:"healthRules,omitempty"`

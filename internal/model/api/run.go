@@ -96,6 +96,8 @@ type Approval struct {
 	} `json:"status,omitzero"`
 	// Alone is set if its file holds nothing else.
 	Alone bool `json:"-"`
+	// Filed is set if it is in a plain file in ApprovalsDir. What a build makes may have been written anywhere.
+	Filed bool `json:"-"`
 }
 
 // The folders under --path that Fleetwave writes manifests into. They are read even beside a kustomization.

@@ -121,6 +121,19 @@ func (c *Content) Same(other *Content) bool {
 	return c.SameSource(other) && maps.Equal(c.variants, other.variants) && (!c.HoldsSecrets() || c.SameSecrets(other))
 }
 
+// Extends reports whether wider, which may be nil, is a content with more variants of its charts.
+func Extends(wider, c *Content) bool {
+	if wider == nil || !wider.SameSource(c) || len(wider.variants) <= len(c.variants) {
+		return false
+	}
+	for variant, digest := range c.variants {
+		if wider.variants[variant] != digest {
+			return false
+		}
+	}
+	return true
+}
+
 // Resembles reports whether two contents differ at most in which chart variants they hold.
 func (c *Content) Resembles(other *Content) bool {
 	shared := 0

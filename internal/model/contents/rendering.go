@@ -23,6 +23,8 @@ type Rendering struct {
 	Digest string
 	// Failure, if set, is why there are no objects. It never means that there should be none.
 	Failure *api.Problem
+	// Unrendered is set if the failure is that a chart has not been rendered with the cluster's values.
+	Unrendered bool
 
 	// formerRecipes are by variant, for the generated values of charts in a snapshot of format 1.
 	formerRecipes map[string]*chart.Recipe
@@ -101,7 +103,9 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 		switch variant := variants.VariantFor(clusterLabels); {
 		case !api.MatchesString(variants.Selector, clusterLabels):
 		case !slices.Contains(variants.Rendered, variant):
-			return failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; give the cluster every label that the chart's values use", variants.Name)
+			r = failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; give the cluster every label that the chart's values use", variants.Name)
+			r.Unrendered = true
+			return r
 		case variants.Release == nil:
 			parts[variant], r.formerRecipes[variant] = nil, variants.Recipes[variant]
 		default:

@@ -58,8 +58,19 @@ type Ledger struct {
 	RetiredRuns []string `json:"retiredRuns,omitempty"`
 	// RetiredPlacements gives the next snapshot index of each removed placement, for the same reason.
 	RetiredPlacements map[string]int `json:"retiredPlacements,omitempty"`
+	// Halts are the stamps that no grant explains. The list is replaced, never changed.
+	Halts []Halt `json:"halts,omitempty"`
 	// Memory is sources.yaml: what each file and build last gave. It is the same pointer for as long as that does not change.
 	Memory *Memory `json:"-"`
+}
+
+// Halt keeps every placement from writing to a cluster, for as long as one placement's objects there show an unexplained stamp.
+type Halt struct {
+	Cluster   string `json:"clusterName"`
+	Placement string `json:"placementName"`
+	// Grant is the newest that was in order when the stamp was found. Later grants must not hide it.
+	Grant   int64  `json:"grant"`
+	Message string `json:"message"`
 }
 
 // Location is where the manifests are, for links and for commands that write beside them.

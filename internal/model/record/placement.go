@@ -56,6 +56,8 @@ type PlacementStatus struct {
 	Terminating bool `json:"terminating,omitempty"`
 	// Comparing is set while a new head waits for the earlier commits that it must be compared with.
 	Comparing bool `json:"comparing,omitempty"`
+	// Relabelled lists the clusters whose new labels get a snapshot once the release in flight has ended.
+	Relabelled []string `json:"relabelledClusters,omitempty"`
 	// Latest is the snapshot of the source's head, if there has been a valid one.
 	Latest    *int `json:"latestSnapshotIndex,omitempty"`
 	NextIndex int  `json:"nextSnapshotIndex"`
@@ -153,10 +155,14 @@ type Snapshot struct {
 	Dependencies map[string]*int `json:"dependencies,omitempty"`
 	// Labels pins, for each cluster, the labels that rendering reads. It is replaced, never changed.
 	Labels map[string]map[string]string `json:"clusterLabels,omitempty"`
+	// Guests came after the commit, and its charts have been rendered for them too. It is replaced, never changed.
+	Guests []string `json:"guests,omitempty"`
 
 	Content *contents.Content `json:"-"`
 	// Restored is set once this process has looked for the secret values.
 	Restored bool `json:"-"`
+	// Invited are the guests that this process last tried to render it for.
+	Invited []string `json:"-"`
 	// Reread is what today's reading makes of the commit, for a snapshot of an earlier one. Sought is set once it has been looked for.
 	Reread *contents.Content `json:"-"`
 	Sought bool              `json:"-"`

@@ -39,6 +39,8 @@ type Assignment struct {
 
 	Batches []Batch
 
+	// Pressing is set while the cluster is being rolled back, or updated by a run with waivers.
+	Pressing bool
 	// FirstInstall is a hint that nothing has been healthy here yet.
 	FirstInstall bool
 	// Recheck, if set, asks that health be read from the server, and not from a watch. Each time is asked about once.
@@ -80,6 +82,8 @@ type Report struct {
 	Ahead int64
 	// Foreign is set if our objects were written under another status branch. Then nothing was done.
 	Foreign bool
+	// Witness is an object that shows either.
+	Witness *object.Key
 
 	Health  record.Health
 	Message string

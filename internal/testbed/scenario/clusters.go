@@ -150,3 +150,14 @@ func (s *Scenario) Value(cluster, id string) string {
 	}
 	return "-"
 }
+
+// Stamp gives a placement's objects on a cluster the number of a grant. With 0 it takes their stamps off.
+func (s *Scenario) Stamp(id, cluster string, grant int64) {
+	s.t.Helper()
+	for key, o := range s.clusters[cluster] {
+		if o.placement == id {
+			s.clusters[cluster][key] = placed{o.Object, id, grant}
+		}
+	}
+	s.Settle()
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )
@@ -55,6 +56,8 @@ type Scenario struct {
 	Closed  map[string]string
 	// Nodes answers every read of a cluster's nodes.
 	Nodes map[string]api.Properties
+	// OnHalt is told why the process would halt. Without it, that fails the test.
+	OnHalt func(why string)
 
 	clusters map[string]map[object.Key]placed
 	commits  map[string]files.Memory
@@ -82,7 +85,7 @@ func New(t testing.TB, pairs ...string) *Scenario {
 
 func (s *Scenario) forgetObservations() {
 	w := &s.World
-	w.Reports, w.Revisions, w.Properties = map[string]map[string]work.Report{}, map[string]*decide.Commit{}, map[string]api.Properties{}
+	w.Reports, w.Revisions, w.Properties = map[string]map[string]work.Report{}, map[work.Revision]*decide.Commit{}, map[string]api.Properties{}
 	w.Measurements, w.Answers = map[work.Query]work.Measurement{}, map[record.Gate]work.Answer{}
 }
 
@@ -102,7 +105,7 @@ func (s *Scenario) Stage(pairs ...string) (id string) {
 // StageAs commits the files as they are, under a given id.
 func (s *Scenario) StageAs(id string) {
 	s.commits[id] = maps.Clone(s.Files)
-	s.World.Head = s.read(id)
+	s.World.Head = s.read(work.Revision{Name: id})
 }
 
 // Commit is Stage, and then Settle.
@@ -123,10 +126,11 @@ func (s *Scenario) Release(tag string, pairs ...string) {
 // Lose removes a commit from the repository, as a force-push does.
 func (s *Scenario) Lose(id string) { s.commits[id] = nil }
 
-func (s *Scenario) read(revision string) *decide.Commit {
+func (s *Scenario) read(revision work.Revision) *decide.Commit {
 	for id, content := range s.commits {
-		if content != nil && (id == revision || s.World.Tags[id] == revision) {
-			return &decide.Commit{ID: id, Resolved: render.Resolve(source.Read(files.New(content), ".", nil))}
+		if content != nil && (id == revision.Name || s.World.Tags[id] == revision.Name) {
+			set := source.ReadFor(files.New(content), ".", nil, sops.Keys{StandIns: true}, revision.Guests())
+			return &decide.Commit{ID: id, Resolved: render.Resolve(set)}
 		}
 	}
 	return nil
@@ -194,7 +198,7 @@ func (s *Scenario) Crash() {
 			if err != nil {
 				s.t.Fatal(err)
 			}
-			p.Snapshots[i].Content, p.Snapshots[i].Restored = stored, false
+			p.Snapshots[i].Content, p.Snapshots[i].Restored, p.Snapshots[i].Invited = stored, false, nil
 		}
 	}
 	s.Fleet, s.World.Durable, s.events, s.urgent = &fleet, &fleet, nil, false
@@ -233,7 +237,11 @@ func (s *Scenario) Step() (changed bool) {
 		s.t.Fatalf("%v\n%s", err, s.Story())
 	}
 	for id, outcome := range decision.Outcomes {
-		if outcome.Halt != "" {
+		if outcome.Halt != "" && s.OnHalt != nil {
+			s.Fleet = before
+			s.OnHalt(outcome.Halt)
+			return false
+		} else if outcome.Halt != "" {
 			s.t.Fatalf("halted: %s\n%s", outcome.Halt, s.Story())
 		}
 		if !outcome.Wake.IsZero() && (s.wake.IsZero() || outcome.Wake.Before(s.wake)) {

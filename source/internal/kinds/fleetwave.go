@@ -22,6 +22,9 @@ func checkPolicy(c *checker, p *api.RolloutPolicy) {
 	if c.present("spec.timeout") && s.Timeout.Duration <= 0 {
 		c.fail("spec.timeout", "must be above zero, such as 15m")
 	}
+	if folder := api.ApprovalsDir + "/"; c.present("spec.approvalsFrom") && s.ApprovalsFrom != folder {
+		c.fail("spec.approvalsFrom", "must be %s, where Fleetwave writes them; leave it out to accept approvals in any file", folder)
+	}
 	if c.present("spec.serviceAccount") {
 		checkAccount(c, &s.ServiceAccount, p.Namespace)
 	}

@@ -1,0 +1,99 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+)
+
+// This file keeps a change to the fleet from voiding a release.
+
+// revisionOf names a snapshot's commit, as it is read for some guests.
+func revisionOf(snapshot *record.Snapshot, guests []string) work.Revision {
+	var labels []map[string]string
+	for _, name := range guests {
+		pinned := map[string]string{api.MemberNameLabel: name}
+		maps.Copy(pinned, snapshot.Labels[name])
+		labels = append(labels, pinned)
+	}
+	return work.RevisionFor(snapshot.Revision, labels)
+}
+
+// welcome adds to a snapshot what its own commit's charts give the clusters that have come since.
+// No other cluster's rendering changes, so approvals still hold. It reports whether that has been tried.
+func (s *pass) welcome(snapshot *record.Snapshot) (tried bool) {
+	guests := slices.Clone(snapshot.Guests)
+	for _, b := range s.p.Status.Bindings {
+		if b.Picked() && snapshot.For(b.Cluster).Unrendered && !slices.Contains(guests, b.Cluster) {
+			guests = append(guests, b.Cluster)
+		}
+	}
+	if len(guests) == len(snapshot.Guests) || slices.Equal(guests, snapshot.Invited) {
+		return true
+	}
+	commit, known := s.commitAt(revisionOf(snapshot, guests))
+	if !known {
+		return false
+	}
+	if snapshot.Invited = guests; commit != nil && contents.Extends(commit.Contents[s.p.ID], snapshot.Content) {
+		wider := commit.Contents[s.p.ID]
+		s.tell(record.Detail, "", "%s is rendered for %s too", snapshot.Version, text.List(guests[len(snapshot.Guests):], 3))
+		snapshot.Content, snapshot.ContentDigest, snapshot.Guests = wider, wider.Digest(), guests
+	}
+	return true
+}
+
+// renderingFor returns what a snapshot gives a cluster, or nil while that is being made.
+func (s *pass) renderingFor(index int, cluster string) *contents.Rendering {
+	snapshot := s.p.Snapshot(index)
+	if snapshot.For(cluster).Unrendered && !s.welcome(snapshot) {
+		return nil
+	}
+	return snapshot.For(cluster)
+}
+
+// mayJoin keeps out of a run a cluster that its content cannot be rendered for, which would fail it for everyone.
+func (s *pass) mayJoin(run *record.Run, b *record.Binding) bool {
+	if run.Snapshot == nil {
+		return true
+	}
+	r := s.renderingFor(*run.Snapshot, b.Cluster)
+	if r != nil && r.Failure != nil && b.Refusal == nil {
+		s.refuse(b, *run.Snapshot, r.Failure.String())
+	}
+	return r != nil && r.Failure == nil
+}
+
+// releasing reports whether a run is making its way, so that the next automatic one could supersede it.
+func (s *pass) releasing() bool {
+	return s.automatic() && slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool {
+		return run.Active() && run.Snapshot != nil && !run.Status.Stuck && !stopped(run)
+	})
+}
+
+// putOffRelabelling reports whether the head differs from the latest snapshot only on clusters
+// that have been relabelled, and a release is in flight. The next snapshot then waits for its end.
+func (s *pass) putOffRelabelling(unchanged bool) bool {
+	status, latest, before := &s.p.Status, s.p.Latest(), s.p.Status.Relabelled
+	if status.Relabelled = nil; unchanged || latest == nil || !s.releasing() || latest.ApplyStrategy != s.p.Spec.Strategy.ApplyStrategy {
+		return false
+	}
+	var relabelled []string
+	for _, b := range status.Bindings {
+		if b.Picked() && !maps.Equal(latest.Labels[b.Cluster], latest.Content.Pin(s.Fleet.LabelsOf(b.Cluster))) {
+			relabelled = append(relabelled, b.Cluster)
+		}
+	}
+	if !s.matches(latest, latest.Comparable(), s.content, relabelled...) {
+		return false
+	}
+	if status.Relabelled = relabelled; !slices.Equal(before, relabelled) {
+		s.tell(record.Milestone, "", "the new labels of %s change what is placed, which is released after %s", text.List(relabelled, 3), latest.Version)
+	}
+	return true
+}
