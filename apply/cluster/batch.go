@@ -67,7 +67,9 @@ func (p *pass) overlay() (releases []*batchRun) {
 		r.Objects = batch.Overlay(b, p.Wanted, r.live)
 		for i, o := range slices.Concat(r.Held, r.Temporary) {
 			it := p.place(o)
-			it.awaited = p.chartBeforeObjects()
+			if it.awaited = p.chartBeforeObjects(); slices.Contains(r.Dormant, o.Key) {
+				it.awaited = &r.Workload
+			}
 			it.Temporary, r.items = i >= len(r.Held), append(r.items, it)
 		}
 		r.items[0].uid, releases = r.live.UID, append(releases, r)
@@ -117,7 +119,9 @@ func (p *pass) liveOf(b work.Batch) batch.Live {
 // excuseStable keeps trouble with the old version from failing the release that is there to end it.
 func excuseStable(releases []*batchRun) {
 	for _, r := range releases {
-		if main := r.items[0]; main.result.applied && main.result.Health.Failing() && !batch.SameRevision(main.Object, r.Update.Find(r.Workload)) {
+		main := r.items[0]
+		stable := r.From == r.To || !batch.SameRevision(main.Object, r.Update.Find(r.Workload))
+		if stable && main.result.applied && main.result.Health.Failing() {
 			main.result.Health, r.stableFails = record.Starting, true
 		}
 	}

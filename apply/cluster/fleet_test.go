@@ -153,3 +153,22 @@ func TestTheLastStateOfAPrunedJobIsLetGo(t *testing.T) {
 		}
 	})
 }
+
+func TestAClusterThatIsOnlyLookedAtMustAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		wanted := b.rendering(f.ConfigMap("default/app", "v1"))
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1}, Wanted: wanted}})
+		b.settle()
+		b.cluster.SetFaults(simkube.Faults{Hang: true})
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1, LookOnly: true}, Wanted: wanted}})
+		if report, _ := b.settle(); report.Terms.LookOnly {
+			t.Errorf("silent watches gave %+v", report)
+		}
+		b.cluster.SetFaults(simkube.Faults{})
+		time.Sleep(2 * time.Minute)
+		if report, _ := b.settle(); !report.Terms.LookOnly || report.Health != record.Starting {
+			t.Errorf("a server that answers gave %+v", report)
+		}
+	})
+}

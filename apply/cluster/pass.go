@@ -74,8 +74,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 			return report
 		}
 		if p.LookOnly {
-			p.slot.memory.outages = 0
-			return work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"}
+			return p.look(ctx)
 		}
 		if p.openCharts(ctx) && p.lookAhead(&report) {
 			return report
@@ -91,13 +90,23 @@ func (p *pass) run(ctx context.Context) work.Report {
 		p.prune(ctx, &report)
 		p.complete = p.outage == nil && !p.Provisional
 	}
-	if p.outage != nil {
-		p.slot.memory.outages++
-		p.retryIn(backoff(p.slot.memory.outages, 15*time.Second))
-		return work.Report{Terms: p.Terms, Health: record.Unreachable, Message: p.redact(p.outage.Error())}
+	return p.unlessUnreachable(report)
+}
+
+// look is the pass on a cluster that may not be written. Its watches may be silent and not know it, so the server is asked.
+func (p *pass) look(ctx context.Context) work.Report {
+	p.noteOutage(p.client.Ping(ctx))
+	return p.unlessUnreachable(work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"})
+}
+
+func (p *pass) unlessUnreachable(report work.Report) work.Report {
+	if p.outage == nil {
+		p.slot.memory.outages = 0
+		return report
 	}
-	p.slot.memory.outages = 0
-	return report
+	p.slot.memory.outages++
+	p.retryIn(backoff(p.slot.memory.outages, 15*time.Second))
+	return work.Report{Terms: p.Terms, Health: record.Unreachable, Message: p.redact(p.outage.Error())}
 }
 
 func backoff(attempt int, limit time.Duration) time.Duration {

@@ -24,7 +24,7 @@ func (p *pass) recheck(ctx context.Context) time.Time {
 	items := slices.DeleteFunc(slices.Clone(p.items), func(it *item) bool { return !p.mayLapse(it) })
 	if len(items) == 0 {
 		// Silence is not health either.
-		if _, err := p.client.Get(ctx, "/api/v1"); err != nil {
+		if err := p.client.Ping(ctx); err != nil {
 			return p.recheckLater(err)
 		}
 	}

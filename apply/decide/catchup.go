@@ -178,9 +178,8 @@ func (s *pass) catchUpFailure(b *record.Binding) string {
 	return s.failure(b)
 }
 
-// clearanceFor returns what a binding should catch up to, or nil. A cluster that
-// was left behind stays with its stage however it is relabelled, and a newcomer
-// that fits two stages gets the older content.
+// clearanceFor returns what a binding should catch up to, or nil. A cluster that was left behind
+// is owed what that stage got without it, and a newcomer that fits two stages gets the older content.
 func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clearance) {
 	returning := b.Behind == "" && b.Current.Number != 0
 	outdated := func(c record.Clearance) bool { return b.Current.Snapshot != nil && c.Order > b.Current.Order }
@@ -192,7 +191,7 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 			found = &s.p.Status.Cleared[i]
 		}
 	}
-	if b.Behind != "" && (found == nil || found.Order <= b.Current.Order) {
+	if b.Behind != "" && (found == nil || found.Order <= b.Current.Order || s.clearedForOthers(b.Cluster, found)) {
 		if b.Health != record.Unreachable && !b.Missed {
 			binding.Apply(b, binding.Level{})
 		}
@@ -205,6 +204,13 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 		return nil
 	}
 	return found
+}
+
+// clearedForOthers reports whether a clearance's run did not have a cluster in that stage, and has not passed the gates of the rest.
+func (s *pass) clearedForOthers(cluster string, c *record.Clearance) bool {
+	run := s.p.Run(c.Run)
+	return run != nil && run.Status.Phase != record.Succeeded &&
+		!slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool { return stage.Name == c.Stage && hasMember(stage, cluster) })
 }
 
 // passedOver reports whether a clearance's run went on while a cluster was dropped or in no stage.

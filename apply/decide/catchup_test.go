@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -123,4 +124,64 @@ func TestAClusterThatIsLostInItsWithdrawalFinishesItOnceTheWindowOpens(t *testin
 	s.runs("- v1")
 	s.Commit("freeze.yaml", "")
 	s.runs("- -")
+}
+
+func TestTimeAwayDoesNotCountAgainstAClusterThatCatchesUp(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b prod-c", goBack)
+	s.Commit("clusters.yaml", held(), "app.yaml", app("v2"))
+	s.set("prod-b", record.Starting)
+	s.Pass(time.Hour)
+	s.set("prod-b", record.Unreachable)
+	s.Pass(time.Hour)
+	s.set("prod-b", record.Starting)
+	s.runs("v2 v2 v1")
+	s.Pass(10 * time.Minute)
+	s.runs("v2 v1 v1")
+}
+
+func TestAReturnThatANewerReleaseOvertakesIsLetGo(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b prod-c", goBack)
+	s.Commit("clusters.yaml", held(), "app.yaml", app("v2"))
+	s.set("prod-b", record.Ailing)
+	s.Pass(time.Hour)
+	s.Health["prod-a"] = record.Starting
+	s.release("v3")
+	s.RefusePushes = true
+	s.set("prod-b", record.Broken)
+	s.setAll("", "prod-a", "prod-b")
+	s.RefusePushes = false
+	s.Settle()
+	s.runs("v3 v3 v3")
+	s.check("the grants left", fmt.Sprint(s.shop().Binding("prod-b").Grants), "[]")
+}
+
+func twoCanaries(t *testing.T, policy, canary, prod string) *story {
+	t.Helper()
+	return begin(t, "canary-a canary-b prod", "shop.yaml", f.Automatic("shop", "stages: [{name: canary, maxFailures: 1}], "+policy),
+		"strategy.yaml", f.Strategy(f.Stage("canary", canary), f.Stage("prod", prod)))
+}
+
+func TestAClusterThatWasLeftBehindPassesNoGateOfItsNewStage(t *testing.T) {
+	s := twoCanaries(t, "", "", f.ApprovalBefore)
+	s.Approve("shop-0")
+	s.set("canary-b", record.Unreachable)
+	s.release("v2")
+	s.Approve("shop-1")
+	s.Commit("clusters.yaml", f.Clusters("canary-a", "prod")+f.Cluster("canary-b", "env: prod"))
+	s.release("v3")
+	s.set("canary-b", "")
+	s.runs("v3 v1 v2")
+	s.Approve("shop-2")
+	s.runs("v3 v3 v3")
+}
+
+func TestAClusterThatAnOlderRunTakesBackStillCatchesUpWithTheNewer(t *testing.T) {
+	s := twoCanaries(t, "timeout: 3m, onFailure: Rollback", "", "")
+	s.Health["prod"] = record.Starting
+	s.release("v2")
+	s.set("canary-b", record.Unreachable)
+	s.release("v3")
+	s.Pass(4 * time.Minute)
+	s.setAll("", "prod", "canary-b")
+	s.runs("v3 v3 v3")
 }

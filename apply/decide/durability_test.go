@@ -62,6 +62,39 @@ func TestALateWriteFromAnEarlierProcessHaltsNothing(t *testing.T) {
 	}
 }
 
+func TestAClusterWhoseFirstInstallIsNotOnRecordIsLookedAtBeforeItsNextGrant(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
+	s.OnlyUrgent = true
+	s.join("b")
+	s.check("what was pushed", s.World.Durable.Placements["shop"].Binding("b").Version, "")
+	s.Silent["b"] = true
+	s.Stage("app.yaml", app("v2"))
+	s.Restart()
+	s.Silent["b"] = false
+	s.Settle()
+	s.runs("v2 v2")
+	s.check("entries in its history", fmt.Sprint(len(s.shop().Binding("b").Versions.History)), "2")
+}
+
+func TestAGrantNumberThatAnotherWriterGaveOutTooIsNotTakenForOurs(t *testing.T) {
+	t.Run("as a stamp", func(t *testing.T) {
+		s := threeStages(t, "", "", "", "")
+		s.RefusePushes = true
+		s.release("v2")
+		s.DelayedWrite("shop", "staging")()
+		s.check("the record", s.shop().Binding("staging").Version, "v1")
+	})
+	t.Run("as the floor of a report", func(t *testing.T) {
+		s := threeStages(t, "", "", "", "")
+		s.release("v2-slow")
+		report := s.World.Reports["shop"]["staging"]
+		report.Terms.Held, report.Health = 0, record.Healthy
+		s.World.Reports["shop"]["staging"], s.Silent["staging"] = report, true
+		s.Settle()
+		s.check("the health", string(s.shop().Binding("staging").Health), string(record.Starting))
+	})
+}
+
 func TestTimersSurviveARestart(t *testing.T) {
 	s := threeStages(t, "", f.WaitAfter("1h"), "", "")
 	s.Pass(40 * time.Minute)

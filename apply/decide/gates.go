@@ -99,7 +99,7 @@ func (s stageRun) runTasks(tasks []record.Task, guarded int) (wait record.Wait) 
 		case s.requireHealth().Reason != "":
 			// After a restart the wait counts only once health has been seen again.
 		default:
-			checking := s.recheckHealth(s.index, s.index+1)
+			checking := s.recheckHealth(s.testimony())
 			task.Passed, wait = checking.Reason == "", cmp.Or(checking, wait)
 		}
 	}

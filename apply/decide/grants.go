@@ -105,7 +105,9 @@ func (s *pass) live(b *record.Binding, g record.Grant) bool {
 		return !b.Picked()
 	case !b.Picked():
 		return false
-	case g.Revert || run != nil && run.Active():
+	case g.Revert:
+		return g.Order >= b.Current.Order
+	case run != nil && run.Active():
 		return true
 	case target != nil:
 		return g.Order == target.Order && (target.Failure == "" || !g.Gives(target.Snapshot)) && !s.upToDate(b, *g.Snapshot)

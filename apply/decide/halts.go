@@ -58,7 +58,8 @@ func (s *pass) halt(b *record.Binding, report work.Report) {
 
 // reviewHalt lifts the placement's halt once the cluster shows that the stamp has gone.
 func (s *pass) reviewHalt(b *record.Binding, report work.Report) {
-	explained := report.Ahead == 0 || report.Ahead == b.Current.Number || slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Number == report.Ahead })
+	_, pending := s.pushedGrant(b, report.Ahead)
+	explained := report.Ahead == 0 || report.Ahead == b.Current.Number || pending
 	if s.rebuilt[b.Cluster] || report.Terms == s.asked(b) && report.Health != record.Unreachable && !report.Foreign && explained {
 		s.liftHalts(func(halt record.Halt) bool { return halt.Cluster == b.Cluster })
 	}

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -50,10 +51,34 @@ func (s stageRun) witnesses() (bindings []*record.Binding) {
 // recheckLifetime outlasts the deadlines of a cluster's requests. Answers to an older question are not waited for.
 const recheckLifetime = 3 * time.Minute
 
+// testimony is the clusters on whose health a stage's gates rest.
+type testimony struct {
+	stage     stageRun
+	witnesses []*record.Binding
+}
+
+func (s stageRun) testimony() testimony { return testimony{s, s.witnesses()} }
+
+// testimonyTaken returns the witnesses that older runs lose when this stage updates some clusters.
+// It is the last time that anyone can ask how those runs' content fares there.
+func (s stageRun) testimonyTaken(clusters []string) (taken []testimony) {
+	for _, older := range s.p.Runs {
+		if older.Order >= s.run.Order || !older.Active() {
+			continue
+		}
+		for i := range older.Status.Stages {
+			t := s.stageOf(older, i).testimony()
+			t.witnesses = slices.DeleteFunc(t.witnesses, func(b *record.Binding) bool { return !slices.Contains(clusters, b.Cluster) })
+			taken = append(taken, t)
+		}
+	}
+	return taken
+}
+
 // recheckHealth is the last thing that a gate waits for. Reports come from watches, which may be far behind
-// after a pause of the process or in a silent outage. So the witnesses of the stages from first to before end are
-// asked to read their objects again, and the gate opens on those answers alone.
-func (s stageRun) recheckHealth(first, end int) (wait record.Wait) {
+// after a pause of the process or in a silent outage. So the witnesses are asked to read their objects again,
+// and the gate opens on those answers alone.
+func (s stageRun) recheckHealth(testimonies ...testimony) (wait record.Wait) {
 	asked := s.recheck
 	if asked.IsZero() || s.Now.Sub(asked).Abs() > recheckLifetime {
 		asked = s.Now
@@ -61,16 +86,15 @@ func (s stageRun) recheckHealth(first, end int) (wait record.Wait) {
 	// Answers count for one gate only.
 	s.recheck = time.Time{}
 	var witnesses []*record.Binding
-	for i := first; i < end; i++ {
-		stage := s.stageOf(s.run, i)
+	for _, t := range testimonies {
 		var silent []string
-		for _, b := range stage.witnesses() {
+		for _, b := range t.witnesses {
 			if witnesses = append(witnesses, b); !s.healthy(b) || !s.Reports[s.p.ID][b.Cluster].Rechecked.Equal(asked) {
 				silent = append(silent, b.Cluster)
 			}
 		}
-		if len(silent) > max(0, stage.spare()) {
-			wait = waiting(record.ForClusters, "%s: checking %s", stage.Name, text.List(silent, 3))
+		if len(silent) > max(0, t.stage.spare()) {
+			wait = waiting(record.ForClusters, "%s: checking %s", t.stage.Name, text.List(silent, 3))
 		}
 	}
 	if wait.Reason != "" {

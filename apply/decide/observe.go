@@ -77,16 +77,24 @@ func (s *pass) observe() {
 // catchUpWithCluster records a move that was made, but not pushed, before a restart.
 func (s *pass) catchUpWithCluster(b *record.Binding, report work.Report) {
 	stamp := report.Ahead
-	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == stamp })
-	switch {
-	case i >= 0 && stamp <= s.Durable.Ledger.Grants:
-		s.bind(b, b.Grants[i])
+	switch grant, pending := s.pushedGrant(b, stamp); {
+	case pending:
+		s.bind(b, grant)
 	case stamp <= b.Lapsed:
 		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
 	default:
 		s.halt(b, report)
 	}
+}
+
+// pushedGrant finds a pending grant by its number. Until ours has been pushed, another writer may have given out the same.
+func (s *pass) pushedGrant(b *record.Binding, number int64) (_ record.Grant, found bool) {
+	i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Number == number })
+	if i < 0 || number > s.Durable.Ledger.Grants {
+		return record.Grant{}, false
+	}
+	return b.Grants[i], true
 }
 
 func (s *pass) absorb(b *record.Binding, report work.Report) {
@@ -101,7 +109,10 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 		return
 	}
 	if s.noteIdentity(b.Cluster, report.Identity); !b.UnreachableTime.IsZero() {
-		binding.Apply(b, binding.Answered{})
+		if binding.Apply(b, binding.Answered{}); b.CatchingUp {
+			// No run has waited for it, so its time away does not count against the content.
+			b.HealthTime = s.soon()
+		}
 		s.tell(record.Milestone, b.Current.Run, "%s is reachable again", b.Cluster)
 	}
 	s.noteDeletions(b, report)

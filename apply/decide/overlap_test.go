@@ -91,6 +91,16 @@ func TestANewerRunDoesNotHideAnOlderOnesSickCanary(t *testing.T) {
 	s.runs("v2 -")
 }
 
+func TestACanaryIsReadAgainBeforeANewerRunTakesIt(t *testing.T) {
+	s := begin(t, "canary prod", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("canary", f.ApprovalAfter), f.Stage("prod")))
+	// The last report, which is good, is from before the pods were lost.
+	s.Silent["canary"], s.Health["canary"] = true, record.Ailing
+	s.release("v2")
+	s.Silent["canary"] = false
+	s.Settle()
+	s.runIs("shop-0", record.Superseded)
+}
+
 func TestTheFleetChangesMidRun(t *testing.T) {
 	s := begin(t, "staging canary prod-a prod-b prod-c", "shop.yaml", f.Automatic("shop", ""),
 		"strategy.yaml", f.Strategy(f.Stage("staging"), f.Stage("canary", f.ApprovalAfter), f.Stage("prod")))

@@ -92,10 +92,13 @@ func (s stageRun) open() record.Wait {
 	if s.retracing(s.index) {
 		earlier = 0
 	}
+	var testimonies []testimony
 	for i := range earlier {
-		if wait := s.stageOf(s.run, i).requireHealth(); wait.Reason != "" || !s.run.Active() {
+		stage := s.stageOf(s.run, i)
+		if wait := stage.requireHealth(); wait.Reason != "" || !s.run.Active() {
 			return wait
 		}
+		testimonies = append(testimonies, stage.testimony())
 	}
 	if s.run.Snapshot == nil && s.p.Status.Deletion.Holding() {
 		return s.deletionWait()
@@ -105,7 +108,7 @@ func (s stageRun) open() record.Wait {
 		return wait
 	}
 	if len(names) > 0 {
-		if wait := s.recheckHealth(0, earlier); wait.Reason != "" {
+		if wait := s.recheckHealth(append(testimonies, s.testimonyTaken(names)...)...); wait.Reason != "" {
 			return wait
 		}
 	}

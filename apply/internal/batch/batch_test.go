@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -49,6 +50,7 @@ func TestTheSpecialCasesApplyInOrder(t *testing.T) {
 		cause func(*record.Batch, *Input)
 		want  string
 	}{
+		{func(b *record.Batch, in *Input) { b.State, in.Seen = record.Preparing, work.Workload{} }, "FirstInstall Released/Preparing/2"},
 		{func(_ *record.Batch, in *Input) { in.Cancelled = "it is leaving" }, "PlanCancelled Terminating/RestoringTraffic/2"},
 		{func(_ *record.Batch, in *Input) { in.Revision = Absent }, "WorkloadGone Terminating/RestoringTraffic/2"},
 		{func(_ *record.Batch, in *Input) { in.Seen.Error = "100% forbidden" }, "GetWorkloadError keep"},
@@ -122,6 +124,52 @@ func TestWhatFollowsTheWayBack(t *testing.T) {
 		}
 		if again, _ := Next(b, in); b.Phase == record.BatchCancelled && (again.Next != nil || again.Message != b.Message) {
 			t.Errorf("a cancelled release is not at rest: %+v", again)
+		}
+	}
+}
+
+func TestANewerRevisionDoesNotUndoAPromotionThatHasReachedTheWorkload(t *testing.T) {
+	for state, stable := range map[record.BatchState]int{record.RestoringTraffic: 0, record.Promoting: 1, record.RestoringPods: 1} {
+		b, in := midPause()
+		b.Phase, b.State, in.Revision = record.BatchFinalising, state, Another
+		if b, _ = Next(b, in); b.Next.Phase != record.BatchRestarting || b.Next.From != stable {
+			t.Errorf("in %s: got %+v, want a restart from snapshot %d", state, b.Next, stable)
+		}
+	}
+}
+
+func TestNoPodsAreMadeOfAVersionWhoseHooksMayNotHavePassed(t *testing.T) {
+	version := func(image string) *contents.Rendering {
+		return &contents.Rendering{Objects: []*object.Object{object.New(object.Decode([]byte(`{"apiVersion":"apps/v1","kind":"Deployment",
+			"metadata":{"name":"web","namespace":"shop"},"spec":{"replicas":10,"template":{"metadata":{"labels":{"v":"` + image + `"}}}}}`)))}}
+	}
+	stable, update, newer := version("1"), version("2"), version("3")
+	for _, tc := range []struct {
+		phase   record.BatchPhase
+		state   record.BatchState
+		wanted  *contents.Rendering
+		uid     string
+		dormant string
+	}{
+		{record.BatchProgressing, record.Upgrading, update, "a", ""},
+		{record.BatchProgressing, record.Upgrading, newer, "a", "web canary"},
+		{record.BatchProgressing, record.Preparing, update, "", "web"},
+		{record.BatchFinalising, record.RestoringPods, newer, "a", "web canary"},
+		{record.BatchRollingBack, record.RestoringTraffic, stable, "a", "web canary"},
+		{record.BatchRollingBack, record.RestoringPods, stable, "a", "canary"},
+		{record.BatchTerminating, record.RestoringPods, update, "a", "canary"},
+		{record.BatchCancelled, "", newer, "", ""},
+	} {
+		b, _ := midPause()
+		b.Phase, b.State = tc.phase, tc.state
+		under := work.Batch{Workload: stable.Objects[0].Key, Shape: b.Shape, Stable: stable, Update: update}
+		objects := Overlay(under, tc.wanted, Live{UID: tc.uid, Replicas: 10})
+		var dormant []string
+		for _, key := range objects.Dormant {
+			dormant = append(dormant, map[object.Key]string{under.Workload: "web", objects.Canary: "canary"}[key])
+		}
+		if got := strings.Join(dormant, " "); got != tc.dormant {
+			t.Errorf("%s/%s: got %q, want %q", tc.phase, tc.state, got, tc.dormant)
 		}
 	}
 }

@@ -61,6 +61,9 @@ type Objects struct {
 	Canary object.Key
 	// Unbatched lists changed configuration that reaches the old pods too.
 	Unbatched []string
+	// Dormant objects may be repaired, but not created or updated: they are of a version
+	// that is not the wanted one, whose hooks may never have passed.
+	Dormant []object.Key
 }
 
 type overlay struct {
@@ -89,14 +92,27 @@ func Overlay(b work.Batch, wanted *contents.Rendering, live Live) Objects {
 	default:
 		o.hold(derive(o.update, o.partition))
 	}
+	outdated := wanted.Find(b.Workload) == nil || !SameRevision(o.update, wanted.Find(b.Workload))
+	restoring := b.Phase == record.BatchCancelled || b.Phase.Returning() && b.State != record.RestoringTraffic
+	if outdated && !restoring || nothingToKeep(b.Shape, live.UID) {
+		o.Dormant = append(o.Dormant, b.Workload)
+	}
 	copies := o.configure(!promoted, underWay && b.Step > 0)
 	if underWay && b.Step > 0 && b.Workload.Kind == kruise.Deployment {
 		o.Canary = o.add(o.update, "canary-"+revisionOf(o.update), func(doc map[string]any) { o.canary(doc, copies) })
+		if outdated || b.Phase.Returning() {
+			o.Dormant = append(o.Dormant, o.Canary)
+		}
 	}
 	if b.UID == live.UID && b.Plan.Routing.Service != "" {
 		o.route(underWay && b.Step > 0)
 	}
 	return o.Objects
+}
+
+// nothingToKeep reports whether a release begins with no workload on the cluster. It is then a first install.
+func nothingToKeep(s record.Shape, uid string) bool {
+	return s.Phase == record.BatchProgressing && s.State == record.Preparing && uid == ""
 }
 
 func (o *overlay) hold(held *object.Object) { o.Held = append(o.Held, held) }

@@ -24,6 +24,7 @@ type specialCase struct {
 
 // specialCases are in order: the first that applies ends the round.
 var specialCases = []specialCase{
+	{"FirstInstall", (*round).firstInstall, (*round).release},
 	{"PlanCancelled", (*round).cancelled, turn(record.BatchTerminating)},
 	{"WorkloadGone", (*round).gone, turn(record.BatchTerminating)},
 	{"GetWorkloadError", func(r *round) string { return r.Seen.Error }, keep},
@@ -32,7 +33,7 @@ var specialCases = []specialCase{
 	{"PlanStatusUnhealthy", (*round).senseless, turn(record.BatchRestarting)},
 	{"PlanChanged", (*round).planChanged, (*round).recalculate},
 	{replicasChanged, (*round).scaled, (*round).rescale},
-	{"RevisionChanged", (*round).revised, turn(record.BatchRestarting)},
+	{"RevisionChanged", (*round).revised, (*round).restart},
 	{"WorkloadUnhealthy", (*round).unhealthy, (*round).restartPause},
 	{"WorkloadNotStable", (*round).unobserved, keep},
 	{AwaitingApproval, (*round).unapproved, rest},
@@ -70,6 +71,14 @@ func when(holds bool, message string) string {
 		return message
 	}
 	return ""
+}
+
+func (r *round) firstInstall() string {
+	return when(r.Seen.Error == "" && nothingToKeep(r.Shape, r.Seen.UID), "the cluster has no earlier version of it")
+}
+
+func (r *round) release() {
+	r.intend(func(s *record.Shape) { s.Phase = record.BatchReleased })
 }
 
 func (r *round) cancelled() string {
@@ -136,6 +145,16 @@ func (r *round) rescale() {
 }
 
 func (r *round) revised() string { return when(r.Revision == Another, "it has a newer revision") }
+
+// restart ends a release that a newer one has overtaken. Once promotion has reached the workload, its version is the stable one.
+func (r *round) restart() {
+	promoted := r.Phase == record.BatchFinalising && r.State != record.RestoringTraffic && (r.Step > 0 || r.Seen.Observed)
+	if !promoted {
+		turn(record.BatchRestarting)(r)
+		return
+	}
+	r.intend(func(s *record.Shape) { s.Phase, s.State, s.From = record.BatchRestarting, record.RestoringPods, s.To })
+}
 
 func (r *round) unhealthy() string {
 	return when(r.State == record.Pausing && r.Seen.Observed && !r.ready(), r.position()+"; the batch is no longer ready")

@@ -81,6 +81,12 @@ func (c *Client) Get(ctx context.Context, address string) (data []byte, err erro
 	return data, err
 }
 
+// Ping makes a request that every account may.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.Get(As(ctx, ""), "/api/v1")
+	return err
+}
+
 // Fetch reads an object, whoever it belongs to. It returns nil if there is none.
 func (c *Client) Fetch(ctx context.Context, address string) (*live.Object, error) {
 	data, err := c.Get(ctx, address)

@@ -22,7 +22,7 @@ var happenings = []struct {
 	{8, (*world).release}, {10, (*world).approve}, {2, (*world).toggleFreeze}, {2, (*world).rollBack}, {1, (*world).join}, {1, (*world).leave},
 	{2, (*world).repick}, {1, (*world).toggleRemoval}, {1, (*world).toggleMistake},
 	{6, (*world).restart}, {1, (*world).toggleRival}, {4, (*world).upsetCluster}, {3, (*world).upsetGit}, {4, (*world).mend}, {1, (*world).jumpClock},
-	{3, (*world).drift}, {1, (*world).sicken}, {3, (*world).sickenUnheard}, {1, (*world).expireWatches},
+	{3, (*world).drift}, {1, (*world).sicken}, {3, (*world).sickenUnheard}, {1, (*world).expireWatches}, {2, (*world).relabel}, {2, (*world).togglePause},
 }
 
 func (w *world) happen() {
@@ -61,6 +61,14 @@ func (w *world) approve() {
 		if run := p.Run(gate.Run); run != nil && run.Snapshot != nil {
 			r, name := w.commit(run.Status.Commit).releases[p.ID], strings.TrimPrefix(gate.Name, gate.Run+"-")
 			r.approved[name] = cmp.Or(r.approved[name], time.Now())
+		}
+		if deletion := p.Status.Deletion; deletion != nil && deletion.Gate(p.ID) == gate {
+			for _, key := range deletion.Objects {
+				w.placement(p.ID).mayLose[key.Name] = true
+			}
+			for _, name := range deletion.Clusters {
+				w.placement(p.ID).mayLose[name] = true
+			}
 		}
 	}
 	w.files[record.ApprovalFile(gate)] = string(record.ApprovalManifest(gate))
@@ -114,6 +122,12 @@ func (w *world) leave() {
 		p.repicked = w.next()
 	}
 	w.push("%s leaves the fleet", c.Name)
+}
+
+func (w *world) relabel() {
+	c := w.someMember()
+	c.stages = append(c.stages, labelling{w.IntN(len(w.stages)), w.next()})
+	w.push("%s is relabelled to stage %d", c.Name, c.stage())
 }
 
 func (w *world) unpick(p *placement, c *cluster) {
@@ -192,6 +206,16 @@ func (w *world) toggleRival() {
 	w.note("a second process starts")
 }
 
+// togglePause stops a process where it is, as a suspended machine does, or lets it go on. Its deadlines pass meanwhile.
+func (w *world) togglePause() {
+	p := pick(w.scheduler, w.processes...)
+	p.paused.Store(!p.paused.Load())
+	for _, c := range w.clusters {
+		c.troubled = true
+	}
+	w.note("%s has paused=%v", p.name, p.paused.Load())
+}
+
 func (w *world) upsetCluster() {
 	c := w.someMember()
 	c.condition, c.troubled = pick(w.scheduler, slow, flaky, down, hung), true
@@ -205,12 +229,15 @@ func (w *world) upsetGit() {
 
 func (w *world) mend() {
 	w.sourceLink.condition, w.statusLink.condition = fine, fine
+	for _, p := range w.processes {
+		p.paused.Store(false)
+	}
 	for _, c := range w.clusters {
 		c.condition, c.deaf = fine, false
 		for _, p := range w.placements {
 			if h := p.on[c]; h != nil && h.sick {
 				h.sick = false
-				send(c, http.MethodPatch, p, "web", `{"status":{"availableReplicas":1}}`)
+				send(c, http.MethodPatch, p, "web/status", `{"status":{"availableReplicas":2}}`)
 			}
 		}
 	}
@@ -230,8 +257,8 @@ func (w *world) jumpClock() {
 // send makes a request as someone else than Fleetwave.
 func send(c *cluster, method string, p *placement, name, body string) {
 	address := "/api/v1/namespaces/" + p.name + "/configmaps/" + name
-	if name == "web" {
-		address = "/apis/apps/v1/namespaces/" + p.name + "/deployments/web"
+	if strings.HasPrefix(name, "web") {
+		address = "/apis/apps/v1/namespaces/" + p.name + "/deployments/" + name
 	}
 	c.Send(method, strings.TrimSuffix(address, "/"), body)
 }
@@ -262,17 +289,31 @@ func (w *world) usurp(c *cluster, p *placement, name string) {
 func (w *world) sicken() { losePods(w.someMember(), w.somePlacement()) }
 
 // sickenUnheard is what a process meets after a pause: the pods are gone, and its watches have yet to say so.
-func (w *world) sickenUnheard() {
-	c := w.someMember()
+func (w *world) sickenUnheard() { w.losePodsUnheard(w.someMember(), w.somePlacement()) }
+
+// strikeAtGate now and then does that just as a gate has begun to wait, which chance alone seldom would.
+func (w *world) strikeAtGate(p *placement, reason record.Reason) {
+	if w.calmed || reason != record.ForTime && reason != record.ForApproval || len(w.order)%4 != 0 {
+		return
+	}
+	w.opportunity = func() {
+		updated := slices.DeleteFunc(w.members(), func(c *cluster) bool { return p.holding(c).versions["web"] != p.newest() })
+		if len(updated) > 0 {
+			w.losePodsUnheard(pick(w.scheduler, updated...), p)
+		}
+	}
+}
+
+func (w *world) losePodsUnheard(c *cluster, p *placement) {
 	c.deaf, c.troubled = true, true
 	w.note("%s's watches fall behind", c.Name)
-	losePods(c, w.somePlacement())
+	losePods(c, p)
 }
 
 func losePods(c *cluster, p *placement) {
 	if h := p.holding(c); h.ready && !h.sick {
 		h.sick, h.sickSince, c.troubled = true, time.Now(), true
-		send(c, http.MethodPatch, p, "web", `{"status":{"availableReplicas":0}}`)
+		send(c, http.MethodPatch, p, "web/status", `{"status":{"availableReplicas":0}}`)
 	}
 }
 

@@ -22,7 +22,7 @@ var guards = []struct{ name, file, line, without, violation string }{
 	},
 	{
 		"reading health again at a gate", "apply/decide/health.go",
-		`len(silent) > max(0, stage.spare())`, `!OFF && len(silent) > max(0, stage.spare())`, "had lost its pods",
+		`len(silent) > max(0, t.stage.spare())`, `!OFF && len(silent) > max(0, t.stage.spare())`, "had lost its pods",
 	},
 	{
 		"authorising before acting", "apply/decide/grants.go",
@@ -61,6 +61,18 @@ var guards = []struct{ name, file, line, without, violation string }{
 	{
 		"going back only where the policy says so", "apply/decide/rollback.go",
 		`s.p.Rules().OnFailure == api.OnFailureRollback`, `(OFF || s.p.Rules().OnFailure == api.OnFailureRollback)`, "for no reason",
+	},
+	{
+		"waiting for a hook", "apply/cluster/waves.go",
+		`if awaited == nil && action.AnnotatedAsHook(`, `if !OFF && awaited == nil && action.AnnotatedAsHook(`, "before its hook had passed",
+	},
+	{
+		"a batch's pause", "apply/internal/batch/special.go",
+		`r.atPause() && seconds != nil`, `!OFF && r.atPause() && seconds != nil`, "before its canary had been ready",
+	},
+	{
+		"the deletion budget", "apply/decide/deletion.go",
+		`func (s *pass) judgeDeletions() {`, `func (s *pass) judgeDeletions() { if OFF { return }`, "deletion budget: ",
 	},
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +33,10 @@ type holding struct {
 	ready, sick, disturbed bool
 	// sickSince is when the pods were last lost.
 	sickSince time.Time
+	// hooked holds the releases whose hook has passed, and canaried when the canary of each was first ready. canaries are by name.
+	hooked   map[*release]bool
+	canaried map[*release]time.Time
+	canaries map[string]*release
 	// raced is set if an object may have been created while two processes ran.
 	raced bool
 	// disputed is a release that came after it was called off.
@@ -48,6 +53,7 @@ func (p *placement) holding(c *cluster) *holding {
 		p.on[c] = &holding{
 			versions: map[string]*release{}, arrived: map[*release]bool{}, healthy: map[*release]time.Time{},
 			granted: map[*release]bool{}, bound: map[*release]bool{}, reverted: map[*release]bool{},
+			hooked: map[*release]bool{}, canaried: map[*release]time.Time{}, canaries: map[string]*release{},
 		}
 	}
 	return p.on[c]
@@ -81,6 +87,8 @@ func (w *world) written(c *cluster, write simkube.Write) {
 			delete(h.versions, name)
 			h.ready, h.sick = h.ready && name != "web", h.sick && name != "web"
 		}
+	case isCanary(name):
+		w.writtenCanary(c, p, write)
 	case write.Type == watch.Deleted:
 		w.note("%s: Fleetwave deletes %s", c.Name, write.Key)
 		w.checkDeletion(c, p, write)
@@ -99,6 +107,7 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 	if !h.granted[r] {
 		w.fail("promise 2: %s got release %d of %s before that was pushed", c.Name, r.number, p.name)
 	}
+	w.checkSteps(c, p, name, r)
 	// A creation cannot be made conditional, so of two writers the slower may have the last word for a moment.
 	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !h.reverted[r] && !h.raced && !w.calledOff(c, p, was) {
 		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
@@ -130,10 +139,13 @@ func (w *world) calledOff(c *cluster, p *placement, r *release) bool {
 	return len(w.processes) > 1 && h.disputed == r
 }
 
-// started is called when a Deployment's controller has acted.
-func (w *world) started(c *cluster, name string) {
-	h := w.placement(strings.TrimSuffix(name, "/web")).holding(c)
-	if r := h.versions["web"]; r != nil && !r.broken {
+// started is called when a workload's controller has acted.
+func (w *world) started(c *cluster, id string) {
+	namespace, name, _ := strings.Cut(id, "/")
+	h := w.placement(namespace).holding(c)
+	if name != "web" {
+		w.stepEnded(h, name)
+	} else if r := h.versions["web"]; r != nil && !r.broken {
 		if h.ready, h.sick, h.disturbed = true, false, h.disturbed && r != h.current; h.healthy[r].IsZero() {
 			h.healthy[r] = time.Now()
 		}
@@ -155,18 +167,19 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 		w.checkAvailability(c, p, r, what)
 		return
 	}
-	for i, s := range w.stages[:c.stage+1] {
+	stage := c.earliestStage(r)
+	for i, s := range w.stages[:stage+1] {
 		if gate := fmt.Sprint("before-s", i); s.approveBefore && r.approved[gate].IsZero() {
 			w.fail("promise 1: %s without approval %s", what, gate)
 		}
 	}
-	for i, s := range w.stages[:c.stage] {
+	for i, s := range w.stages[:stage] {
 		if gate := fmt.Sprint("after-s", i); s.approveAfter && r.approved[gate].IsZero() {
 			w.fail("promise 1: %s without approval %s", what, gate)
 		}
 		unproven := 0
 		for other := range p.picks {
-			if since := p.holding(other).healthy[r]; other.stage == i && p.steady(other, r) && (since.IsZero() || time.Since(since)+w.leaps < s.wait) {
+			if since := p.holding(other).healthy[r]; other.settledIn(i, r) && p.steady(other, r) && (since.IsZero() || time.Since(since)+w.leaps < s.wait) {
 				unproven++
 			}
 		}
@@ -179,11 +192,11 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 	}
 	inFlight := 1
 	for other := range p.picks {
-		if h := p.holding(other); other.stage == c.stage && h.current == r && h.healthy[r].IsZero() {
+		if h := p.holding(other); other.settledIn(stage, r) && h.current == r && h.healthy[r].IsZero() {
 			inFlight++
 		}
 	}
-	if s := w.stages[c.stage]; !r.recalled && inFlight > s.concurrency+s.maxFailures {
+	if s := w.stages[stage]; !r.recalled && c.settledIn(stage, r) && inFlight > s.concurrency+s.maxFailures {
 		w.fail("maxConcurrency: %s as one of %d in flight", what, inFlight)
 	}
 }
@@ -192,7 +205,7 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 func (w *world) sickAtGate(p *placement, r *release, stage int) (sick int) {
 	for c := range p.picks {
 		h := p.holding(c)
-		if c.stage != stage || !p.steady(c, r) || !h.sick || h.versions["web"] != r {
+		if !c.settledIn(stage, r) || !p.steady(c, r) || !h.sick || h.versions["web"] != r || h.sickensUnderNewer(r) {
 			continue
 		}
 		if h.sickSince.Before(h.healthy[r].Add(w.stages[stage].wait-w.leaps)) || h.sickSince.Before(r.approved[fmt.Sprint("after-s", stage)]) {
@@ -200,6 +213,16 @@ func (w *world) sickAtGate(p *placement, r *release, stage int) (sick int) {
 		}
 	}
 	return sick
+}
+
+// sickensUnderNewer reports whether the pods were lost when a later release, which the cluster has been granted, was already on its way.
+func (h *holding) sickensUnderNewer(r *release) bool {
+	for other := range h.granted {
+		if other != nil && other.number > r.number && !h.sickSince.Before(other.committed) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *world) checkAvailability(c *cluster, p *placement, r *release, what string) {
@@ -220,6 +243,9 @@ func (w *world) checkDeletion(c *cluster, p *placement, write simkube.Write) {
 		w.fail("promise 5: %s, and was someone else's", what)
 	}
 	w.checkDependents(c, p, write.Key.Name)
+	if p.careful && !p.mayLose[write.Key.Name] && !p.mayLose[c.Name] {
+		w.fail("deletion budget: %s without an approval", what)
+	}
 	unwanted, authorised := len(h.drops) > 0, h.withdrawn
 	for r := range h.arrived {
 		if !slices.Contains(r.objects(), write.Key.Name) {
@@ -247,7 +273,11 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			w.note("%s pushes: %s", by, subject)
 		}
 	}
-	for id, recorded := range fleet.Placements {
+	if halts := fleet.Ledger.Halts; len(halts) > 0 {
+		w.fail("promise 3: every stamp is Fleetwave's own, yet %s", halts[0].Message)
+	}
+	for _, id := range slices.Sorted(maps.Keys(fleet.Placements)) {
+		recorded := fleet.Placements[id]
 		p := w.placement(id)
 		releaseOf := func(g record.Grant) *release {
 			if g.Snapshot == nil {
@@ -267,6 +297,7 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			h.bound[releaseOf(b.Current)] = true
 			w.checkHistory(id+" on "+b.Cluster, w.lastHistory(p, b.Cluster), b.Versions.History)
 		}
+		w.strikeAtGate(p, recorded.Status.Wait.Reason)
 		// A placement's history goes with it, and it may go and come back between two pushes.
 		gone := slices.ContainsFunc(p.removals, func(c *commit) bool { return c.id > w.recorded.Ledger.Source.Revision })
 		if before := w.recorded.Placements[id]; before != nil && !before.Status.Terminating && !gone {

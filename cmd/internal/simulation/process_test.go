@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -32,6 +33,7 @@ type process struct {
 	alive           context.Context
 	crash           context.CancelFunc
 	nudged, polling chan struct{}
+	paused          atomic.Bool
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
@@ -52,7 +54,7 @@ func (w *world) launch() *process {
 		Installation: "simulation", Epoch: p.name, Interval: 10 * time.Minute, StatusInterval: w.statusInterval,
 		Observers: []loop.Observer{p},
 		Now:       func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) },
-		Pause:     func(occasion ...string) { p.pause(p.alive, strings.Join(occasion, " "), nil) },
+		Pause:     func(occasion ...string) { p.pause(p.alive, strings.Join(occasion, " "), atOnce{}) },
 	}
 	go func() {
 		_, err := loop.Run(p.alive, options)
@@ -68,13 +70,24 @@ func (p *process) pause(ctx context.Context, name string, c conduct) fate {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.alive, cancel)()
-	return p.wait(ctx, p.name+" "+name, c)
+	return p.wait(ctx, p.name+" "+name, ofProcess{c, p})
 }
+
+// ofProcess is an effect that stands still while its process does.
+type ofProcess struct {
+	conduct
+	process *process
+}
+
+func (o ofProcess) stalled() bool { return o.process.paused.Load() || o.conduct.stalled() }
 
 // Turned checks the bindings. It also ends a loop that decides without end, which the scheduler would wait for for ever.
 func (p *process) Turned(fleet *record.Fleet) {
 	if err := binding.CheckFleet(fleet); err != nil {
 		p.fail("%v", err)
+	}
+	if p.paused.Load() {
+		p.pause(p.alive, "turn", atOnce{})
 	}
 	if now := time.Now(); !now.Equal(p.instant) {
 		p.instant, p.turns = now, 0

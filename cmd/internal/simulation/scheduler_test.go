@@ -30,6 +30,13 @@ type conduct interface {
 	fate() fate
 }
 
+// atOnce is an effect that only waits for its turn.
+type atOnce struct{}
+
+func (atOnce) delay() time.Duration { return 0 }
+func (atOnce) stalled() bool        { return false }
+func (atOnce) fate() fate           { return lands }
+
 // gate is a goroutine that waits for its turn.
 type gate struct {
 	name    string
@@ -49,7 +56,7 @@ type scheduler struct {
 	waiting []*gate
 }
 
-// wait stops at a gate. With no conduct, it only waits for its turn.
+// wait stops at a gate.
 func (s *scheduler) wait(ctx context.Context, name string, c conduct) fate {
 	g := &gate{name: name, conduct: c, passed: make(chan fate, 1)}
 	s.mu.Lock()
@@ -81,11 +88,11 @@ func (s *scheduler) open(limit time.Time) (gates []*gate, next time.Time) {
 	slices.SortStableFunc(s.waiting, func(a, b *gate) int { return cmp.Compare(a.name, b.name) })
 	now, next := time.Now(), limit
 	for _, g := range s.waiting {
-		if g.conduct != nil && g.due.IsZero() {
+		if g.due.IsZero() {
 			g.due = now.Add(g.conduct.delay())
 		}
 		switch {
-		case g.conduct != nil && g.conduct.stalled():
+		case g.conduct.stalled():
 		case !g.due.After(now):
 			gates = append(gates, g)
 		case g.due.Before(next):
@@ -108,12 +115,10 @@ func (s *scheduler) run(steps int, d time.Duration, check func() (goOn bool)) (t
 			s.sleep(next)
 			continue
 		}
-		g, f := gates[s.IntN(len(gates))], lands
-		if s.remove(g); g.conduct != nil {
-			f = g.conduct.fate()
-		}
+		g := gates[s.IntN(len(gates))]
+		s.remove(g)
 		s.order, steps = append(s.order, g.name), steps-1
-		g.passed <- f
+		g.passed <- g.conduct.fate()
 	}
 }
 

@@ -94,6 +94,7 @@ func live(t *testing.T, seed uint64) (o outcome) {
 
 // calm ends every fault.
 func (w *world) calm() {
+	w.calmed, w.opportunity = true, nil
 	if w.mend(); len(w.processes) > 1 {
 		w.toggleRival()
 	}
@@ -209,24 +210,6 @@ func TestThePromisesHoldInEveryHistory(t *testing.T) {
 		}
 	}
 	t.Logf("%d histories from seed %d, in %d steps", *histories, *firstSeed, steps)
-}
-
-// A change to the loop's order of requests, or to the events, gives a seed another history. After one, these seeds no longer show what they name.
-func TestHistoriesThatOnceFailed(t *testing.T) {
-	for name, seed := range map[string]uint64{
-		"a write arrives after its grant was taken back": 2323,
-		"a cluster is picked again after its stage":      2353,
-		"a timer is due while the branch is read again":  3900,
-		"a cluster left behind has an older grant":       7421,
-		"a placement is removed twice":                   9522,
-		"a first install is not on record":               12456,
-		"two writers give out one grant number":          59402,
-		"an older run takes back a cluster left behind":  74670,
-	} {
-		if o := live(t, seed); o.violation != "" {
-			t.Errorf("%s (seed %d): %s", name, seed, o.violation)
-		}
-	}
 }
 
 func TestASeedGivesTheSameHistoryEveryTime(t *testing.T) {

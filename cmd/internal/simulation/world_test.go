@@ -37,6 +37,8 @@ type world struct {
 	// frozenAt is the commit that began the present freeze, or 0.
 	frozenAt int
 	mistaken bool
+	// calmed is set once the faults have ended.
+	calmed bool
 	// opportunity is something for the scheduler to do before the next step.
 	opportunity func()
 
@@ -84,20 +86,47 @@ type stage struct {
 type cluster struct {
 	*simkube.Cluster
 	link
-	stage int
-	left  bool
+	// stages lists the stages that its label has named, the present one last.
+	stages []labelling
+	left   bool
 	// deaf is set while its watches deliver nothing, though they stay open and requests are answered.
 	deaf bool
 	// troubled is set once anything has been done to it that could make it look failed.
 	troubled bool
 }
 
+// labelling is a stage, and the commit that put a cluster in it.
+type labelling struct{ stage, commit int }
+
+func (c *cluster) stage() int { return c.stages[len(c.stages)-1].stage }
+
+// earliestStage returns the first of the stages that the cluster has been in since a release was committed.
+func (c *cluster) earliestStage(r *release) int {
+	earliest := c.stage()
+	for i, later := range c.stages[1:] {
+		if later.commit > r.commit {
+			earliest = min(earliest, c.stages[i].stage)
+		}
+	}
+	return earliest
+}
+
+// settledIn reports whether the cluster has been in a stage ever since a release was committed.
+func (c *cluster) settledIn(stage int, r *release) bool {
+	return c.stage() == stage && (len(c.stages) == 1 || c.stages[len(c.stages)-1].commit <= r.commit)
+}
+
 type placement struct {
 	name           string
 	staged         bool
 	maxUnavailable int
-	goesBack       bool
-	removed        bool
+	// timesOut is set if it has a timeout, goesBack if it has onFailure: Rollback too.
+	timesOut, goesBack bool
+	// batched is set if a canary goes before its Deployment, and careful if every deletion needs an approval.
+	batched, careful bool
+	// mayLose holds the objects and clusters of the deletions that have been approved.
+	mayLose map[string]bool
+	removed bool
 	// dependency is in its dependsOn. It is never in the repository without that.
 	dependency *placement
 	// removals lists the commits that took it out of the repository.
@@ -113,8 +142,11 @@ type placement struct {
 // release is one version of a placement's content. Its number is in every object but the extras.
 type release struct {
 	number, commit int
+	committed      time.Time
 	broken, secret bool
-	extras         []string
+	// hook is the image of a Job that goes before the Deployment, or "".
+	hook   string
+	extras []string
 	// frozenAt is the freeze that it was committed in, or 0.
 	frozenAt int
 	// approved gives when each gate first was.
@@ -130,6 +162,9 @@ func (r *release) objects() []string {
 	if r.secret {
 		names = append(names, "password")
 	}
+	if r.hook != "" {
+		names = append(names, r.hookName())
+	}
 	return names
 }
 
@@ -138,9 +173,12 @@ func (r *release) manifests(namespace string) string {
 	if r.broken {
 		image = fmt.Sprint("broken:", r.number)
 	}
-	docs := f.Namespace(namespace) + f.ConfigMap(namespace+"/app", fmt.Sprint("app:", r.number)) + f.Workload("Deployment", namespace+"/web", image, "")
+	docs := f.Namespace(namespace) + f.ConfigMap(namespace+"/app", fmt.Sprint("app:", r.number)) + f.Workload("Deployment", namespace+"/web", image, "replicas: 2")
 	for _, name := range r.extras {
 		docs += f.ConfigMap(namespace+"/"+name, "x")
+	}
+	if r.hook != "" {
+		docs += f.Job(namespace+"/"+r.hookName()+", annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}", fmt.Sprint(r.hook, ":", r.number), "")
 	}
 	if r.secret {
 		docs += f.Secret(namespace+"/password", fmt.Sprint(secretMarker, ":", r.number))
@@ -201,6 +239,7 @@ func newWorld(ctx context.Context, seed uint64) *world {
 	}
 	for _, name := range []string{"shop", "blog"}[:pick(s, 1, 1, 1, 2)] {
 		p := &placement{name: name, staged: !s.oneIn(3), maxUnavailable: pick(s, 1, 1, 2), goesBack: s.oneIn(3), on: map[*cluster]*holding{}}
+		p.timesOut, p.batched, p.careful, p.mayLose = p.goesBack || s.oneIn(2), s.oneIn(4), s.oneIn(5), map[string]bool{}
 		if len(w.placements) > 0 && s.oneIn(2) {
 			p.dependency = w.placements[0]
 		}
@@ -212,7 +251,8 @@ func newWorld(ctx context.Context, seed uint64) *world {
 }
 
 func (w *world) addCluster() *cluster {
-	c := &cluster{Cluster: simkube.New(fmt.Sprint("c", len(w.clusters))), link: link{w.scheduler, fine, 10 * time.Millisecond}, stage: w.IntN(len(w.stages))}
+	c := &cluster{Cluster: simkube.New(fmt.Sprint("c", len(w.clusters))), link: link{w.scheduler, fine, 10 * time.Millisecond}}
+	c.stages = []labelling{{w.IntN(len(w.stages)), w.next()}}
 	controllers := &link{w.scheduler, fine, 4 * time.Second}
 	c.Written = func(write simkube.Write) { w.written(c, write) }
 	c.Later = func(name string, work func()) {
@@ -224,7 +264,7 @@ func (w *world) addCluster() *cluster {
 		}()
 	}
 	w.clusters = append(w.clusters, c)
-	w.note("%s is in stage %d", c.Name, c.stage)
+	w.note("%s is in stage %d", c.Name, c.stage())
 	return c
 }
 
@@ -239,13 +279,20 @@ func (w *world) install(p *placement) {
 			p.picks[c] = w.next()
 		}
 	}
-	w.note("%s has staged=%v maxUnavailable=%d goesBack=%v dependent=%v", p.name, p.staged, p.maxUnavailable, p.goesBack, p.dependency != nil)
+	w.note("%s has staged=%v maxUnavailable=%d timesOut=%v goesBack=%v batched=%v careful=%v dependent=%v",
+		p.name, p.staged, p.maxUnavailable, p.timesOut, p.goesBack, p.batched, p.careful, p.dependency != nil)
 	w.addRelease(p, false)
 }
 
 func (w *world) addRelease(p *placement, broken bool) {
-	r := &release{number: len(p.releases), commit: w.next(), broken: broken, secret: w.oneIn(4), frozenAt: w.frozenAt, approved: map[string]time.Time{}}
+	r := &release{number: len(p.releases), commit: w.next(), committed: time.Now(), frozenAt: w.frozenAt, approved: map[string]time.Time{}}
+	r.broken, r.secret = broken, w.oneIn(4)
 	r.extras = slices.DeleteFunc([]string{"one", "two", "three"}, func(string) bool { return w.oneIn(2) })
+	if w.oneIn(4) {
+		if r.hook = "migrate"; broken && w.oneIn(2) {
+			r.hook = "broken"
+		}
+	}
 	p.releases = append(p.releases, r)
 }
 
@@ -281,11 +328,21 @@ func (p *placement) manifests(stagePolicies string) string {
 	if p.dependency != nil {
 		policy += "dependsOn: [" + p.dependency.name + "], "
 	}
+	if p.timesOut {
+		policy += "timeout: 4m, "
+	}
 	if p.goesBack {
-		policy += "timeout: 4m, onFailure: Rollback"
+		policy += "onFailure: Rollback, "
+	}
+	if p.careful {
+		policy += "deletionBudget: {objects: 0, clusters: 0}, "
+	}
+	objects := p.newest().manifests(p.name)
+	if p.batched {
+		objects += f.Rollout(p.name+"/web", "Deployment", fmt.Sprintf("enableExtraWorkloadForCanary: true, steps: [{replicas: 1, pause: {duration: %.0f}}]", canaryPause.Seconds()))
 	}
 	return f.Placement(p.name, strategy+", policy: {placementType: PickFixed, clusterNames: ["+strings.Join(names, ", ")+"]}") +
-		f.Policy(p.name, policy) + p.newest().manifests(p.name)
+		f.Policy(p.name, policy) + objects
 }
 
 // push commits the repository as the world now has it.
@@ -293,7 +350,7 @@ func (w *world) push(format string, args ...any) {
 	c := &commit{id: fmt.Sprintf("%07d%033d", w.next(), 0), files: maps.Clone(w.files), releases: map[string]*release{}}
 	fleet, stagePolicies := w.strategy()
 	for _, member := range w.members() {
-		fleet += f.Cluster(member.Name, fmt.Sprint("env: s", member.stage))
+		fleet += f.Cluster(member.Name, fmt.Sprint("env: s", member.stage()))
 	}
 	if w.frozenAt != 0 {
 		fleet += f.Own("RolloutWindow", "freeze", `type: Deny, from: "1990-01-01T00:00:00Z", until: "2100-01-01T00:00:00Z"`)

@@ -32,8 +32,11 @@ func (s *Scenario) driveClusters(outcomes map[string]decide.Outcome) (changed bo
 	for _, id := range slices.Sorted(maps.Keys(outcomes)) {
 		reports := map[string]work.Report{}
 		for _, cluster := range slices.Sorted(maps.Keys(outcomes[id].Assignments)) {
-			if a := outcomes[id].Assignments[cluster]; !a.Paused {
+			last, reported := s.World.Reports[id][cluster]
+			if a := outcomes[id].Assignments[cluster]; !a.Paused && !s.Silent[cluster] {
 				reports[cluster] = s.drive(id, cluster, a, outcomes)
+			} else if reported && s.Silent[cluster] {
+				reports[cluster] = last
 			}
 		}
 		changed = changed || len(reports)+len(s.World.Reports[id]) > 0 && !reflect.DeepEqual(reports, s.World.Reports[id])

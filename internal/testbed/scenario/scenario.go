@@ -45,6 +45,8 @@ type Scenario struct {
 
 	// Health overrides what a cluster's content would give.
 	Health map[string]record.Health
+	// Silent names clusters that have yet to answer: they are not written, and their last report stands.
+	Silent map[string]bool
 	// Finalizing names placements whose objects stay when they are deleted.
 	Finalizing map[string]bool
 	// Deleted lists each deletion, as "cluster: object".
@@ -72,7 +74,8 @@ func New(t testing.TB, pairs ...string) *Scenario {
 	fleet := record.New("installation", "epoch")
 	fleet.Ledger.Source.Location = record.Location{Branch: "main", Path: "."}
 	s := &Scenario{
-		t: t, Files: files.Memory{}, Fleet: fleet, Health: map[string]record.Health{}, Closed: map[string]string{}, Finalizing: map[string]bool{},
+		t: t, Files: files.Memory{}, Fleet: fleet, Health: map[string]record.Health{},
+		Closed: map[string]string{}, Silent: map[string]bool{}, Finalizing: map[string]bool{},
 		World:    decide.World{Now: Start, Durable: fleet, Tags: map[string]string{}},
 		clusters: map[string]map[object.Key]placed{}, commits: map[string]files.Memory{},
 	}
