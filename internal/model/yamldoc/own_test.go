@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
@@ -53,4 +55,25 @@ func TestWritingStopsExactlyAtALimit(t *testing.T) {
 			t.Fatalf("seed %d: fits in its size: %v; in a byte less: %v", seed, fits, overflows)
 		}
 	}
+}
+
+// The status of a placement on 1,000 clusters, as a start reads it.
+func BenchmarkReadingOurOwnFile(b *testing.B) {
+	const binding = `{"cluster":"prod-eu-0001","state":"Bound","health":"Healthy","healthTime":"2026-01-05T12:00:00Z",` +
+		`"current":{"number":1767614400,"snapshot":12,"run":"shop-12","stage":"prod"},"inventory":[11,12]}`
+	data := FromJSON([]byte(`{"bindings":[` + strings.Repeat(binding+",", 999) + binding + `]}`))
+	b.Run("reread", func(b *testing.B) {
+		for b.Loop() {
+			if _, ok := ToJSON(data); !ok {
+				b.Fatal("it was not read")
+			}
+		}
+	})
+	b.Run("library", func(b *testing.B) {
+		for b.Loop() {
+			if _, err := yaml.YAMLToJSON(data); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 }
