@@ -8,16 +8,19 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
+// assigner turns bindings into assignments.
+type assigner struct{ *pass }
+
 // assign says what each cluster should hold now: its own binding's content, whatever waits at a gate.
-func (s *pass) assign() {
+func (s assigner) assign() {
 	s.out.Assignments = make(map[string]work.Assignment, len(s.p.Status.Bindings))
 	rules := s.p.Rules()
 	for _, b := range s.p.Status.Bindings {
 		a := work.Assignment{
 			Terms: s.asked(b), Pressing: s.pressing(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
 			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
-			Abandon:          s.abandoning(),
-			Namespace:        s.namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
+			Abandon:          s.p.Abandoning(),
+			Namespace:        s.p.Namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
 			TakeFromShards: s.frozen == "", FirstInstall: b.Health == record.Starting && !b.Proven && b.Previous == nil,
 			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs, Recheck: s.rechecks[b.Cluster],
 		}
@@ -44,7 +47,7 @@ func (s *pass) assign() {
 		for _, under := range b.Batches {
 			a.Paused = a.Paused || !s.restored(b) && s.FetchError == ""
 			a.Batches = append(a.Batches, work.Batch{
-				Workload: under.Workload, Shape: under.Shape, Stable: s.renderingOf(b, under.From), Update: s.renderingOf(b, under.To),
+				Workload: under.Workload, Shape: under.Shape, Stable: s.p.RenderingOf(b, under.From), Update: s.p.RenderingOf(b, under.To),
 			})
 		}
 		// Whoever reads the branch takes it that withheld content was never written, so the record goes first.
@@ -57,14 +60,14 @@ func (s *pass) assign() {
 }
 
 // pressing reports whether a cluster's update goes before all other work.
-func (s *pass) pressing(b *record.Binding) bool {
+func (s assigner) pressing(b *record.Binding) bool {
 	run := s.p.Run(b.Current.Run)
 	return !b.Proven && (b.Current.Rollback || run != nil && len(run.Waivers) > 0)
 }
 
 // assignCharts adds what charts need of earlier snapshots: their delete hooks, and whether a
 // release changes them at all. It reports whether those snapshots' commits have been looked for.
-func (s *pass) assignCharts(b *record.Binding, a *work.Assignment) (known bool) {
+func (s assigner) assignCharts(b *record.Binding, a *work.Assignment) (known bool) {
 	known = true
 	for index, rendering := range a.Inventory {
 		if len(rendering.Charts) > 0 {
@@ -84,7 +87,7 @@ func (s *pass) assignCharts(b *record.Binding, a *work.Assignment) (known bool) 
 }
 
 // underWay reports whether a cluster will get further with no one's help.
-func (s *pass) underWay(b *record.Binding, a work.Assignment) bool {
+func (s assigner) underWay(b *record.Binding, a work.Assignment) bool {
 	report, seen := s.reportOn(s.p.ID, b)
 	mayTimeOut := s.p.Rules().Timeout.Duration > 0 && !b.Proven && b.Current.Snapshot != nil && s.failure(b) == ""
 	switch {

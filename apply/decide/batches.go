@@ -15,10 +15,6 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
-func (s *pass) renderingOf(b *record.Binding, index int) *contents.Rendering {
-	return s.p.Snapshot(index).For(b.Cluster)
-}
-
 // startBatches runs just before a binding takes a grant. A release that is under way finds the change by itself.
 func (s *pass) startBatches(b *record.Binding, g record.Grant) {
 	if g.Snapshot == nil {
@@ -32,7 +28,7 @@ func (s *pass) startBatches(b *record.Binding, g record.Grant) {
 	if g.Snapshot == nil || b.Current.Snapshot == nil || s.p.GoesBack(g) || b.ApplyStrategy.Type == api.ReportDiff {
 		return
 	}
-	from, to := s.renderingOf(b, *b.Current.Snapshot), s.renderingOf(b, *g.Snapshot)
+	from, to := s.p.RenderingOf(b, *b.Current.Snapshot), s.p.RenderingOf(b, *g.Snapshot)
 	for _, rollout := range kruise.Enabled(to.Objects) {
 		if rolloutBetween(from, to, rollout.Workload) != nil &&
 			!slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Workload == rollout.Workload }) {
@@ -49,8 +45,11 @@ func rolloutBetween(from, to *contents.Rendering, workload object.Key) *kruise.R
 	return kruise.For(to.Objects, workload)
 }
 
+// batcher carries out the releases within clusters.
+type batcher struct{ *pass }
+
 // moveBatches takes each release as far as its cluster's report allows.
-func (s *pass) moveBatches() {
+func (s batcher) moveBatches() {
 	s.hearStepGates()
 	for _, b := range s.p.Status.Bindings {
 		if b.ApplyStrategy.Type == api.ReportDiff {
@@ -95,9 +94,9 @@ func (s *pass) restored(b *record.Binding) bool {
 	return all
 }
 
-func (s *pass) moveBatch(b *record.Binding, under *record.Batch, seen work.Workload) {
+func (s batcher) moveBatch(b *record.Binding, under *record.Batch, seen work.Workload) {
 	current := *b.Current.Snapshot
-	own := kruise.For(s.renderingOf(b, current).Objects, under.Workload)
+	own := kruise.For(s.p.RenderingOf(b, current).Objects, under.Workload)
 	in := batch.Input{
 		Now: s.Now, Seen: seen, Rollout: own, Batched: own != nil,
 		Snapshot: current, Revision: s.revisionAt(b, *under, current), GoesBack: s.p.GoesBack(b.Current),
@@ -129,25 +128,25 @@ func (s *pass) moveBatch(b *record.Binding, under *record.Batch, seen work.Workl
 	s.tellBatch(b, before, next)
 }
 
-func (s *pass) tellBatch(b *record.Binding, before, after record.Batch) {
+func (s batcher) tellBatch(b *record.Binding, before, after record.Batch) {
 	switch turned := after.Next != nil && after.Next.Phase != after.Phase; {
 	case turned && after.Next.Phase == record.BatchReleased:
 	case turned && after.Next.Phase == record.BatchFinalising:
 		s.tell(record.Detail, b.Current.Run, "%s: promoting %s", b.Cluster, after.Workload)
 	case turned && after.Next.Phase.Returning():
-		s.tell(record.Trouble, b.Current.Run, "%s: %s returns to %s, as %s", b.Cluster, after.Workload, s.versionOf(after.From), after.Message)
+		s.tell(record.Trouble, b.Current.Run, "%s: %s returns to %s, as %s", b.Cluster, after.Workload, s.p.VersionOf(after.From), after.Message)
 	case after.Resting && after.Reason != before.Reason:
 		s.tell(record.Milestone, b.Current.Run, "%s: %s: %s", b.Cluster, after.Workload, after.Message)
 	}
 }
 
 func (s *pass) revisionAt(b *record.Binding, under record.Batch, index int) batch.Revision {
-	switch o := s.renderingOf(b, index).Find(under.Workload); {
+	switch o := s.p.RenderingOf(b, index).Find(under.Workload); {
 	case o == nil:
 		return batch.Absent
-	case batch.SameRevision(o, s.renderingOf(b, under.From).Find(under.Workload)):
+	case batch.SameRevision(o, s.p.RenderingOf(b, under.From).Find(under.Workload)):
 		return batch.Stable
-	case batch.SameRevision(o, s.renderingOf(b, under.To).Find(under.Workload)):
+	case batch.SameRevision(o, s.p.RenderingOf(b, under.To).Find(under.Workload)):
 		return batch.Updated
 	}
 	return batch.Another
@@ -174,7 +173,7 @@ func (s *pass) batchObstacles(b *record.Binding) (cancelled, held string) {
 }
 
 // describeBatches gives the binding its health: never healthy, and failing only if its objects are.
-func (s *pass) describeBatches(b *record.Binding, report work.Report) {
+func (s batcher) describeBatches(b *record.Binding, report work.Report) {
 	health, parts := record.Starting, []string{}
 	for _, under := range b.Batches {
 		words := under.Workload.String() + ": " + under.Message

@@ -11,8 +11,11 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
+// stragglers moves the clusters that no run waits for.
+type stragglers struct{ *pass }
+
 // moveOutsideRuns makes the moves that belong to no run, and returns what they wait for.
-func (s *pass) moveOutsideRuns() record.Wait {
+func (s stragglers) moveOutsideRuns() record.Wait {
 	for _, b := range s.p.Status.Bindings {
 		if b.Evicted && !b.Current.Withdraws() {
 			s.move(admission.Want{Binding: b, Grant: record.Grant{Order: b.Current.Order}, Cause: admission.Eviction})
@@ -26,16 +29,16 @@ func (s *pass) moveOutsideRuns() record.Wait {
 	case status.Terminating:
 		return s.withdrawEverywhere()
 	case !s.p.Spec.Strategy.Staged():
-		return s.roll()
+		return rollingUpdate(s).roll()
 	}
 	status.Target = nil
 	return lagging
 }
 
 // catchUp moves newcomers, and clusters that a stage went on without. They pass the same gates as that stage's own clusters.
-func (s *pass) catchUp() (blocked record.Wait) {
+func (s stragglers) catchUp() (blocked record.Wait) {
 	// As in KubeFleet, with runs written by hand a newcomer at rest waits for the next one.
-	welcome := s.automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool {
+	welcome := s.p.Automatic() || slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool {
 		return r.Active() || r.Status.EndTime.Equal(s.stamp) && !r.Settled
 	})
 	lanes := map[record.Move]*admission.Lane{}
@@ -87,17 +90,17 @@ func (s *pass) catchUp() (blocked record.Wait) {
 }
 
 // outlastsItsRun reports whether a cluster is being updated, and no run waits for it.
-func (s *pass) outlastsItsRun(b *record.Binding) bool {
+func (s stragglers) outlastsItsRun(b *record.Binding) bool {
 	run := s.p.Run(b.Current.Run)
 	phase := binding.PhaseOf(b)
 	return b.Picked() && (phase == binding.Updating || phase == binding.CatchingUp) && (run == nil || run.Status.Phase == record.Succeeded)
 }
 
 // owedTo returns what a cluster should catch up with: its stage's clearance, or else the grant that it was lost with.
-func (s *pass) owedTo(b *record.Binding, welcome bool) (grant record.Grant, owed bool) {
+func (s stragglers) owedTo(b *record.Binding, welcome bool) (grant record.Grant, owed bool) {
 	if s.p.Spec.Strategy.Staged() {
 		c := s.clearanceFor(b, welcome || len(b.Grants) > 0)
-		if c != nil && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order > c.Order && s.live(b, g) }) {
+		if c != nil && !slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order > c.Order && s.p.MayUse(b, g) }) {
 			return record.Grant{Snapshot: new(c.Snapshot), Run: c.Run, Stage: c.Stage, Order: c.Order}, true
 		}
 	}
@@ -105,7 +108,7 @@ func (s *pass) owedTo(b *record.Binding, welcome bool) (grant record.Grant, owed
 }
 
 // catchUpLane is what the clusters that catch up with a grant share. A run that is in their stage shares its places too.
-func (s *pass) catchUpLane(g record.Grant) *admission.Lane {
+func (s stragglers) catchUpLane(g record.Grant) *admission.Lane {
 	lane, size := &admission.Lane{}, 0
 	for _, b := range s.p.Status.Bindings {
 		if !b.Picked() {
@@ -151,7 +154,7 @@ func (s *pass) maxFailures(stage string, size int) int {
 
 // revertCatchUp returns a cluster that has failed in catching up to what it had, if the
 // policy says so, and reports whether that is under way. The others of its stage keep the content.
-func (s *pass) revertCatchUp(b *record.Binding) bool {
+func (s stragglers) revertCatchUp(b *record.Binding) bool {
 	if b.Previous == nil || !b.Picked() || s.p.GoesBack(b.Current) {
 		return false
 	}
@@ -164,7 +167,7 @@ func (s *pass) revertCatchUp(b *record.Binding) bool {
 		if why == "" || s.p.Rules().OnFailure != api.OnFailureRollback {
 			return false
 		}
-		s.tell(record.Trouble, back.Run, "%s failed to catch up with %s, and goes back: %s", b.Cluster, s.versionOf(*b.Current.Snapshot), why)
+		s.tell(record.Trouble, back.Run, "%s failed to catch up with %s, and goes back: %s", b.Cluster, s.p.VersionOf(*b.Current.Snapshot), why)
 	}
 	s.move(admission.Want{Binding: b, Grant: back, Cause: admission.Revert})
 	return true
@@ -180,7 +183,7 @@ func (s *pass) catchUpFailure(b *record.Binding) string {
 
 // clearanceFor returns what a binding should catch up to, or nil. A cluster that was left behind
 // is owed what that stage got without it, and a newcomer that fits two stages gets the older content.
-func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clearance) {
+func (s stragglers) clearanceFor(b *record.Binding, welcome bool) (found *record.Clearance) {
 	returning := b.Behind == "" && b.Current.Number != 0
 	outdated := func(c record.Clearance) bool { return b.Current.Snapshot != nil && c.Order > b.Current.Order }
 	if !b.Picked() || b.Behind == "" && !welcome || returning && !slices.ContainsFunc(s.p.Status.Cleared, outdated) {
@@ -207,7 +210,7 @@ func (s *pass) clearanceFor(b *record.Binding, welcome bool) (found *record.Clea
 }
 
 // clearedForOthers reports whether a clearance's run did not have a cluster in that stage, and has not passed the gates of the rest.
-func (s *pass) clearedForOthers(cluster string, c *record.Clearance) bool {
+func (s stragglers) clearedForOthers(cluster string, c *record.Clearance) bool {
 	run := s.p.Run(c.Run)
 	return run != nil && run.Status.Phase != record.Succeeded &&
 		!slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool { return stage.Name == c.Stage && hasMember(stage, cluster) })
@@ -215,7 +218,7 @@ func (s *pass) clearedForOthers(cluster string, c *record.Clearance) bool {
 
 // passedOver reports whether a clearance's run went on while a cluster was dropped or in no stage.
 // One that has stood in the run waits for its end, so that leaving and coming back with other labels passes no gate.
-func (s *pass) passedOver(cluster string, c *record.Clearance) bool {
+func (s stragglers) passedOver(cluster string, c *record.Clearance) bool {
 	run := s.p.Run(c.Run)
 	if run == nil || !run.Active() && run.Status.Phase != record.Succeeded || s.p.Snapshot(c.Snapshot).Blocked != "" {
 		return false

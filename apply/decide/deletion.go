@@ -43,29 +43,25 @@ func (s *pass) destination(b *record.Binding) *int {
 		return nil
 	}
 	for _, g := range slices.Backward(b.Grants) {
-		if g.Snapshot != nil && s.live(b, g) && s.p.Snapshot(*g.Snapshot).For(b.Cluster).Failure == nil {
+		if g.Snapshot != nil && s.p.MayUse(b, g) && s.p.Snapshot(*g.Snapshot).For(b.Cluster).Failure == nil {
 			return g.Snapshot
 		}
 	}
 	return b.Current.Snapshot
 }
 
-func (s *pass) abandoning() bool {
-	return s.p.Status.Terminating && s.p.Spec.Strategy.DeleteStrategy.PropagationPolicy == api.Abandon
-}
-
 // doomed works out the losses. Objects on a dropped cluster count as that one
 // cluster, unless the placement is left with no cluster at all.
 func (s *pass) doomed() losses {
 	l := losses{objects: map[object.Key]bool{}, held: map[object.Key]bool{}}
-	nowhere := s.picked() == 0
+	nowhere := s.p.Picked() == 0
 	kept := map[[2]*contents.Rendering][]object.Key{}
 	for _, b := range s.p.Status.Bindings {
 		if b.Current.Number == 0 {
 			continue
 		}
 		l.placed++
-		if s.abandoning() || b.Evicted || b.ApplyStrategy.Type == api.ReportDiff {
+		if s.p.Abandoning() || b.Evicted || b.ApplyStrategy.Type == api.ReportDiff {
 			continue
 		}
 		var wanted *contents.Rendering
@@ -134,14 +130,14 @@ func (s *pass) judgeDeletions() {
 	case old != nil && old.Approval.Given() && len(objects)+len(l.clusters) > 0 && within(objects, old.Objects) && within(l.clusters, old.Clusters):
 	case len(over) == 0:
 		// An approved list stays until its approver is on record.
-		if old == nil || old.Holding() || len(objects)+len(l.clusters) > 0 || !s.hasRequest(old.Name) {
+		if old == nil || old.Holding() || len(objects)+len(l.clusters) > 0 || !s.p.HasRequest(old.Name) {
 			status.Deletion = nil
 		}
 	case old == nil || !slices.Equal(objects, old.Objects) || !slices.Equal(l.clusters, old.Clusters):
 		// The number keeps an old approval of the same list from counting again.
 		digest := digestOf(s.p.ID, objects, l.clusters, s.nextGrant())
 		status.Deletion = &record.Deletion{
-			Name: api.JoinID(s.namespace(), s.name()+"-deletion-"+digest[:8]), Digest: digest,
+			Name: api.JoinID(s.p.Namespace(), s.p.Name()+"-deletion-"+digest[:8]), Digest: digest,
 			Message: "deleting " + strings.Join(over, " and "), Objects: objects, Clusters: l.clusters,
 		}
 		s.tell(record.Trouble, "", "%s", s.deletionWait())

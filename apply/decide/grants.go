@@ -64,14 +64,14 @@ func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 }
 
 func (s *pass) bind(b *record.Binding, g record.Grant) {
-	untried := s.leavesReportDiff(b)
+	untried := s.p.LeavesReportDiff(b)
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&
 		s.p.Snapshot(*g.Snapshot).For(b.Cluster).Same(s.p.Snapshot(*b.Current.Snapshot).For(b.Cluster))
 	s.startBatches(b, g)
 	// A cluster that an older run has moved, or moved back, has still to catch up with a newer one.
 	behind := slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order })
-	binding.Apply(b, binding.Moved{Grant: g, Untried: untried, Late: s.cleared(g), StillBehind: behind})
+	binding.Apply(b, binding.Moved{Grant: g, Untried: untried, Late: s.p.IsCleared(g), StillBehind: behind})
 	if !alike || len(b.Batches) > 0 {
 		b.HealthTime, b.Failures = s.soon(), nil
 		if b.Health != record.Unreachable {
@@ -95,27 +95,4 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	if !same {
 		s.tell(record.Detail, g.Run, "sending %s to %s", snapshot.Version, b.Cluster)
 	}
-}
-
-// live reports whether something may still use a pending grant.
-func (s *pass) live(b *record.Binding, g record.Grant) bool {
-	run, target := s.p.Run(g.Run), s.p.Status.Target
-	switch {
-	case g.Withdraws():
-		return !b.Picked()
-	case !b.Picked():
-		return false
-	case g.Revert:
-		return g.Order >= b.Current.Order
-	case run != nil && run.Active():
-		return true
-	case target != nil:
-		return g.Order == target.Order && (target.Failure == "" || !g.Gives(target.Snapshot)) && !s.upToDate(b, *g.Snapshot)
-	}
-	return s.cleared(g)
-}
-
-// cleared reports whether a grant is what its stage was last cleared for.
-func (s *pass) cleared(g record.Grant) bool {
-	return slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Order == g.Order && c.Stage == g.Stage })
 }

@@ -9,7 +9,7 @@ func Hold(fleet *record.Fleet) map[string]Outcome {
 	outcomes := map[string]Outcome{}
 	for id, p := range fleet.Placements {
 		s := &pass{decision: d, p: p.Clone(), frozen: "the source has not been read yet"}
-		s.assign()
+		assigner{s}.assign()
 		for _, b := range p.Status.Bindings {
 			// Where nothing is on its way, what needs no secret value can be repaired before those are read.
 			atRest := b.Proven && len(b.Grants)+len(b.Batches) == 0

@@ -89,8 +89,11 @@ func (s *pass) runProblems() (problems []api.Problem) {
 	return problems
 }
 
-func (s *pass) takeUpRuns() {
-	if latest := s.p.Latest(); s.current() && s.automatic() && !latest.Launched && latest.Blocked == "" {
+// intake turns requests and new snapshots into runs.
+type intake struct{ *pass }
+
+func (s intake) takeUpRuns() {
+	if latest := s.p.Latest(); s.current() && s.p.Automatic() && !latest.Launched && latest.Blocked == "" {
 		latest.Launched = true
 		run := s.addOwnRun(record.BySnapshot, strconv.Itoa(latest.Index), new(latest.Index))
 		for _, older := range s.p.Runs {
@@ -129,7 +132,7 @@ func (s *pass) current() bool {
 	return s.frozen == "" && !s.p.Status.Terminating && s.p.Compared == s.Head.ID && s.p.Latest() != nil
 }
 
-func (s *pass) obsolete(run *record.Run) string {
+func (s intake) obsolete(run *record.Run) string {
 	switch {
 	case s.frozen != "":
 		return ""
@@ -148,7 +151,7 @@ func (s *pass) removed(run *record.Run) bool {
 	return (run.Trigger == record.ByManifest || run.Trigger == record.ByRollback) && s.frozen == "" && !s.requested(run.ID)
 }
 
-func (s *pass) takeUp(r request) {
+func (s intake) takeUp(r request) {
 	run := s.p.Run(r.ID)
 	switch {
 	case run != nil && run.Settled:
@@ -170,7 +173,7 @@ func (s *pass) takeUp(r request) {
 	}
 }
 
-func (s *pass) addRun(run record.Run) *record.Run {
+func (s intake) addRun(run record.Run) *record.Run {
 	s.p.Status.Orders++
 	run.Order, run.Arrival, run.Status.Phase = s.p.Status.Orders, s.Fleet.Ledger.Source.Heads, record.Pending
 	run.ArrivedIn = s.Head.ID
@@ -179,19 +182,19 @@ func (s *pass) addRun(run record.Run) *record.Run {
 }
 
 // addOwnRun adds a run that no manifest asks for, under a name that has never been used.
-func (s *pass) addOwnRun(trigger record.Trigger, suffix string, snapshot *int) *record.Run {
+func (s intake) addOwnRun(trigger record.Trigger, suffix string, snapshot *int) *record.Run {
 	id := s.p.ID + "-" + suffix
 	for s.requested(id) || s.ownerOf(id) != "" || s.p.Run(id) != nil || slices.Contains(s.Fleet.Ledger.RetiredRuns, id) {
 		id += "-auto"
 	}
 	return s.addRun(record.Run{
 		ID: id, Trigger: trigger, Snapshot: snapshot,
-		Spec: api.RunSpec{PlacementName: s.name(), StrategyName: s.p.Rules().StrategyName},
+		Spec: api.RunSpec{PlacementName: s.p.Name(), StrategyName: s.p.Rules().StrategyName},
 	})
 }
 
 // addWithdrawalRun starts a run that only deletes, if clusters were dropped while no run was there to do it.
-func (s *pass) addWithdrawalRun() {
+func (s intake) addWithdrawalRun() {
 	status := s.p.Status
 	if !s.p.Spec.Strategy.Staged() || !slices.ContainsFunc(status.Bindings, awaitsWithdrawal) {
 		return
@@ -207,7 +210,7 @@ func (s *pass) addWithdrawalRun() {
 		if newest.Trigger != record.ByRemoval || newest.Status.Phase == record.Succeeded {
 			s.addOwnRun(record.ByRemoval, fmt.Sprintf(suffix, "withdraw"), nil)
 		}
-	case !status.Terminating && s.automatic() && newest.Status.Phase == record.Succeeded:
+	case !status.Terminating && s.p.Automatic() && newest.Status.Phase == record.Succeeded:
 		s.addOwnRun(record.ByDrop, fmt.Sprintf(suffix, "drop"), nil)
 	}
 }
@@ -217,7 +220,7 @@ func awaitsWithdrawal(b *record.Binding) bool {
 }
 
 // withdrawsInStages is false if there is no strategy to follow, or nothing for gates to guard.
-func (s *pass) withdrawsInStages() bool {
+func (s intake) withdrawsInStages() bool {
 	return s.p.Spec.Strategy.Staged() && s.p.Status.Strategy != nil && len(s.doomed().objects) > 0
 }
 

@@ -74,7 +74,7 @@ func (s *pass) strategyFor(run *record.Run) (api.StrategySpec, error) {
 		run.Spec.StrategyName = cmp.Or(s.p.Rules().StrategyName, run.Spec.StrategyName)
 	case record.ByManifest:
 	}
-	strategy := s.Head.Set.Strategies[api.JoinID(s.namespace(), run.Spec.StrategyName)]
+	strategy := s.Head.Set.Strategies[api.JoinID(s.p.Namespace(), run.Spec.StrategyName)]
 	switch {
 	case !staged:
 		return api.StrategySpec{}, errors.New("the placement needs strategy.type External to take runs")
@@ -181,7 +181,7 @@ func (s *pass) followFleet(run *record.Run) {
 			placed[m.Name] = placed[m.Name] || m.Phase != record.Skipped && b != nil && (b.Current.Number != 0 || m.Phase != record.Succeeded)
 		}
 	}
-	run.Status.PolicyObservedClusterCount = s.picked()
+	run.Status.PolicyObservedClusterCount = s.p.Picked()
 	for _, b := range s.p.Status.Bindings {
 		if placed[b.Cluster] || !concerns(run, b) {
 			continue

@@ -71,8 +71,8 @@ func (s *pass) mayJoin(run *record.Run, b *record.Binding) bool {
 
 // releasing reports whether a run is making its way, so that the next automatic one could supersede it.
 func (s *pass) releasing() bool {
-	return s.automatic() && slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool {
-		return run.Active() && run.Snapshot != nil && !run.Status.Stuck && !stopped(run)
+	return s.p.Automatic() && slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool {
+		return run.Active() && run.Snapshot != nil && !run.Status.Stuck && !run.Stopped()
 	})
 }
 

@@ -50,7 +50,10 @@ func (d *decision) healthyIn(placement string, b *record.Binding) bool {
 	return ok && report.Health == record.Healthy && b.Current.Snapshot != nil && len(b.Batches) == 0
 }
 
-func (s *pass) observe() {
+// observer takes the clusters' reports into the record.
+type observer struct{ *pass }
+
+func (s observer) observe() {
 	for _, b := range slices.Clone(s.p.Status.Bindings) {
 		report := s.Reports[s.p.ID][b.Cluster]
 		switch halt := s.haltOn(b.Cluster, s.p.ID); {
@@ -75,7 +78,7 @@ func (s *pass) observe() {
 }
 
 // catchUpWithCluster records a move that was made, but not pushed, before a restart.
-func (s *pass) catchUpWithCluster(b *record.Binding, report work.Report) {
+func (s observer) catchUpWithCluster(b *record.Binding, report work.Report) {
 	stamp := report.Ahead
 	switch grant, pending := s.pushedGrant(b, stamp); {
 	case pending:
@@ -97,8 +100,8 @@ func (s *pass) pushedGrant(b *record.Binding, number int64) (_ record.Grant, fou
 	return b.Grants[i], true
 }
 
-func (s *pass) absorb(b *record.Binding, report work.Report) {
-	live := func(g record.Grant) bool { return s.live(b, g) }
+func (s observer) absorb(b *record.Binding, report work.Report) {
+	live := func(g record.Grant) bool { return s.p.MayUse(b, g) }
 	if report.Health == record.Unreachable {
 		// Only the first error of an outage is kept, but a halt says what to do.
 		if b.UnreachableTime.IsZero() || s.haltOn(b.Cluster, s.p.ID) != nil && b.Message != report.Message {
@@ -144,10 +147,10 @@ func (s *pass) absorb(b *record.Binding, report work.Report) {
 	}
 }
 
-func (s *pass) changeHealth(b *record.Binding, report work.Report) {
+func (s observer) changeHealth(b *record.Binding, report work.Report) {
 	switch changed := report.Health != b.Health; {
 	case changed && report.Health == record.Healthy && b.Current.Snapshot != nil:
-		s.tell(record.Detail, b.Current.Run, "%s is healthy on %s", b.Cluster, s.versionOf(*b.Current.Snapshot))
+		s.tell(record.Detail, b.Current.Run, "%s is healthy on %s", b.Cluster, s.p.VersionOf(*b.Current.Snapshot))
 	case changed && report.Health.Failing():
 		s.tell(record.Trouble, b.Current.Run, "%s: %s", b.Cluster, report.Message)
 	}
@@ -165,7 +168,7 @@ func (s *pass) setHealth(b *record.Binding, health record.Health, message string
 }
 
 // dated gives each finding the time at which its object was first found to differ.
-func (s *pass) dated(findings, earlier []record.Finding, field func(*record.Finding) *time.Time) []record.Finding {
+func (s observer) dated(findings, earlier []record.Finding, field func(*record.Finding) *time.Time) []record.Finding {
 	findings = slices.Clone(findings)
 	for i := range findings {
 		*field(&findings[i]) = s.stamp
@@ -176,7 +179,7 @@ func (s *pass) dated(findings, earlier []record.Finding, field func(*record.Find
 	return findings
 }
 
-func (s *pass) noteDeletions(b *record.Binding, report work.Report) {
+func (s observer) noteDeletions(b *record.Binding, report work.Report) {
 	if len(report.Deleted) == 0 || len(b.Versions.History) == 0 {
 		return
 	}
@@ -193,7 +196,7 @@ func (s *pass) noteDeletions(b *record.Binding, report work.Report) {
 	}
 }
 
-func (s *pass) noteNotes(b *record.Binding, notes []string) {
+func (s observer) noteNotes(b *record.Binding, notes []string) {
 	for _, note := range notes {
 		if !slices.Contains(b.Notes, note) {
 			s.tell(record.Trouble, "", "%s: %s", b.Cluster, note)

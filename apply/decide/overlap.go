@@ -14,7 +14,7 @@ func (s *pass) supersede(older, newer *record.Run) {
 
 // supersedeOlder ends the older runs that a running one does not wait for at all.
 func (s *pass) supersedeOlder(run *record.Run) {
-	if stopped(run) || run.Snapshot == nil && run.Trigger != record.ByRemoval {
+	if run.Stopped() || run.Snapshot == nil && run.Trigger != record.ByRemoval {
 		return
 	}
 	emergency := run.Trigger == record.ByRollback || len(run.Waivers) > 0
@@ -71,7 +71,7 @@ func (s stageRun) yieldToOlder() (wait record.Wait) {
 		switch {
 		case s.ailing(older, mine):
 			s.supersede(older, s.run)
-		case stopped(older) && !inFlight, !here && !later:
+		case older.Stopped() && !inFlight, !here && !later:
 			// A stopped run steps aside, and is aborted if it loses a cluster that it still needs.
 		case here && at.Phase == record.Pending, later && reason == record.ForApproval:
 			// It has got no further than this run, so the two collapse into the newer.

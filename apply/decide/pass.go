@@ -13,6 +13,7 @@ import (
 )
 
 // pass decides for one placement. p is its own copy, to change as it goes.
+// Its methods are what the steps share. Each larger step is a type of its own, which keeps the rest to itself.
 type pass struct {
 	*decision
 	p   *record.Placement
@@ -44,7 +45,7 @@ func (d *decision) begin(id string) *pass {
 
 // prepare brings the record up to date with the clusters and the head.
 func (s *pass) prepare() {
-	s.observe()
+	observer{s}.observe()
 	s.readManifest()
 	s.restoreSecrets()
 	if s.frozen == "" && !s.p.Status.Terminating {
@@ -57,19 +58,19 @@ func (s *pass) prepare() {
 func (s *pass) act() {
 	s.hearAnswers()
 	s.judgeDeletions()
-	s.takeUpRuns()
+	intake{s}.takeUpRuns()
 	s.linkDependencies()
-	s.moveBatches()
+	batcher{s}.moveBatches()
 	for _, run := range s.p.Runs {
-		s.advance(run)
+		runner{s}.advance(run)
 	}
-	wait := s.moveOutsideRuns()
+	wait := stragglers{s}.moveOutsideRuns()
 	s.judgeDeletions()
 	s.listRequests()
 	s.settleRuns()
 	s.trim()
-	s.assign()
-	s.describe(wait)
+	assigner{s}.assign()
+	summary{s}.describe(wait)
 	s.letGo()
 	s.forgetHalts()
 }
@@ -79,7 +80,7 @@ func (s *pass) readManifest() {
 	if s.Head != nil {
 		status.Problems = slices.Concat(api.Errors(s.failures, s.p.ID), s.runProblems())
 	}
-	if s.frozen == "" && s.invalid() {
+	if s.frozen == "" && s.p.Invalid() {
 		s.frozen = "the placement is invalid at commit " + text.ShortCommit(s.Head.ID)
 	}
 	if s.frozen != "" {
@@ -106,10 +107,6 @@ func (s *pass) readManifest() {
 	}
 	s.content = s.Head.Contents[s.p.ID]
 	s.p.Spec, s.p.Policy, s.p.TakeOverFrom = manifest.Spec, s.policyOf(s.p.ID), manifest.Annotations[api.TakeOverAnnotation]
-}
-
-func (s *pass) invalid() bool {
-	return slices.ContainsFunc(s.p.Status.Problems, isError)
 }
 
 func (s *pass) warn(at object.Origin, format string, args ...any) {
@@ -139,20 +136,3 @@ func (s *pass) reached(t time.Time) bool {
 
 // soon is Now rounded up to a whole second, for the start of a period that must not come out short.
 func (s *pass) soon() time.Time { return s.Now.UTC().Add(time.Second - 1).Truncate(time.Second) }
-
-func (s *pass) versionOf(index int) string {
-	if snapshot := s.p.Snapshot(index); snapshot != nil {
-		return snapshot.Version
-	}
-	return "an old snapshot"
-}
-
-func (s *pass) namespace() string {
-	namespace, _ := api.SplitID(s.p.ID)
-	return namespace
-}
-
-func (s *pass) name() string {
-	_, name := api.SplitID(s.p.ID)
-	return name
-}

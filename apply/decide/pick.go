@@ -35,16 +35,6 @@ func Picks(p *record.Placement) (picks []schedule.Pick) {
 	return picks
 }
 
-// picked counts the Picks.
-func (s *pass) picked() (n int) {
-	for _, b := range s.p.Status.Bindings {
-		if b.State != record.Unscheduled {
-			n++
-		}
-	}
-	return n
-}
-
 // pickClusters schedules the placement, and reports whether it gained a cluster.
 func (s *pass) pickClusters() (gained bool) {
 	status, policy := &s.p.Status, s.p.Spec.Policy

@@ -78,7 +78,7 @@ func (s *pass) recover(holdings []Holding) {
 			latest.ClearedStages = append(latest.ClearedStages, stage.Name)
 		}
 	}
-	s.describe(record.Wait{})
+	summary{s}.describe(record.Wait{})
 }
 
 func recoveredEntry(snapshot *record.Snapshot) record.Entry {
@@ -103,7 +103,7 @@ func (s *pass) likelyStrategy() *api.StrategySpec {
 		names = append(names, r.Spec.StrategyName)
 	}
 	for _, name := range names {
-		if strategy := s.Head.Set.Strategies[api.JoinID(s.namespace(), name)]; strategy != nil {
+		if strategy := s.Head.Set.Strategies[api.JoinID(s.p.Namespace(), name)]; strategy != nil {
 			return &strategy.Spec
 		}
 	}

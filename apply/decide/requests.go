@@ -8,10 +8,6 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
-func (s *pass) hasRequest(name string) bool {
-	return slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Name == name })
-}
-
 // noteRequest puts a gate on record before anything is done for it, so that a restart finds what was done.
 func (s *pass) noteRequest(gate record.Gate) {
 	if !slices.ContainsFunc(s.p.Status.Requests, func(r record.Request) bool { return r.Gate == gate }) {

@@ -61,7 +61,7 @@ func (s *pass) blockNewerThan(index int, why string) {
 func (s *pass) recordReturn(run string, failed int) {
 	entries := s.p.Versions.History
 	if last, ok := history.LastCompleted(entries); ok && entries[0].Snapshot == failed && entries[0].State == record.Partial {
-		entry := record.Entry{Release: last.Release, Snapshot: last.Snapshot, Verified: last.Verified, Run: run, Note: "rollback: " + s.versionOf(failed) + " failed"}
+		entry := record.Entry{Release: last.Release, Snapshot: last.Snapshot, Verified: last.Verified, Run: run, Note: "rollback: " + s.p.VersionOf(failed) + " failed"}
 		s.p.Versions = history.Merge(s.p.Versions, entry, false, s.stamp)
 	}
 }
@@ -120,5 +120,5 @@ func (s *pass) finishReturn(run string, failed int) {
 	if entries := s.p.Versions.History; len(entries) > 0 && entries[0].Run == run && entries[0].Snapshot != failed {
 		s.completeEntry(anyEntry)
 	}
-	s.tell(record.Milestone, run, "%s is rolled back, and blocked until it changes", s.versionOf(failed))
+	s.tell(record.Milestone, run, "%s is rolled back, and blocked until it changes", s.p.VersionOf(failed))
 }

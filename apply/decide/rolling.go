@@ -21,20 +21,13 @@ func (s *pass) rollingStrategy(b *record.Binding) api.ApplyStrategy {
 	return b.ApplyStrategy
 }
 
-// leavesReportDiff reports whether a rolling update's cluster has only been compared, and should now be written to. That is a release.
-func (s *pass) leavesReportDiff(b *record.Binding) bool {
-	strategy := s.p.Spec.Strategy
-	return !strategy.Staged() && b.ApplyStrategy.Type == api.ReportDiff && strategy.ApplyStrategy.Type != api.ReportDiff
-}
-
-func (s *pass) upToDate(b *record.Binding, snapshot int) bool {
-	return b.Current.Gives(snapshot) && !s.leavesReportDiff(b)
-}
+// rollingUpdate moves the clusters of a placement that has no stages.
+type rollingUpdate struct{ *pass }
 
 // spreadStrategy gives a changed apply strategy to all bindings at once, outside the budget.
-func (s *pass) spreadStrategy() {
+func (s rollingUpdate) spreadStrategy() {
 	for _, b := range s.p.Status.Bindings {
-		if b.Current.Snapshot == nil || s.leavesReportDiff(b) {
+		if b.Current.Snapshot == nil || s.p.LeavesReportDiff(b) {
 			continue
 		}
 		if b.ApplyStrategy = s.rollingStrategy(b); b.ApplyStrategy != s.p.Spec.Strategy.ApplyStrategy {
@@ -43,7 +36,7 @@ func (s *pass) spreadStrategy() {
 	}
 }
 
-func (s *pass) retarget() {
+func (s rollingUpdate) retarget() {
 	status, latest := &s.p.Status, s.p.Latest()
 	if !s.current() || latest.Blocked != "" || latest.Launched && status.Target != nil {
 		return
@@ -58,7 +51,7 @@ func (s *pass) retarget() {
 }
 
 // roll is one pass of a rolling update.
-func (s *pass) roll() record.Wait {
+func (s rollingUpdate) roll() record.Wait {
 	s.spreadStrategy()
 	s.retarget()
 	target := s.p.Status.Target
@@ -95,9 +88,9 @@ func rollingWant(target *record.Target, b *record.Binding) admission.Want {
 	return want
 }
 
-func (s *pass) rollingBudget() rolling.Budget {
+func (s rollingUpdate) rollingBudget() rolling.Budget {
 	config, quarter := s.p.Spec.Strategy.RollingUpdate, intstr.FromString("25%")
-	target := s.p.Spec.Policy.Wanted(s.picked())
+	target := s.p.Spec.Policy.Wanted(s.p.Picked())
 	return rolling.Budget{
 		Target:         target,
 		MaxUnavailable: api.Share(config.MaxUnavailable, quarter, target, api.RoundUp),
@@ -107,7 +100,7 @@ func (s *pass) rollingBudget() rolling.Budget {
 
 // standings describes the bindings to the arithmetic, and authorises the target for those that lack it.
 // It returns what those wait for or, if none lacks it, what the dropped ones do.
-func (s *pass) standings(target *record.Target) (clusters []rolling.Cluster, blocked record.Wait) {
+func (s rollingUpdate) standings(target *record.Target) (clusters []rolling.Cluster, blocked record.Wait) {
 	waits, lacking := map[bool]record.Wait{}, false
 	for _, b := range s.p.Status.Bindings {
 		if b.Refusal != nil && b.Current.Gives(target.Snapshot) {
@@ -122,7 +115,7 @@ func (s *pass) standings(target *record.Target) (clusters []rolling.Cluster, blo
 			c.Standing = rolling.Leaving
 		case b.State == record.Unscheduled:
 			c.Standing = rolling.Dropped
-		case s.upToDate(b, target.Snapshot) || b.Refusal != nil && b.Refusal.Snapshot == target.Snapshot:
+		case s.p.UpToDate(b, target.Snapshot) || b.Refusal != nil && b.Refusal.Snapshot == target.Snapshot:
 			c.Standing = rolling.UpToDate
 		case b.Current.Number != 0 || b.Refusal != nil:
 			c.Standing = rolling.Stale
@@ -144,7 +137,7 @@ func (s *pass) standings(target *record.Target) (clusters []rolling.Cluster, blo
 }
 
 // ready is healthy. If some object's health cannot be told, the target must also have been there for a while.
-func (s *pass) ready(b *record.Binding) bool {
+func (s rollingUpdate) ready(b *record.Binding) bool {
 	period := 60
 	if seconds := s.p.Spec.Strategy.RollingUpdate.UnavailablePeriodSeconds; seconds != nil {
 		period = *seconds
@@ -153,16 +146,16 @@ func (s *pass) ready(b *record.Binding) bool {
 		(!b.Untrackable || period == 0 || !b.Current.Gives(s.p.Status.Target.Snapshot) || s.reached(b.HealthTime.Add(time.Duration(period)*time.Second)))
 }
 
-func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wait {
+func (s rollingUpdate) rollingWait(target *record.Target, blocked record.Wait) record.Wait {
 	var inFlight, stale, dropped []string
 	var settling time.Time
 	for _, b := range s.p.Status.Bindings {
 		switch {
-		case b.Current.Withdraws() || b.Refusal != nil || s.upToDate(b, target.Snapshot) && b.Health != record.Healthy:
+		case b.Current.Withdraws() || b.Refusal != nil || s.p.UpToDate(b, target.Snapshot) && b.Health != record.Healthy:
 			inFlight = append(inFlight, b.Cluster)
 		case !b.Picked():
 			dropped = append(dropped, b.Cluster)
-		case !s.upToDate(b, target.Snapshot):
+		case !s.p.UpToDate(b, target.Snapshot):
 			stale = append(stale, b.Cluster)
 		case s.healthy(b) && !s.ready(b):
 			settling = s.out.Wake
@@ -192,7 +185,7 @@ func (s *pass) rollingWait(target *record.Target, blocked record.Wait) record.Wa
 	}
 }
 
-func (s *pass) anyUnseen() bool {
+func (s rollingUpdate) anyUnseen() bool {
 	for _, b := range s.p.Status.Bindings {
 		if !s.seen(b) {
 			return true
@@ -201,18 +194,18 @@ func (s *pass) anyUnseen() bool {
 	return false
 }
 
-func (s *pass) reachTarget(target *record.Target) {
+func (s rollingUpdate) reachTarget(target *record.Target) {
 	target.Reached = true
 	if run := s.p.Run(target.Run); run != nil && run.Active() {
 		s.succeed(run)
 		return
 	}
 	s.completeEntry(func(e record.Entry) bool { return e.Snapshot == target.Snapshot })
-	s.tell(record.Milestone, "", "%s is complete on %s", s.versionOf(target.Snapshot), text.Count(s.picked(), "cluster"))
+	s.tell(record.Milestone, "", "%s is complete on %s", s.p.VersionOf(target.Snapshot), text.Count(s.p.Picked(), "cluster"))
 }
 
 // failTarget turns a rolling update round, if the policy says so and there is somewhere to go back to.
-func (s *pass) failTarget(target *record.Target) {
+func (s rollingUpdate) failTarget(target *record.Target) {
 	if target.Reached || target.Failure != "" || target.Run != "" || s.p.Rules().OnFailure != api.OnFailureRollback {
 		return
 	}
@@ -223,7 +216,7 @@ func (s *pass) failTarget(target *record.Target) {
 		if why := s.failure(b); why != "" && s.canRevert(target.Order) {
 			target.Failure = b.Cluster + ": " + why
 			s.p.Snapshot(target.Snapshot).Blocked = "it failed on " + b.Cluster
-			s.tell(record.Trouble, "", "%s failed: %s", s.versionOf(target.Snapshot), target.Failure)
+			s.tell(record.Trouble, "", "%s failed: %s", s.p.VersionOf(target.Snapshot), target.Failure)
 			s.p.Versions = history.Amend(s.p.Versions, anyEntry, func(e *record.Entry) { e.Note = "failed: " + target.Failure })
 			s.recordReturn("", target.Snapshot)
 			return
@@ -231,7 +224,7 @@ func (s *pass) failTarget(target *record.Target) {
 	}
 }
 
-func (s *pass) returnFrom(target *record.Target) record.Wait {
+func (s rollingUpdate) returnFrom(target *record.Target) record.Wait {
 	if pending := s.revert(target.Order, ""); len(pending) > 0 {
 		return waiting(record.ForClusters, "rolling back %s", text.List(pending, 3))
 	}

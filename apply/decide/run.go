@@ -7,13 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/apply/internal/conditions"
 	"github.com/fleetwave/fleetwave/internal/model/history"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
+// runner takes runs through their stages.
+type runner struct{ *pass }
+
 // advance takes a run as far as it can go now.
-func (s *pass) advance(run *record.Run) {
+func (s runner) advance(run *record.Run) {
 	if run.Settled {
 		return
 	}
@@ -34,7 +37,7 @@ func (s *pass) advance(run *record.Run) {
 	}
 }
 
-func (s *pass) start(run *record.Run) {
+func (s runner) start(run *record.Run) {
 	if s.frozen != "" && run.Trigger != record.ByRollback {
 		return
 	}
@@ -47,7 +50,7 @@ func (s *pass) start(run *record.Run) {
 			s.tell(record.Trouble, run.ID, "run %s cannot start: %v", run.ID, err)
 		}
 		status.Phase, status.Message, status.Wait, status.Stages = record.Unplanned, err.Error(), record.Wait{}, nil
-	case stopped(run):
+	case run.Stopped():
 		status.Phase, status.Message = record.Pending, ""
 		status.Wait = waiting(record.ForState, "run %s has state %s", run.ID, run.Spec.State)
 	default:
@@ -56,11 +59,7 @@ func (s *pass) start(run *record.Run) {
 	}
 }
 
-func stopped(run *record.Run) bool {
-	return run.Spec.State == api.StateStop || run.Spec.State == api.StateInitialize
-}
-
-func (s *pass) launch(run *record.Run) {
+func (s runner) launch(run *record.Run) {
 	if run.Snapshot == nil {
 		s.tell(record.Milestone, run.ID, "run %s starts withdrawing", run.ID)
 		return
@@ -96,7 +95,7 @@ func (s *pass) launch(run *record.Run) {
 }
 
 // execute is the stage executor. It returns what the run waits for.
-func (s *pass) execute(run *record.Run) record.Wait {
+func (s runner) execute(run *record.Run) record.Wait {
 	s.followFleet(run)
 	if taken := s.takenFrom(run); taken != nil {
 		s.end(run, record.Aborted, fmt.Sprintf("%s was taken by the newer run %s", taken.Cluster, taken.Current.Run))
@@ -175,11 +174,11 @@ func (s *pass) subject(run *record.Run) string {
 	if run.Snapshot == nil {
 		return "run " + run.ID
 	}
-	return fmt.Sprintf("run %s of %s", run.ID, s.versionOf(*run.Snapshot))
+	return fmt.Sprintf("run %s of %s", run.ID, s.p.VersionOf(*run.Snapshot))
 }
 
 // announce tells of a new wait. Waiting for clusters is told by the clusters' own events.
-func (s *pass) announce(run *record.Run, before record.Wait) {
+func (s runner) announce(run *record.Run, before record.Wait) {
 	wait := run.Status.Wait
 	if wait.Reason == record.ForClusters || wait.Reason == before.Reason && wait.Until.Equal(before.Until) &&
 		(wait.Reason != record.ForApproval || wait.Message == before.Message) {
@@ -191,7 +190,7 @@ func (s *pass) announce(run *record.Run, before record.Wait) {
 }
 
 // stuck reports whether a cluster that the run waits for has been unhealthy for too long.
-func (s *pass) stuck(run *record.Run) bool {
+func (s runner) stuck(run *record.Run) bool {
 	stuck := false
 	for _, stage := range append(slices.Clone(run.Status.Stages), run.Status.DeletionStage) {
 		for _, m := range stage.Clusters {
@@ -220,9 +219,9 @@ func (s *pass) settleRuns() {
 			continue
 		}
 		if run.Snapshot != nil && s.p.Snapshot(*run.Snapshot) != nil {
-			run.Status.Version = s.versionOf(*run.Snapshot)
+			run.Status.Version = s.p.VersionOf(*run.Snapshot)
 		}
-		s.describeRun(run)
+		conditions.DescribeRun(run, s.stamp)
 		run.Settled = slices.Contains([]record.Step{record.Succeeded, record.Aborted, record.RolledBack, record.Superseded}, run.Status.Phase)
 	}
 }

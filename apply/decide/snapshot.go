@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/history"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -264,9 +263,4 @@ func selectedResources(content *contents.Content) (resources []record.Resource) 
 		}
 	}
 	return resources
-}
-
-// automatic reports whether each snapshot starts a run by itself.
-func (s *pass) automatic() bool {
-	return s.p.Spec.Strategy.Type == api.External && s.p.Rules().StrategyName != ""
 }

@@ -45,7 +45,7 @@ func (s *pass) stageOf(run *record.Run, i int) stageRun {
 // halted says why the run may pass no gate, whatever the gate itself says.
 func (s stageRun) halted() record.Wait {
 	switch {
-	case stopped(s.run):
+	case s.run.Stopped():
 		return stoppedWait(s.run)
 	case s.frozen != "" && !s.retracing(s.index):
 		return s.frozenWait()
@@ -138,7 +138,7 @@ func (s stageRun) what() string {
 	if s.run.Snapshot == nil {
 		return "withdrawal"
 	}
-	return s.versionOf(*s.run.Snapshot)
+	return s.p.VersionOf(*s.run.Snapshot)
 }
 
 func (s stageRun) members(phase record.Step) []string { return membersOf(s.Stage, phase) }
@@ -210,7 +210,7 @@ func (s stageRun) inFlight(names []string) record.Wait {
 // onlyHeld reports whether the stage can go on without its remaining clusters.
 // It cannot if none has been updated: the stage would have proved nothing.
 func (s stageRun) onlyHeld(pending []string) bool {
-	return len(s.members(record.Succeeded)) > 0 && !stopped(s.run) && !slices.ContainsFunc(pending, func(name string) bool {
+	return len(s.members(record.Succeeded)) > 0 && !s.run.Stopped() && !slices.ContainsFunc(pending, func(name string) bool {
 		_, held := s.admit(s.want(name)).(admission.Held)
 		return !held
 	})
@@ -254,7 +254,7 @@ func (s stageRun) lane() *admission.Lane {
 
 // startClusters fills free places, in order. It returns why the rest cannot start.
 func (s stageRun) startClusters() (blocked record.Wait) {
-	if stopped(s.run) {
+	if s.run.Stopped() {
 		return stoppedWait(s.run)
 	}
 	lane := s.lane()

@@ -34,7 +34,7 @@ func (s *pass) askForStep(b *record.Binding, step int) {
 	}
 	gate := s.gateOfStep(b, step)
 	// The number keeps an old answer to a gate of the same name from counting again.
-	gate.Digest = digestOf(gate.Name, s.renderingOf(b, *b.Current.Snapshot).Digest, s.nextGrant())
+	gate.Digest = digestOf(gate.Name, s.p.RenderingOf(b, *b.Current.Snapshot).Digest, s.nextGrant())
 	s.p.Status.StepGates = append(s.p.Status.StepGates, record.StepGate{Gate: gate, Order: b.Current.Order, Snapshot: *b.Current.Snapshot, Step: step})
 }
 
@@ -73,7 +73,7 @@ func (s *pass) openStepGates() (open []record.Gate) {
 			})
 		}
 		if !gate.Open() {
-			return !s.hasRequest(gate.Name) && (!mayCome || !inUse[gate.Snapshot])
+			return !s.p.HasRequest(gate.Name) && (!mayCome || !inUse[gate.Snapshot])
 		}
 		if waits {
 			open = append(open, gate.Gate)

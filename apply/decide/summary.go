@@ -6,17 +6,21 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fleetwave/fleetwave/apply/internal/conditions"
 	"github.com/fleetwave/fleetwave/internal/model/history"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
+// summary words the outcome of a pass.
+type summary struct{ *pass }
+
 // describe says where the placement stands. wait is what moves outside runs are waiting for.
-func (s *pass) describe(wait record.Wait) {
+func (s summary) describe(wait record.Wait) {
 	status := &s.p.Status
 	indexes := map[string]bool{}
 	for _, b := range status.Bindings {
-		if s.describeBinding(b); b.State != record.Unscheduled {
+		if conditions.DescribeBinding(s.p, b, s.stamp); b.State != record.Unscheduled {
 			indexes[b.ObservedResourceIndex] = true
 		}
 	}
@@ -32,7 +36,7 @@ func (s *pass) describe(wait record.Wait) {
 	} else if index := strconv.Itoa(observed.Index); index != status.ObservedResourceIndex {
 		status.ObservedResourceIndex, status.SelectedResources = index, selectedResources(observed.Content)
 	}
-	status.Conditions = status.Conditions.Become(s.stamp, s.placementConditions(oneIndex)...)
+	status.Conditions = status.Conditions.Become(s.stamp, conditions.OfPlacement(s.p, oneIndex)...)
 
 	// A restart compares the head again, and that is no news.
 	status.Comparing = (s.newHead || status.Comparing) && s.frozen == "" && !s.current() && s.headAsksForMore()
@@ -43,7 +47,7 @@ func (s *pass) describe(wait record.Wait) {
 }
 
 // firstWait prefers what the oldest run waits for, since that is nearest to production.
-func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
+func (s summary) firstWait(outsideRuns record.Wait) record.Wait {
 	for _, run := range s.p.Runs {
 		if run.Started() && run.Status.Wait.Reason != "" {
 			return run.Status.Wait
@@ -58,9 +62,9 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 	if newest := s.newestRun(); newest != nil && newest.Status.Wait.Reason != "" {
 		return newest.Status.Wait
 	}
-	picked, latest := s.picked(), s.p.Latest()
+	picked, latest := s.p.Picked(), s.p.Latest()
 	switch wanted := s.p.Spec.Policy.Wanted(picked); {
-	case s.unreadable != "" && !s.invalid():
+	case s.unreadable != "" && !s.p.Invalid():
 		return waiting(record.ForSource, "%s", s.unreadable)
 	case latest == nil || s.p.Status.Terminating:
 	case s.p.Status.Comparing:
@@ -78,7 +82,7 @@ func (s *pass) firstWait(outsideRuns record.Wait) record.Wait {
 }
 
 // headAsksForMore reports what can be told without secret values: the head has other content, or a new run.
-func (s *pass) headAsksForMore() bool {
+func (s summary) headAsksForMore() bool {
 	latest := s.p.Latest()
 	if latest == nil || s.p.Status.Terminating {
 		return false
@@ -87,7 +91,7 @@ func (s *pass) headAsksForMore() bool {
 		slices.ContainsFunc(s.requests[s.p.ID], func(r request) bool { return s.p.Run(r.ID) == nil })
 }
 
-func (s *pass) newestRun() *record.Run {
+func (s summary) newestRun() *record.Run {
 	for _, run := range slices.Backward(s.p.Runs) {
 		if run.Trigger != record.ByDrop && (s.p.Spec.Strategy.Staged() || run.Order == s.p.Status.Orders) {
 			return run
@@ -97,7 +101,7 @@ func (s *pass) newestRun() *record.Run {
 }
 
 // setback says why the placement's newest rollout failed, or returns "".
-func (s *pass) setback() string {
+func (s summary) setback() string {
 	run, target, latest := s.newestRun(), s.p.Status.Target, s.p.Latest()
 	switch {
 	case run != nil && run.Status.Phase == record.Unplanned:
@@ -107,7 +111,7 @@ func (s *pass) setback() string {
 	case run != nil && run.Failed() && s.p.Status.Terminating == (run.Trigger == record.ByRemoval):
 		return fmt.Sprintf("%s failed: %s", s.subject(run), run.Status.Message)
 	case target != nil && target.Failure != "":
-		return fmt.Sprintf("%s failed and was rolled back: %s", s.versionOf(target.Snapshot), target.Failure)
+		return fmt.Sprintf("%s failed and was rolled back: %s", s.p.VersionOf(target.Snapshot), target.Failure)
 	case latest != nil && latest.Blocked != "" && !latest.Launched:
 		return fmt.Sprintf("%s is blocked (%s); change it, or name it in a run or a Rollback", latest.Version, latest.Blocked)
 	}
@@ -122,7 +126,7 @@ func (s *pass) setback() string {
 		refused := newest != nil && b.Refusal != nil && b.Refusal.Snapshot == *newest
 		unproven := newest != nil && b.Current.Gives(*newest) && !b.Proven
 		switch {
-		case b.Picked() && b.Current.Revert && s.cleared(b.Current) && (run == nil || run.Order <= b.Current.Order):
+		case b.Picked() && b.Current.Revert && s.p.IsCleared(b.Current) && (run == nil || run.Order <= b.Current.Order):
 			return b.Cluster + " failed to catch up, and was rolled back; change the content, or name it in a run"
 		case unproven && s.catchUpFailure(b) != "":
 			return b.Cluster + " failed to catch up: " + s.catchUpFailure(b)
@@ -137,7 +141,7 @@ func (s *pass) setback() string {
 }
 
 // tolerated reports whether a stage has written the cluster off within maxFailures.
-func (s *pass) tolerated(b *record.Binding) bool {
+func (s summary) tolerated(b *record.Binding) bool {
 	return slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool {
 		return !run.Failed() && run.Order >= b.Current.Order && slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool {
 			return slices.ContainsFunc(stage.Clusters, func(m record.Member) bool { return m.Name == b.Cluster && m.Phase == record.Aborted })
@@ -145,13 +149,13 @@ func (s *pass) tolerated(b *record.Binding) bool {
 	})
 }
 
-func (s *pass) phase() (record.Phase, string) {
+func (s summary) phase() (record.Phase, string) {
 	status := s.p.Status
 	unwell := slices.IndexFunc(status.Bindings, func(b *record.Binding) bool {
 		return b.Current.Number != 0 && b.Health != record.Healthy || b.Health == record.Unreachable
 	})
 	switch setback := s.setback(); {
-	case s.invalid():
+	case s.p.Invalid():
 		return record.Invalid, status.Problems[slices.IndexFunc(status.Problems, isError)].String()
 	case setback != "":
 		return record.Failed, setback
@@ -198,7 +202,7 @@ func failureOf(b *record.Binding) *history.Failure {
 }
 
 // judgeVersions keeps OpenShift's view, of the placement and of each cluster under it.
-func (s *pass) judgeVersions() {
+func (s summary) judgeVersions() {
 	whole := history.Round{UpdatesError: s.Fleet.Ledger.Source.Error, Retrieving: len(s.out.Revisions) > 0 && s.p.Status.Wait.Reason == record.ForClusters}
 	for _, problem := range s.p.Status.Problems {
 		if isError(problem) {
@@ -229,7 +233,7 @@ func (s *pass) judgeVersions() {
 	s.p.Versions = s.judged(s.p.Versions, whole)
 }
 
-func (s *pass) judgeCluster(b *record.Binding, round history.Round) {
+func (s summary) judgeCluster(b *record.Binding, round history.Round) {
 	if len(b.Versions.History) == 0 {
 		return
 	}
@@ -239,7 +243,7 @@ func (s *pass) judgeCluster(b *record.Binding, round history.Round) {
 	b.Versions = s.judged(b.Versions, round)
 }
 
-func (s *pass) judged(v record.Versions, round history.Round) record.Versions {
+func (s summary) judged(v record.Versions, round history.Round) record.Versions {
 	for _, snapshot := range slices.Backward(s.p.Snapshots) {
 		if (len(v.History) == 0 || snapshot.Index > v.History[0].Snapshot) && snapshot.Blocked == "" {
 			round.Updates = append(round.Updates, entryFor(&snapshot, "").Release)
@@ -250,7 +254,7 @@ func (s *pass) judged(v record.Versions, round history.Round) record.Versions {
 	return v
 }
 
-func (s *pass) obstacles(held []string) (obstacles []history.Obstacle) {
+func (s summary) obstacles(held []string) (obstacles []history.Obstacle) {
 	add := func(reason, message string) {
 		obstacles = append(obstacles, history.Obstacle{Reason: reason, Message: message})
 	}

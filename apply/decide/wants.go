@@ -53,7 +53,7 @@ func (s *pass) move(w admission.Want) (moved bool, refusal admission.Refusal) {
 
 // made reports whether a move would change nothing.
 func (s *pass) made(b *record.Binding, g record.Grant) bool {
-	return b.Holds(g) && !b.Missed && (g.Snapshot == nil || !s.leavesReportDiff(b))
+	return b.Holds(g) && !b.Missed && (g.Snapshot == nil || !s.p.LeavesReportDiff(b))
 }
 
 // resumes reports whether a move is the one that a cluster was lost in, and so has its grant already.

@@ -72,7 +72,7 @@ func (s *pass) withdrawDropped(run *record.Run) (wait record.Wait) {
 		}
 	}
 	// A newer run's clusters get their content before any is withdrawn.
-	if slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Order > run.Order && r.Active() && !stopped(r) }) {
+	if slices.ContainsFunc(s.p.Runs, func(r *record.Run) bool { return r.Order > run.Order && r.Active() && !r.Stopped() }) {
 		return wait
 	}
 	var leaving, pruning, arriving []string
@@ -91,7 +91,7 @@ func (s *pass) withdrawDropped(run *record.Run) (wait record.Wait) {
 	switch {
 	case len(leaving)+len(pruning) == 0:
 		return wait
-	case stopped(run):
+	case run.Stopped():
 		return stoppedWait(run)
 	case s.frozen != "" && run.Trigger == record.ByRollback:
 		return wait

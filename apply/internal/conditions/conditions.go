@@ -1,23 +1,23 @@
-package decide
+// Package conditions words the record in KubeFleet's conditions. No decision reads them back.
+package conditions
 
 import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
-// This file words the record in KubeFleet's conditions. No decision reads them back.
-
 func condition(kind string, status record.Status, reason, message string) record.Condition {
 	return record.Condition{Type: kind, Status: status, Reason: reason, Message: message}
 }
 
 // chain appends a binding's conditions to an empty list, up to the first that is not True.
-func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Condition {
+func chain(all []record.Condition, p *record.Placement, b *record.Binding) []record.Condition {
 	all = append(all,
 		condition("Scheduled", record.True, "Scheduled", ""),
 		condition("RolloutStarted", record.True, "RolloutStarted", ""),
@@ -33,7 +33,7 @@ func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Conditi
 	if len(b.ClusterOverrides)+len(b.Overrides) > 0 {
 		all[overridden].Reason = "OverriddenSucceeded"
 	}
-	target, diffing := s.p.Status.Target, b.ApplyStrategy.Type == api.ReportDiff
+	target, diffing := p.Status.Target, b.ApplyStrategy.Type == api.ReportDiff
 	if diffing {
 		all[applied].Type = "DiffReported"
 	}
@@ -42,7 +42,7 @@ func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Conditi
 		return stop(scheduled, record.False, "ScheduleFailed", "the cluster is no longer picked")
 	case b.Refusal != nil:
 		return stop(overridden, record.False, "OverriddenFailed", b.Refusal.Message)
-	case b.Current.Snapshot == nil && s.p.Spec.Strategy.Staged():
+	case b.Current.Snapshot == nil && p.Spec.Strategy.Staged():
 		return stop(started, record.Unknown, "RolloutStartedUnknown", "no run has reached the cluster yet")
 	case b.Current.Snapshot == nil || target != nil && target.Failure == "" && !b.Current.Gives(target.Snapshot):
 		return stop(started, record.False, "RolloutNotStartedYet", "the rolling update has not reached the cluster yet")
@@ -66,10 +66,11 @@ func (s *pass) chain(all []record.Condition, b *record.Binding) []record.Conditi
 	return all
 }
 
-func (s *pass) describeBinding(b *record.Binding) {
+// DescribeBinding sets a binding's conditions, and the version and overrides that they speak of.
+func DescribeBinding(p *record.Placement, b *record.Binding, now time.Time) {
 	b.ObservedResourceIndex, b.Version, b.ClusterOverrides, b.Overrides = "", "", nil, nil
 	if b.Current.Snapshot != nil {
-		snapshot := s.p.Snapshot(*b.Current.Snapshot)
+		snapshot := p.Snapshot(*b.Current.Snapshot)
 		b.ObservedResourceIndex, b.Version = strconv.Itoa(snapshot.Index), snapshot.Version
 		for _, change := range snapshot.For(b.Cluster).Changes {
 			list := &b.ClusterOverrides
@@ -81,7 +82,7 @@ func (s *pass) describeBinding(b *record.Binding) {
 			}
 		}
 	}
-	b.Conditions = b.Conditions.Become(s.stamp, s.chain(make([]record.Condition, 0, 6), b)...)
+	b.Conditions = b.Conditions.Become(now, chain(make([]record.Condition, 0, 6), p, b)...)
 }
 
 // rollUps gives a placement's reason for each status of each of its bindings' conditions.
@@ -94,30 +95,31 @@ var rollUps = []struct{ kind, isTrue, isFalse, isUnknown string }{
 	{"Available", "ResourceAvailable", "ResourceNotAvailableYet", "ResourceAvailableUnknown"},
 }
 
-func (s *pass) placementConditions(oneIndex bool) []record.Condition {
+// OfPlacement sums up the conditions of a placement's bindings. oneIndex is set if all hold the same snapshot.
+func OfPlacement(p *record.Placement, oneIndex bool) []record.Condition {
 	prefix := "ClusterResourcePlacement"
-	if s.namespace() != "" {
+	if p.Namespace() != "" {
 		prefix = "ResourcePlacement"
 	}
-	picked := s.picked()
-	wanted := s.p.Spec.Policy.Wanted(picked)
+	picked := p.Picked()
+	wanted := p.Spec.Policy.Wanted(picked)
 	scheduled := condition(prefix+"Scheduled", record.True, "SchedulingPolicyFulfilled", "picked "+text.Count(picked, "cluster"))
 	switch {
-	case s.p.Latest() == nil && s.invalid():
-		scheduled.Status, scheduled.Reason, scheduled.Message = record.False, "InvalidResourceSelectors", s.p.Status.Problems[0].String()
-	case s.p.Status.PolicyHash == "" && !s.p.Status.Terminating:
+	case p.Latest() == nil && p.Invalid():
+		scheduled.Status, scheduled.Reason, scheduled.Message = record.False, "InvalidResourceSelectors", p.Status.Problems[0].String()
+	case p.Status.PolicyHash == "" && !p.Status.Terminating:
 		scheduled.Status, scheduled.Reason, scheduled.Message = record.Unknown, "SchedulePending", ""
 	case picked < wanted:
 		scheduled.Status, scheduled.Reason = record.False, "SchedulingPolicyUnfulfilled"
 		scheduled.Message = fmt.Sprintf("found %d of %s", picked, text.Count(wanted, "cluster"))
 	}
 	conditions := []record.Condition{scheduled}
-	if picked > 0 && s.p.Spec.Strategy.Staged() && !oneIndex {
+	if picked > 0 && p.Spec.Strategy.Staged() && !oneIndex {
 		return append(conditions, condition(prefix+"RolloutStarted", record.Unknown, "RolloutControlledByExternalController", ""))
 	}
 	for _, up := range rollUps {
 		counts, c := map[record.Status]int{}, condition(prefix+up.kind, record.True, up.isTrue, "")
-		for _, b := range s.p.Status.Bindings {
+		for _, b := range p.Status.Bindings {
 			own := b.Conditions.Get(up.kind)
 			if counts[own.Status]++; own.Reason == "OverriddenSucceeded" {
 				c.Reason = own.Reason
@@ -135,7 +137,8 @@ func (s *pass) placementConditions(oneIndex bool) []record.Condition {
 	return conditions
 }
 
-func (s *pass) describeRun(run *record.Run) {
+// DescribeRun sets the conditions of a run, and of its stages, clusters and tasks.
+func DescribeRun(run *record.Run, now time.Time) {
 	status := &run.Status
 	initialized := condition("Initialized", record.True, "UpdateRunInitializedSuccessfully", "")
 	progressing := condition("Progressing", record.False, "UpdateRunWaiting", status.Wait.String())
@@ -148,9 +151,9 @@ func (s *pass) describeRun(run *record.Run) {
 		conditions = append(conditions, initialized)
 	case phase == record.Pending || phase == record.Running:
 		switch inFlight := status.Wait.Reason == record.ForClusters; {
-		case stopped(run) && inFlight:
+		case run.Stopped() && inFlight:
 			progressing.Status, progressing.Reason = record.Unknown, "UpdateRunStopping"
-		case stopped(run):
+		case run.Stopped():
 			progressing.Reason = "UpdateRunStopped"
 		case status.Stuck:
 			progressing.Reason = "UpdateRunStuck"
@@ -168,14 +171,14 @@ func (s *pass) describeRun(run *record.Run) {
 		}
 		conditions = append(conditions, initialized, condition("Progressing", record.False, succeeded.Reason, status.Message), succeeded)
 	}
-	status.Conditions = status.Conditions.Become(s.stamp, conditions...)
+	status.Conditions = status.Conditions.Become(now, conditions...)
 	for i := range status.Stages {
-		s.describeStage(run, &status.Stages[i])
+		describeStage(run, &status.Stages[i], now)
 	}
-	s.describeStage(run, &status.DeletionStage)
+	describeStage(run, &status.DeletionStage, now)
 }
 
-func (s *pass) describeStage(run *record.Run, stage *record.Stage) {
+func describeStage(run *record.Run, stage *record.Stage, now time.Time) {
 	inFlight := slices.ContainsFunc(stage.Clusters, func(m record.Member) bool { return m.Phase == record.Running })
 	progressing := func(status record.Status, reason string) []record.Condition {
 		return []record.Condition{condition("Progressing", status, "StageUpdating"+reason, "")}
@@ -192,22 +195,22 @@ func (s *pass) describeStage(run *record.Run, stage *record.Stage) {
 	case stage.Phase == record.Aborted:
 		conditions = ended(record.False, "Failed")
 	case stage.Phase == "" || stage.Phase == record.Pending && (len(stage.Before) == 0 || !stage.Before[0].Requested):
-	case run.Active() && stopped(run) && inFlight:
+	case run.Active() && run.Stopped() && inFlight:
 		conditions = progressing(record.Unknown, "Stopping")
-	case !run.Active() || stopped(run):
+	case !run.Active() || run.Stopped():
 		conditions = progressing(record.False, "Stopped")
 	case stage.Phase == record.Running:
 		conditions = progressing(record.True, "Started")
 	default:
 		conditions = progressing(record.False, "Waiting")
 	}
-	stage.Conditions = stage.Conditions.Become(s.stamp, conditions...)
+	stage.Conditions = stage.Conditions.Become(now, conditions...)
 	for i := range stage.Clusters {
-		stage.Clusters[i].Conditions = stage.Clusters[i].Conditions.Become(s.stamp, memberConditions(stage.Clusters[i])...)
+		stage.Clusters[i].Conditions = stage.Clusters[i].Conditions.Become(now, memberConditions(stage.Clusters[i])...)
 	}
 	for _, tasks := range [][]record.Task{stage.Before, stage.After} {
 		for i := range tasks {
-			tasks[i].Conditions = tasks[i].Conditions.Become(s.stamp, taskConditions(tasks[i])...)
+			tasks[i].Conditions = tasks[i].Conditions.Become(now, taskConditions(tasks[i])...)
 		}
 	}
 }
