@@ -135,6 +135,9 @@ func (b *bed) recorded(edits ...func(*record.Fleet)) *record.Fleet {
 	branch := status.Open(b.Memory, "status")
 	fleet, err := branch.Load(b.t.Context())
 	for i := 0; i < len(edits) && err == nil; i++ {
+		// The branch stores only what differs from the record that it has loaded.
+		edited := *fleet
+		edited.Placements, fleet = maps.Clone(fleet.Placements), &edited
 		edits[i](fleet)
 		err = branch.Store(b.t.Context(), fleet, nil, time.Now())
 	}
@@ -170,6 +173,12 @@ func (b *bed) AtFor(_ context.Context, revision string, _ []map[string]string) (
 		}
 	}
 	return nil, git.ErrNoRevision
+}
+
+func (b *bed) List(ctx context.Context) (git.Refs, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.Memory.List(ctx)
 }
 
 func (b *bed) Tip(ctx context.Context, branch string) (*git.Commit, error) {

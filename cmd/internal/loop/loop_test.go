@@ -142,6 +142,19 @@ func TestALostPushRaceIsDecidedAgainFromTheWinnersRecord(t *testing.T) {
 	})
 }
 
+func TestAnotherWritersLastWordsAreHeardAtRest(t *testing.T) {
+	onBed(t, "", func(b *bed) {
+		b.pass(statusInterval)
+		b.recorded(func(theirs *record.Fleet) {
+			shop := theirs.Placements["shop"].Clone()
+			shop.Status.Phase, theirs.Placements["shop"] = record.Degraded, shop
+		})
+		b.phaseOnBranchIs(record.Degraded)
+		b.pass(statusInterval)
+		b.phaseOnBranchIs(record.Current)
+	})
+}
+
 func TestADeletedBranchEndsTheLoop(t *testing.T) {
 	onBed(t, "", func(b *bed) {
 		set(b, &b.Memory, git.NewMemory())

@@ -27,6 +27,7 @@ type Source interface {
 type Status interface {
 	fmt.Stringer
 	Tip() string
+	Moved(ctx context.Context) (bool, error)
 	Load(ctx context.Context) (*record.Fleet, error)
 	Store(ctx context.Context, fleet *record.Fleet, events []record.Event, now time.Time) error
 }

@@ -90,7 +90,7 @@ func (l *loop) adopt(recorded *record.Fleet) {
 	working.Format.Version = record.FormatVersion
 	working.Ledger.Source.Location = l.Location
 	l.fleet, l.world.Durable, l.allDirty = &working, recorded, true
-	l.store.events, l.store.urgent = nil, false
+	l.store.events, l.store.urgent, l.store.checked = nil, false, time.Now()
 }
 
 // awaitsFirstPoll is true until the source has been read, or has failed.

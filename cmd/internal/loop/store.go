@@ -20,6 +20,8 @@ type storing struct {
 	// last is when a commit was last pushed. retry is set after a failure.
 	last, retry time.Time
 	failures    int
+	// checked is when the branch was last read, or found where we left it.
+	checked time.Time
 	// stale means that someone else has written the branch, and suspicion that a cluster suggests so.
 	stale     bool
 	suspicion string
@@ -35,8 +37,11 @@ func (l *loop) suspect(why string) {
 // maybeStore starts a push or a reload if one is due, and otherwise returns when one will be.
 func (l *loop) maybeStore() (due time.Time) {
 	s := &l.store
-	if s.running || !s.stale && l.fleet == l.world.Durable {
+	if s.running {
 		return due
+	}
+	if !s.stale && l.fleet == l.world.Durable {
+		return l.maybeCheckBranch()
 	}
 	interval := l.StatusInterval
 	if l.Once {
@@ -67,6 +72,24 @@ func (l *loop) maybeStore() (due time.Time) {
 		l.post(func() { l.stored(fleet, events, committed, err) }, "stored")
 	})
 	return time.Time{}
+}
+
+// maybeCheckBranch hears of another writer, or of a lost branch, while there is nothing to push. It returns when it next will.
+func (l *loop) maybeCheckBranch() (due time.Time) {
+	s, period := &l.store, max(l.Interval, time.Minute)
+	if l.Once {
+		return due
+	}
+	if since := min(time.Since(s.checked), time.Since(s.last)); since < period {
+		return time.Now().Add(period - since)
+	}
+	s.running = true
+	l.tasks.Go(func() {
+		moved, err := l.Status.Moved(l.ctx)
+		// Nothing waits for the answer, so an error is left for the next push to report.
+		l.post(func() { s.running, s.checked, s.stale = false, time.Now(), s.stale || moved && err == nil }, "checked")
+	})
+	return due
 }
 
 const shutdownGrace = 10 * time.Second

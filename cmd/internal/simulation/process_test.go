@@ -23,7 +23,10 @@ import (
 	"github.com/fleetwave/fleetwave/status"
 )
 
-const statusBranch = "fleetwave/status"
+const (
+	statusBranch = "fleetwave/status"
+	pollInterval = 10 * time.Minute
+)
 
 // process is one run of Fleetwave. It is also its source, its approval desk and its way to the status branch.
 type process struct {
@@ -51,7 +54,7 @@ func (w *world) launch() *process {
 		Connect: func(name string) (*rest.Config, error) {
 			return &rest.Config{Host: "http://" + name, Transport: wire{p, w.cluster(name)}}, nil
 		},
-		Installation: "simulation", Epoch: p.name, Interval: 10 * time.Minute, StatusInterval: w.statusInterval,
+		Installation: "simulation", Epoch: p.name, Interval: pollInterval, StatusInterval: w.statusInterval,
 		Observers: []loop.Observer{p},
 		Now:       func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) },
 		Pause:     func(occasion ...string) { p.pause(p.alive, strings.Join(occasion, " "), atOnce{}) },
@@ -168,6 +171,14 @@ func (b branch) Store(ctx context.Context, fleet *record.Fleet, events []record.
 type host struct {
 	*git.Memory
 	process *process
+}
+
+func (h host) List(ctx context.Context) (refs git.Refs, err error) {
+	err = h.process.attempt(ctx, "list", &h.process.statusLink, func() (err error) {
+		refs, err = h.Memory.List(ctx)
+		return err
+	})
+	return refs, err
 }
 
 func (h host) Tip(ctx context.Context, name string) (tip *git.Commit, err error) {

@@ -101,9 +101,10 @@ func (w *world) calm() {
 	if w.pickForDependents(); w.frozenAt != 0 || w.mistaken {
 		w.frozenAt, w.mistaken = 0, false
 		w.push("end the freeze, and mend the files")
-	} else if w.rivalry {
-		// A process learns of another's last words only when it next pushes.
-		w.push("change nothing")
+	}
+	if w.rivalry {
+		// The survivor hears the other's last words within one poll.
+		w.pass(pollInterval)
 	}
 }
 

@@ -32,6 +32,8 @@ type world struct {
 	clusters   []*cluster
 	placements []*placement
 	commits    []*commit
+	// clustersByName is read as a process connects, which is at no gate.
+	clustersByName sync.Map
 	// files holds what is not written from the above: approvals and rollbacks.
 	files map[string]string
 	// frozenAt is the commit that began the present freeze, or 0.
@@ -209,7 +211,8 @@ func (w *world) commit(id string) *commit {
 }
 
 func (w *world) cluster(name string) *cluster {
-	return w.clusters[slices.IndexFunc(w.clusters, func(c *cluster) bool { return c.Name == name })]
+	c, _ := w.clustersByName.Load(name)
+	return c.(*cluster)
 }
 
 func (w *world) placement(name string) *placement {
@@ -264,6 +267,7 @@ func (w *world) addCluster() *cluster {
 		}()
 	}
 	w.clusters = append(w.clusters, c)
+	w.clustersByName.Store(c.Name, c)
 	w.note("%s is in stage %d", c.Name, c.stage())
 	return c
 }
