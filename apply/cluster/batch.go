@@ -181,7 +181,7 @@ func (p *pass) sweep(ctx context.Context, r *batchRun, seen *work.Workload) erro
 			seen.Rerouted = false
 			return k.err
 		}
-		for _, l := range k.watch.Where(func(l *live.Object) bool { return l.Batch == owner && p.Owns(l) }) {
+		for _, l := range k.watch.Where(func(l *live.Object) bool { return l.Batch == owner && p.Owns(l) && !p.IsAhead(l) }) {
 			key := object.Key{Group: gvk.Group, Kind: gvk.Kind, Namespace: l.Namespace, Name: l.Name}
 			if seen.Temporaries++; slices.ContainsFunc(r.items, func(it *item) bool { return it.At == key }) {
 				continue

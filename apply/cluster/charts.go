@@ -227,7 +227,7 @@ func (p *pass) begin(ctx context.Context, c *chartRun) result {
 		return s.result
 	}
 	turn := release.Turn{
-		Placement: p.Placement, Epoch: p.Epoch, Grant: p.Grant, Rollback: p.Rollback,
+		Placement: p.Placement, Epoch: p.Epoch, Grant: p.releaseGrant(c), Rollback: p.Rollback,
 		Chart: c.wanted, Proven: p.Proven.Chart(c.key), Ledger: c.ledger, Cluster: p.factsFor(ctx, c),
 	}
 	leave := p.turnToRender(ctx, c.wanted)
@@ -354,4 +354,13 @@ func (p *pass) judgeOpaque(ctx context.Context, it *item, l *live.Object) result
 
 func (c *chartRun) String() string {
 	return fmt.Sprintf("HelmChart %s", api.JoinID(c.key.Namespace, c.key.Name))
+}
+
+// releaseGrant is the grant that a chart's next operation goes under. Unlike the stamp it stays
+// the same through the states of a batch. A write that came too late is undone under its own.
+func (p *pass) releaseGrant(c *chartRun) int64 {
+	if last := c.ledger.Latest(p.Placement); last != nil && last.Epoch == p.Epoch {
+		return max(p.Held, last.Grant)
+	}
+	return p.Held
 }

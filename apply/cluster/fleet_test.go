@@ -172,3 +172,20 @@ func TestAClusterThatIsOnlyLookedAtMustAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobThatWasPrunedRunsAgainWhenItIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		job := b.rendering(f.Job("default/migrate", "migrate", ""))
+		for i, wanted := range []*contents.Rendering{job, nil, job} {
+			grant := int64(i + 1)
+			b.Assign("a", map[string]*work.Assignment{"shop": {
+				Terms: work.Terms{Grant: grant, Held: grant}, Wanted: wanted, Inventory: map[int]*contents.Rendering{0: job}, Prune: true,
+			}})
+			b.settle()
+			if _, found := b.cluster.Objects("default")[job.Objects[0].Key]; found != (wanted != nil) {
+				t.Errorf("at grant %d the Job is there: %v", grant, found)
+			}
+		}
+	})
+}

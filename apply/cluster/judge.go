@@ -166,7 +166,8 @@ func (p *pass) rememberedJob(it *item, l *live.Object) (r result, known bool) {
 	if !remembered {
 		job = p.Jobs[jobName(it.Key)]
 	}
-	if last := it.watch.TakeExpired(it.At); last != nil && last.Hash == it.Hash {
+	// One of an earlier grant that has been forgotten since did not expire: it was pruned.
+	if last := it.watch.TakeExpired(it.At); last != nil && last.Hash == it.Hash && (job.Hash == it.Hash || last.Grant >= p.Held) {
 		job = record.Job{Hash: it.Hash, Health: health.Judge(health.Subject{Kind: object.JobKind, JSON: last.JSON()}, nil).Health}
 	}
 	_, expires := object.Path{"spec", "ttlSecondsAfterFinished"}.Get(object.Decode(it.Public))

@@ -28,9 +28,9 @@ func (p *pass) advanceCharts(ctx context.Context) {
 
 func (p *pass) advance(ctx context.Context, c *chartRun) result {
 	r := p.repairLedger(ctx, c)
-	if last := c.release; r.applied && last.Progress.Failure != "" && (last.Grant < p.Grant || last.Epoch != p.Epoch) {
+	if last := c.release; r.applied && last.Progress.Failure != "" && (last.Grant < p.Held || last.Epoch != p.Epoch) {
 		// A new grant for the same content is someone trying again.
-		last.Epoch, last.Grant = p.Epoch, p.Grant
+		last.Epoch, last.Grant = p.Epoch, p.Held
 		r = p.storeProgress(ctx, c, last.Progress.Retry())
 	}
 	for r.applied {

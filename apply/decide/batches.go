@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -48,6 +49,18 @@ func rolloutBetween(from, to *contents.Rendering, workload object.Key) *kruise.R
 // batcher carries out the releases within clusters.
 type batcher struct{ *pass }
 
+// takeShapes gives each release the shape that has been pushed for it. That comes before all else, since the cluster may have it already.
+func (s batcher) takeShapes() {
+	for _, b := range s.p.Status.Bindings {
+		for _, under := range slices.Clone(b.Batches) {
+			if under.Next != nil && s.pushed(under.Next.Intent) {
+				binding.Apply(b, binding.Reshaped{Workload: under.Workload})
+				b.HealthTime = s.soon()
+			}
+		}
+	}
+}
+
 // moveBatches takes each release as far as its cluster's report allows.
 func (s batcher) moveBatches() {
 	s.hearStepGates()
@@ -64,11 +77,7 @@ func (s batcher) moveBatches() {
 			if workload, looked := report.Workloads[under.Workload]; seen && looked && under.Next == nil && s.restored(b) {
 				s.moveBatch(b, under, workload)
 			}
-			if under.Next != nil && s.pushed(under.Next.Intent) {
-				under.Shape, under.Next, b.HealthTime = *under.Next, nil, s.soon()
-			}
 		}
-		b.Batches = slices.DeleteFunc(b.Batches, func(under record.Batch) bool { return under.Phase == record.BatchReleased })
 		if seen && report.Health != record.Unreachable && len(b.Batches) > 0 && !b.Missed {
 			s.describeBatches(b, report)
 		}

@@ -53,6 +53,22 @@ func TestAStageSharesAStepsApprovalAndPausesOutlastTheTimeout(t *testing.T) {
 	s.check("approvals on record", fmt.Sprint(len(s.shop().Status.StepGates), len(s.shop().Versions.History[0].Approvals)), "0 1")
 }
 
+func TestEachShapeAndEachMoveAfterOneRaisesTheStamp(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "web.yaml", web("web:1"),
+		"rollout.yaml", f.Rollout("shop/web", "Deployment", "steps: [{replicas: 1, pause: {duration: 600}}]"))
+	s.Release("v2", "web.yaml", web("web:2"))
+	// The next grant is made now, and used only after the batch has ended.
+	s.Commit("freeze.yaml", freeze, "app.yaml", app("v3"))
+	stamps := []int64{s.World.Reports["shop"]["a"].Terms.Grant}
+	for _, step := range []func(){func() { s.Pass(time.Hour) }, func() { s.Commit("freeze.yaml", "") }} {
+		step()
+		stamps = append(stamps, s.World.Reports["shop"]["a"].Terms.Grant)
+	}
+	if s.runs("v3"); stamps[0] >= stamps[1] || stamps[1] >= stamps[2] {
+		t.Errorf("the stamps were %d", stamps)
+	}
+}
+
 func TestBatchesInFlightFinishInAFreezeAndNoOtherStarts(t *testing.T) {
 	s := inBatches(t, "")
 	s.Commit("freeze.yaml", f.Own("RolloutWindow", "freeze", `type: Deny, from: "2026-12-22T00:00:00Z", until: "2026-12-24T00:00:00Z"`))

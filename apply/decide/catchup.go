@@ -200,7 +200,7 @@ func (s stragglers) clearanceFor(b *record.Binding, welcome bool) (found *record
 		}
 		return nil
 	}
-	if found == nil || returning && (!outdated(*found) || !s.passedOver(b.Cluster, found)) {
+	if found == nil || s.awaitsLaterStage(b.Cluster, found) || returning && (!outdated(*found) || !s.passedOver(b.Cluster, found)) {
 		return nil
 	}
 	if r := s.renderingFor(found.Snapshot, b.Cluster); r == nil || r.Failure != nil {
@@ -214,6 +214,14 @@ func (s stragglers) clearedForOthers(cluster string, c *record.Clearance) bool {
 	run := s.p.Run(c.Run)
 	return run != nil && run.Status.Phase != record.Succeeded &&
 		!slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool { return stage.Name == c.Stage && hasMember(stage, cluster) })
+}
+
+// awaitsLaterStage reports whether a clearance's run has yet to update a cluster in another stage, whatever its labels are now.
+func (s stragglers) awaitsLaterStage(cluster string, c *record.Clearance) bool {
+	run := s.p.Run(c.Run)
+	return run != nil && run.Active() && slices.ContainsFunc(run.Status.Stages, func(stage record.Stage) bool {
+		return stage.Name != c.Stage && slices.Contains(membersOf(&stage, record.Pending), cluster)
+	})
 }
 
 // passedOver reports whether a clearance's run went on while a cluster was dropped or in no stage.

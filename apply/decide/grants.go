@@ -10,13 +10,13 @@ import (
 
 // authorise returns the binding's pending grant for a move, making one if need be.
 func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
-	key := wanted.Move()
-	if i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Move() == key }); i >= 0 {
+	key, newest := wanted.Move(), termsOf(b).Grant
+	// A grant that is below the floor would leave no stamp to show that the cluster has moved.
+	if i := slices.IndexFunc(b.Grants, func(g record.Grant) bool { return g.Move() == key && g.Number > newest }); i >= 0 {
 		return b.Grants[i]
 	}
-	newest := termsOf(b).Grant
 	if len(b.Grants) > 0 {
-		newest = b.Grants[len(b.Grants)-1].Number
+		newest = max(newest, b.Grants[len(b.Grants)-1].Number)
 	}
 	if s.numbers[key] <= newest {
 		s.numbers[key] = s.nextGrant()
@@ -29,7 +29,8 @@ func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
 // authoriseAhead makes a grant before a cluster's turn, so that many clusters share one push.
 // A cluster that is away gets one at most, since each stays on record until the cluster has been searched.
 func (s *pass) authoriseAhead(b *record.Binding, wanted record.Grant) {
-	if !s.made(b, wanted) && !resumes(b, wanted) && (b.Health != record.Unreachable || len(b.Grants) == 0) {
+	needed := !s.made(b, wanted) && !resumes(b, wanted) && !b.Awaits(wanted)
+	if needed && (b.Health != record.Unreachable || len(b.Grants) == 0) {
 		s.authorise(b, wanted)
 	}
 }

@@ -157,6 +157,14 @@ func TestAClusterRelabelledToALaterStageWaitsForThatStage(t *testing.T) {
 	s.runs("v1 v1 v1")
 }
 
+func TestAnEmptyClusterRelabelledToAnEarlierStageWaitsForItsOwn(t *testing.T) {
+	s := threeStages(t, "", "", "", f.ApprovalBefore)
+	s.Commit("clusters.yaml", f.Clusters("staging", "canary")+f.Cluster("prod", "env: staging"))
+	s.runs("v1 v1 -")
+	s.Approve("shop-0")
+	s.runs("v1 v1 v1")
+}
+
 func TestARelabellingThatChangesARenderingPassesTheGates(t *testing.T) {
 	s := begin(t, "prod", "clusters.yaml", f.Cluster("prod", "env: prod, region: eu"), "shop.yaml", f.Automatic("shop", ""),
 		"strategy.yaml", f.Strategy(f.Stage("prod", f.ApprovalBefore)),

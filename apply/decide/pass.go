@@ -45,6 +45,7 @@ func (d *decision) begin(id string) *pass {
 
 // prepare brings the record up to date with the clusters and the head.
 func (s *pass) prepare() {
+	batcher{s}.takeShapes()
 	observer{s}.observe()
 	s.readManifest()
 	s.restoreSecrets()

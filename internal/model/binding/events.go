@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
@@ -76,6 +77,19 @@ func (e Moved) happenTo(b *record.Binding) {
 	if b.State == record.Scheduled && !e.Withdraws() {
 		b.State = record.Bound
 	}
+}
+
+// Reshaped gives a workload's batch its next shape, which has been pushed. Writes are stamped
+// with the shape's number from then on, so that a process which knows an earlier shape undoes none.
+type Reshaped struct{ Workload object.Key }
+
+func (e Reshaped) happenTo(b *record.Binding) {
+	for i, under := range b.Batches {
+		if under.Workload == e.Workload {
+			b.Batches[i].Shape, b.Batches[i].Next, b.Floor = *under.Next, nil, max(b.Floor, under.Next.Intent)
+		}
+	}
+	b.Batches = slices.DeleteFunc(b.Batches, func(under record.Batch) bool { return under.Phase == record.BatchReleased })
 }
 
 // Found is for a record that is being made up: the cluster is taken to hold a grant's content, and nothing else.

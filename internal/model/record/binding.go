@@ -101,7 +101,8 @@ type Binding struct {
 	Notes            []string  `json:"notes,omitempty"`
 
 	Score Score `json:"clusterScore,omitzero"`
-	// Floor is the newest grant whose stamp does not mean that the cluster has moved: it is older than the binding, or came too late.
+	// Floor is the newest grant whose stamp does not mean that the cluster has moved: it is older than the binding, came too late,
+	// or is that of a batch's shape.
 	Floor int64 `json:"grantFloor,omitempty"`
 	// Lapsed is the newest grant that was taken back unused. A write that was under way may still arrive with it.
 	Lapsed int64 `json:"lapsedGrant,omitempty"`

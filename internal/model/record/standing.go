@@ -95,7 +95,7 @@ func (p *Placement) MayUse(b *Binding, g Grant) bool {
 	case target != nil:
 		return g.Order == target.Order && (target.Failure == "" || !g.Gives(target.Snapshot)) && !p.UpToDate(b, *g.Snapshot)
 	}
-	return p.IsCleared(g)
+	return p.IsCleared(g) && (g.Order > b.Current.Order || b.Current.Snapshot == nil)
 }
 
 // Stopped reports whether a run's manifest keeps it from starting any cluster.
