@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -185,6 +186,25 @@ func TestAJobThatWasPrunedRunsAgainWhenItIsBack(t *testing.T) {
 			b.settle()
 			if _, found := b.cluster.Objects("default")[job.Objects[0].Key]; found != (wanted != nil) {
 				t.Errorf("at grant %d the Job is there: %v", grant, found)
+			}
+		}
+	})
+}
+
+func TestSilentWatchesDoNotEndAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		wanted := b.rendering(f.ConfigMap("default/app", "v1"))
+		for _, step := range []struct {
+			hang    bool
+			recheck time.Time
+			want    record.Health
+		}{{false, time.Time{}, record.Healthy}, {true, time.Now(), record.Unreachable}, {true, time.Time{}, record.Unreachable}, {false, time.Time{}, record.Healthy}} {
+			b.cluster.SetFaults(simkube.Faults{Hang: step.hang})
+			b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1}, Wanted: wanted, Recheck: step.recheck}})
+			time.Sleep(server.ReadTimeout)
+			if report, _ := b.settle(); report.Health != step.want {
+				t.Fatalf("%+v: got %+v", step, report)
 			}
 		}
 	})

@@ -16,7 +16,8 @@ import (
 // recheck reads from the server whatever could have lost its health, since a watch may be behind and not know it.
 // It returns the assignment's Recheck if the watches now hold what the server does, and otherwise nothing.
 func (p *pass) recheck(ctx context.Context) time.Time {
-	if p.Recheck.IsZero() || p.Recheck.Equal(p.slot.memory.rechecked) {
+	// An outage, too, ends only with the server's own answers.
+	if asked := !p.Recheck.IsZero() && !p.Recheck.Equal(p.slot.memory.rechecked); !asked && p.slot.memory.outages == 0 {
 		return p.Recheck
 	}
 	// It stands in for the watches, which impersonate no one.

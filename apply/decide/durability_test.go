@@ -76,6 +76,17 @@ func TestAClusterWhoseFirstInstallIsNotOnRecordIsLookedAtBeforeItsNextGrant(t *t
 	s.check("entries in its history", fmt.Sprint(len(s.shop().Binding("b").Versions.History)), "2")
 }
 
+func TestARollbackIsOneOnAClusterWhoseFirstInstallWasNotOnRecord(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
+	s.release("v2")
+	s.OnlyUrgent = true
+	s.join("b")
+	s.Stage("back.yaml", rollback("back", "0"))
+	s.Restart()
+	s.runs("v1 v1")
+	s.check("whether it goes back", fmt.Sprint(s.shop().Binding("b").Current.Rollback), "true")
+}
+
 func TestAGrantNumberThatAnotherWriterGaveOutTooIsNotTakenForOurs(t *testing.T) {
 	t.Run("as a stamp", func(t *testing.T) {
 		s := threeStages(t, "", "", "", "")

@@ -65,6 +65,8 @@ func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 }
 
 func (s *pass) bind(b *record.Binding, g record.Grant) {
+	// When the grant was made, a first install may not have been on record.
+	g.Rollback = g.Rollback || s.p.GoesBack(g) && b.Current.Snapshot != nil
 	untried := s.p.LeavesReportDiff(b)
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&

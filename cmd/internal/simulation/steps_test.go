@@ -58,7 +58,9 @@ func (w *world) checkSteps(c *cluster, p *placement, name string, r *release) {
 		return
 	}
 	w.checkHookPassed(c, p, r)
-	replacesWorkingPods := was != nil && was.number < r.number && !h.healthy[was].IsZero()
+	// Of two writers, one may put back what the other has withdrawn. That is on no record.
+	orphan := h.raced && h.withdrawn
+	replacesWorkingPods := was != nil && was.number < r.number && !h.healthy[was].IsZero() && !orphan
 	if since := h.canaried[r]; p.batched && replacesWorkingPods && !h.returnsTo(r) && (since.IsZero() || time.Since(since)+w.leaps < canaryPause) {
 		w.fail("batches: %s got all of release %d of %s before its canary had been ready for %s", c.Name, r.number, p.name, canaryPause)
 	}
