@@ -77,14 +77,21 @@ func TestAClusterWhoseFirstInstallIsNotOnRecordIsLookedAtBeforeItsNextGrant(t *t
 }
 
 func TestARollbackIsOneOnAClusterWhoseFirstInstallWasNotOnRecord(t *testing.T) {
-	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
-	s.release("v2")
-	s.OnlyUrgent = true
-	s.join("b")
-	s.Stage("back.yaml", rollback("back", "0"))
-	s.Restart()
-	s.runs("v1 v1")
-	s.check("whether it goes back", fmt.Sprint(s.shop().Binding("b").Current.Rollback), "true")
+	for _, away := range []bool{false, true} {
+		s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
+		s.release("v2")
+		s.OnlyUrgent = true
+		s.join("b")
+		s.Stage("back.yaml", rollback("back", "0"))
+		if away {
+			s.Health["b"] = record.Unreachable
+		}
+		s.Restart()
+		delete(s.Health, "b")
+		s.Settle()
+		s.runs("v1 v1")
+		s.check(fmt.Sprint("whether it goes back, with away=", away), fmt.Sprint(s.shop().Binding("b").Current.Rollback), "true")
+	}
 }
 
 func TestAGrantNumberThatAnotherWriterGaveOutTooIsNotTakenForOurs(t *testing.T) {

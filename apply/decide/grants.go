@@ -56,6 +56,14 @@ func (s *pass) mayHoldAnother(b *record.Binding, next record.Grant) bool {
 	return (!looked || report.Terms.Grant > termsOf(b).Grant) && (b.Current.Number != 0 || b.Grants[0].Number != next.Number)
 }
 
+// mayHoldContent reports whether a cluster may have had content before a grant. One that is away may have any that it was granted.
+func mayHoldContent(b *record.Binding, next record.Grant) bool {
+	earlier := func(g record.Grant) bool {
+		return g.Number < next.Number && g.Snapshot != nil && !next.Gives(*g.Snapshot)
+	}
+	return b.Current.Snapshot != nil || !b.UnreachableTime.IsZero() && slices.ContainsFunc(b.Grants, earlier)
+}
+
 // refuse leaves a cluster on its old content, and counts it as failed.
 func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 	if refusal := (record.Refusal{Snapshot: snapshot, Message: message}); b.Refusal == nil || *b.Refusal != refusal {
@@ -66,7 +74,7 @@ func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 
 func (s *pass) bind(b *record.Binding, g record.Grant) {
 	// When the grant was made, a first install may not have been on record.
-	g.Rollback = g.Rollback || s.p.GoesBack(g) && b.Current.Snapshot != nil
+	g.Rollback = g.Rollback || s.p.GoesBack(g) && mayHoldContent(b, g)
 	untried := s.p.LeavesReportDiff(b)
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&
