@@ -158,7 +158,7 @@ func (s stragglers) revertCatchUp(b *record.Binding) bool {
 	if b.Previous == nil || !b.Picked() || s.p.GoesBack(b.Current) {
 		return false
 	}
-	back := record.Grant{Snapshot: b.Previous, Run: b.Current.Run, Stage: b.Current.Stage, Order: b.Current.Order, Revert: true}
+	back := record.Grant{Snapshot: s.fallback(b, b.Previous), Run: b.Current.Run, Stage: b.Current.Stage, Order: b.Current.Order, Revert: true}
 	if back.Stage == "" {
 		return false
 	}

@@ -63,6 +63,40 @@ func TestRollbackReturnsEachClusterToItsOwnPreviousSnapshot(t *testing.T) {
 	s.is(record.Failed)
 }
 
+func TestNoClusterFallsBackToAReleaseThatFailedToo(t *testing.T) {
+	for _, failing := range [][]string{{"canary", "staging"}, {"staging", "canary"}} {
+		t.Run(failing[0]+" first", func(t *testing.T) {
+			s := threeStages(t, goBack, f.WaitAfter("1h"), f.WaitAfter("3h"), "")
+			s.Pass(4 * time.Hour)
+			s.release("v2")
+			s.Pass(time.Hour)
+			s.release("v3")
+			s.runs("v3 v2 v1")
+			for _, cluster := range failing {
+				s.set(cluster, record.Broken)
+				s.set(cluster, "")
+			}
+			s.runIs("shop-1", record.RolledBack)
+			s.runIs("shop-2", record.RolledBack)
+			s.join("staging-new")
+			s.runs("v1 v1 v1 v1")
+		})
+	}
+}
+
+func TestAFailureThatOvertakesARevertStillGoesBack(t *testing.T) {
+	s := threeStages(t, goBack, "", "", "")
+	s.Health["staging"] = record.Starting
+	s.release("v2")
+	s.Pass(10 * time.Minute)
+	s.runIs("shop-1", record.RollingBack)
+	s.release("v3")
+	s.Pass(6 * time.Minute)
+	s.runs("v3 v1 v1")
+	s.Pass(10 * time.Minute)
+	s.runs("v1 v1 v1")
+}
+
 func TestBadContentStaysBlockedUntilItChangesOrIsReleased(t *testing.T) {
 	s := threeStages(t, goBack, "", "", "")
 	s.Health["canary"] = record.Starting

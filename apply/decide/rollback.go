@@ -39,6 +39,14 @@ func (s *pass) unclear(run *record.Run, stage record.Stage) {
 	if slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == stage.Name && c.Order == run.Order }) {
 		s.setClearance(stage.Name, stage.ClearedBefore)
 	}
+	// A newer run that has cleared the stage since must not put this one's clearance back.
+	for _, newer := range s.p.Runs {
+		for i, other := range newer.Status.Stages {
+			if before := other.ClearedBefore; !newer.Settled && other.Name == stage.Name && before != nil && before.Order == run.Order {
+				newer.Status.Stages[i].ClearedBefore = stage.ClearedBefore
+			}
+		}
+	}
 	snapshot := s.p.Snapshot(*run.Snapshot)
 	if stage.ClearedBefore == nil || stage.ClearedBefore.Snapshot != snapshot.Index {
 		snapshot.ClearedStages = slices.DeleteFunc(slices.Clone(snapshot.ClearedStages), func(name string) bool { return name == stage.Name })
@@ -66,22 +74,41 @@ func (s *pass) recordReturn(run string, failed int) {
 	}
 }
 
+// fallback returns what a cluster goes back to in place of a snapshot that was healthy on it: that one, or an earlier one if it has been
+// blocked since. Where no earlier one is left, blocked content that worked there is better than content that does not.
+func (s *pass) fallback(b *record.Binding, index *int) *int {
+	if index == nil || !s.blocked(*index) {
+		return index
+	}
+	for _, entry := range b.Versions.History {
+		if entry.State == record.Completed && entry.Snapshot < *index && s.p.Snapshot(entry.Snapshot) != nil && !s.blocked(entry.Snapshot) {
+			return &entry.Snapshot
+		}
+	}
+	return index
+}
+
+func (s *pass) blocked(index int) bool { return s.p.Snapshot(index).Blocked != "" }
+
 // returnOf gives the grant that undoes what the run or target of an order has done to a binding.
-func returnOf(b *record.Binding, order int, run string) (grant record.Grant, needed bool) {
+func (s *pass) returnOf(b *record.Binding, order int, run string) (grant record.Grant, needed bool) {
 	grant = record.Grant{Run: run, Order: order, Revert: true}
-	switch {
+	switch held := b.Current; {
 	case !b.Picked():
-	case b.Current.Order == order && b.Current.Revert:
-		grant.Snapshot = b.Current.Snapshot
-	case b.Current.Order == order:
-		grant.Snapshot = b.Previous
+	case held.Order == order && held.Revert:
+		grant.Snapshot = s.fallback(b, held.Snapshot)
+	case held.Order == order:
+		grant.Snapshot = s.fallback(b, b.Previous)
+	case held.Order > order && held.Revert && s.blocked(*held.Snapshot):
+		// A newer run failed first, and fell back to this one's content.
+		grant.Run, grant.Order, grant.Snapshot = held.Run, held.Order, s.fallback(b, held.Snapshot)
 	}
 	return grant, grant.Snapshot != nil
 }
 
 func (s *pass) canRevert(order int) bool {
 	return slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool {
-		_, needed := returnOf(b, order, "")
+		_, needed := s.returnOf(b, order, "")
 		return needed
 	})
 }
@@ -90,7 +117,7 @@ func (s *pass) canRevert(order int) bool {
 // lists those that are not back yet. An unreachable one goes back when it answers.
 func (s *pass) revert(order int, run string) (pending []string) {
 	for _, b := range s.p.Status.Bindings {
-		grant, needed := returnOf(b, order, run)
+		grant, needed := s.returnOf(b, order, run)
 		mayBeAhead := !s.seen(b) && slices.ContainsFunc(b.Grants, func(g record.Grant) bool { return g.Order == order })
 		if b.Refusal != nil && b.Current.Order <= order {
 			b.Refusal = nil

@@ -52,8 +52,8 @@ func TestABindingsLife(t *testing.T) {
 
 		{binding.Dropped{}, "Unscheduled Updating, 0 pending, inventory [1 3], previous none"},
 		{binding.Authorised{Grant: withdrawal}, "Unscheduled Updating, 1 pending, inventory [1 3], previous none"},
-		{binding.Moved{Grant: withdrawal}, "Unscheduled Withdrawing, 0 pending, inventory [1 3], previous none"},
-		{binding.Picked{}, "Scheduled Withdrawing, 0 pending, inventory [1 3], previous none"},
+		{binding.Moved{Grant: withdrawal}, "Unscheduled Withdrawing, 0 pending, inventory [1 3], previous 1"},
+		{binding.Picked{}, "Scheduled Withdrawing, 0 pending, inventory [1 3], previous 1"},
 		{binding.Withdrawn{Floor: 6}, "Scheduled Empty, 0 pending, inventory [], previous none"},
 	} {
 		binding.Apply(b, step.event)

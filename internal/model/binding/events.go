@@ -62,7 +62,8 @@ func (e Moved) happenTo(b *record.Binding) {
 	switch {
 	case e.Revert || e.Untried:
 		b.Previous = nil
-	case b.Proven && (!same || b.Current.Order != e.Order):
+	case (b.Proven || b.Current.Revert) && (!same || b.Current.Order != e.Order):
+		// What a revert returns to has been healthy before, even if the cluster is not back on it yet.
 		b.Previous = b.Current.Snapshot
 	}
 	b.Current, b.Refusal, b.Missed, b.Proven = e.Grant, nil, false, b.Proven && same
