@@ -142,6 +142,8 @@ func (s batcher) tellBatch(b *record.Binding, before, after record.Batch) {
 	case turned && after.Next.Phase == record.BatchReleased:
 	case turned && after.Next.Phase == record.BatchFinalising:
 		s.tell(record.Detail, b.Current.Run, "%s: promoting %s", b.Cluster, after.Workload)
+	case turned && after.Next.From != after.From && after.Next.Phase.Returning():
+		s.tell(record.Detail, b.Current.Run, "%s: the promotion of %s is cut short, as %s", b.Cluster, after.Workload, after.Message)
 	case turned && after.Next.Phase.Returning():
 		s.tell(record.Trouble, b.Current.Run, "%s: %s returns to %s, as %s", b.Cluster, after.Workload, s.p.VersionOf(after.From), after.Message)
 	case after.Resting && after.Reason != before.Reason:

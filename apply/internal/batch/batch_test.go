@@ -128,12 +128,25 @@ func TestWhatFollowsTheWayBack(t *testing.T) {
 	}
 }
 
-func TestANewerRevisionDoesNotUndoAPromotionThatHasReachedTheWorkload(t *testing.T) {
-	for state, stable := range map[record.BatchState]int{record.RestoringTraffic: 0, record.Promoting: 1, record.RestoringPods: 1} {
-		b, in := midPause()
-		b.Phase, b.State, in.Revision = record.BatchFinalising, state, Another
-		if b, _ = Next(b, in); b.Next.Phase != record.BatchRestarting || b.Next.From != stable {
-			t.Errorf("in %s: got %+v, want a restart from snapshot %d", state, b.Next, stable)
+func TestOnlyAReturnToTheStableVersionUndoesAPromotionThatHasReachedTheWorkload(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change func(*Input)
+		phase  record.BatchPhase
+		stable int
+	}{
+		"a newer revision":       {func(in *Input) { in.Revision = Another }, record.BatchRestarting, 1},
+		"a rollback further":     {func(in *Input) { in.Revision, in.GoesBack = Another, true }, record.BatchRollingBack, 1},
+		"a cancelled plan":       {func(in *Input) { in.Cancelled = "it is leaving" }, record.BatchTerminating, 1},
+		"a deleted workload":     {func(in *Input) { in.Seen.UID = "another" }, record.BatchTerminating, 1},
+		"a return to the stable": {func(in *Input) { in.Revision = Stable }, record.BatchRollingBack, 0},
+	} {
+		for state, stable := range map[record.BatchState]int{record.RestoringTraffic: 0, record.Promoting: tc.stable, record.RestoringPods: tc.stable} {
+			b, in := midPause()
+			b.Phase, b.State = record.BatchFinalising, state
+			tc.change(&in)
+			if b, _ = Next(b, in); b.Next.Phase != tc.phase || b.Next.From != stable {
+				t.Errorf("%s in %s: got %+v, want %s from snapshot %d", name, state, b.Next, tc.phase, stable)
+			}
 		}
 	}
 }

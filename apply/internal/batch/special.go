@@ -33,7 +33,7 @@ var specialCases = []specialCase{
 	{"PlanStatusUnhealthy", (*round).senseless, turn(record.BatchRestarting)},
 	{"PlanChanged", (*round).planChanged, (*round).recalculate},
 	{replicasChanged, (*round).scaled, (*round).rescale},
-	{"RevisionChanged", (*round).revised, (*round).restart},
+	{"RevisionChanged", (*round).revised, turn(record.BatchRestarting)},
 	{"WorkloadUnhealthy", (*round).unhealthy, (*round).restartPause},
 	{"WorkloadNotStable", (*round).unobserved, keep},
 	{AwaitingApproval, (*round).unapproved, rest},
@@ -59,11 +59,26 @@ func keep(*round) {}
 
 func rest(r *round) { r.Resting = true }
 
-// turn starts the way back to the stable version.
+// turn starts the way back to the stable version. Once promotion has reached the workload, its version
+// is the stable one, unless the earlier one is what the cluster should end up with.
 func turn(phase record.BatchPhase) func(*round) {
 	return func(r *round) {
-		r.intend(func(s *record.Shape) { s.Phase, s.State, s.Routed = phase, record.RestoringTraffic, 0 })
+		r.intend(func(s *record.Shape) {
+			switch s.Phase = phase; {
+			case !r.promoted() || r.Revision == Stable:
+				s.State, s.Routed = record.RestoringTraffic, 0
+			case r.GoesBack:
+				// A rollback does not wait for the pods that it replaces.
+				s.State, s.From = record.CleaningUp, s.To
+			default:
+				s.State, s.From = record.RestoringPods, s.To
+			}
+		})
 	}
+}
+
+func (r *round) promoted() bool {
+	return r.Phase == record.BatchFinalising && (r.State == record.Promoting || r.State == record.RestoringPods) && (r.Step > 0 || r.Seen.Observed)
 }
 
 func when(holds bool, message string) string {
@@ -145,16 +160,6 @@ func (r *round) rescale() {
 }
 
 func (r *round) revised() string { return when(r.Revision == Another, "it has a newer revision") }
-
-// restart ends a release that a newer one has overtaken. Once promotion has reached the workload, its version is the stable one.
-func (r *round) restart() {
-	promoted := r.Phase == record.BatchFinalising && r.State != record.RestoringTraffic && (r.Step > 0 || r.Seen.Observed)
-	if !promoted {
-		turn(record.BatchRestarting)(r)
-		return
-	}
-	r.intend(func(s *record.Shape) { s.Phase, s.State, s.From = record.BatchRestarting, record.RestoringPods, s.To })
-}
 
 func (r *round) unhealthy() string {
 	return when(r.State == record.Pausing && r.Seen.Observed && !r.ready(), r.position()+"; the batch is no longer ready")

@@ -112,7 +112,7 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 	if was := h.versions[name]; was != nil && r.number < was.number && !r.recalled && !h.reverted[r] && !h.raced && !w.calledOff(c, p, was) {
 		w.fail("promises 3 and 6: %s/%s on %s was moved back from release %d to %d", p.name, name, c.Name, was.number, r.number)
 	}
-	if h.raced = h.raced || created && len(w.processes) > 1; !h.arrived[r] {
+	if h.raced = h.raced || created && w.twoWriters(); !h.arrived[r] {
 		w.checkArrival(c, p, r)
 		h.disturbed = h.disturbed || h.ready && h.current != nil && h.versions["web"] == h.current && !c.troubled
 		if h.current != nil && (r.number+len(w.order))%4 == 0 {
@@ -128,6 +128,11 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 	if name == "web" {
 		h.ready, h.sick = false, false
 	}
+}
+
+// twoWriters reports whether two processes run, or one has yet to hear what the other pushed before it ended.
+func (w *world) twoWriters() bool {
+	return len(w.processes) > 1 || slices.ContainsFunc(w.processes, func(p *process) bool { return p.outrun })
 }
 
 // calledOff reports whether one of two writers may have sent a release as the other took its grant back. That write is undone.
@@ -192,7 +197,10 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 	}
 	inFlight := 1
 	for other := range p.picks {
-		if h := p.holding(other); other.settledIn(stage, r) && h.current == r && h.healthy[r].IsZero() {
+		// A cluster that is dropped gives up its place, and another may have taken that before it is picked again.
+		h := p.holding(other)
+		dropped := slices.ContainsFunc(h.drops, func(commit int) bool { return commit > r.commit })
+		if other.settledIn(stage, r) && h.current == r && h.healthy[r].IsZero() && !dropped {
 			inFlight++
 		}
 	}

@@ -37,6 +37,8 @@ type process struct {
 	crash           context.CancelFunc
 	nudged, polling chan struct{}
 	paused          atomic.Bool
+	// outrun is set from another process's push until this one reads the branch again.
+	outrun bool
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
@@ -184,6 +186,7 @@ func (h host) List(ctx context.Context) (refs git.Refs, err error) {
 func (h host) Tip(ctx context.Context, name string) (tip *git.Commit, err error) {
 	err = h.process.attempt(ctx, "load", &h.process.statusLink, func() (err error) {
 		tip, err = h.Memory.Tip(ctx, name)
+		h.process.outrun = false
 		return err
 	})
 	return tip, err
@@ -195,6 +198,9 @@ func (h host) Push(ctx context.Context, name, expected string, draft *git.Draft)
 		err := h.Memory.Push(ctx, name, expected, draft)
 		if err == nil {
 			p.pushed(p.name, draft, p.storing)
+			for _, other := range p.processes {
+				other.outrun = other != p
+			}
 		}
 		return err
 	})

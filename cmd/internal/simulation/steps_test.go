@@ -28,7 +28,7 @@ func (w *world) writtenCanary(c *cluster, p *placement, write simkube.Write) {
 		delete(h.canaries, write.Key.Name)
 	case watch.Added:
 		w.note("%s: Fleetwave writes a canary of release %d", c.Name, r.number)
-		if h.canaries[write.Key.Name], h.raced = r, h.raced || len(w.processes) > 1; !h.granted[r] {
+		if h.canaries[write.Key.Name], h.raced = r, h.raced || w.twoWriters(); !h.granted[r] {
 			w.fail("promise 2: %s got a canary of release %d of %s before that was pushed", c.Name, r.number, p.name)
 		}
 		w.checkHookPassed(c, p, r)
