@@ -53,12 +53,17 @@ func (r *reader) addFleetKind(doc document) {
 	meta := manifest.Header()
 	meta.Origin = doc.at()
 	if approval, ok := manifest.(*api.Approval); ok {
-		approval.Alone, approval.Filed = doc.alone, !doc.built && path.Dir(doc.file) == path.Join(r.dir, api.ApprovalsDir)
+		approval.Alone, approval.Filed = doc.alone, !doc.built && r.inApprovalsDir(doc.file)
 	}
 	if len(problems) == 0 {
 		doc.memo.addManifest(manifest)
 	}
 	r.register(manifest, doc, problems)
+}
+
+// inApprovalsDir is false for what a link brings there, since the folder's owners do not review changes to that.
+func (r *reader) inApprovalsDir(name string) bool {
+	return r.realPath(name) == path.Join(r.realPath(r.dir), api.ApprovalsDir, path.Base(name)) && path.Dir(name) == path.Join(r.dir, api.ApprovalsDir)
 }
 
 // steers reports whether the fleet would be run differently without a manifest. Envelopes and

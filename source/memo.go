@@ -8,6 +8,7 @@ import (
 
 // memo is what came of one plain file. Manifests and objects are immutable, so the next commit can use them again.
 type memo struct {
+	// digest covers the bytes, and where a link leads.
 	digest    string
 	manifests []kinds.Manifest
 	objects   []*object.Object
@@ -22,7 +23,7 @@ type memos map[string]*memo
 
 // recall reports whether a file is as it was. Otherwise it prepares to remember the file.
 func (r *reader) recall(name string, data []byte) bool {
-	digest := object.Digest(data)
+	digest := object.Digest(data) + r.layout.linked[name]
 	old := r.earlier[name]
 	if old == nil || old.digest != digest || old.pending != 0 {
 		// What was decrypted depends on the keys, too.

@@ -211,6 +211,31 @@ func TestLinksStayInsideTheRepository(t *testing.T) {
 	}
 }
 
+func TestAnApprovalThatALinkBringsIsNotFiled(t *testing.T) {
+	for name, tc := range map[string]struct {
+		file, link, target string
+		filed              bool
+	}{
+		"a file":                {file: "live/approvals/yes.yaml", link: "other", target: "live", filed: true},
+		"a linked file":         {file: "team/yes.yaml", link: "live/approvals/yes.yaml", target: "../../team/yes.yaml"},
+		"a linked folder":       {file: "team/yes.yaml", link: "live/approvals", target: "../team"},
+		"a linked source, only": {file: "real/approvals/yes.yaml", link: "live", target: "real", filed: true},
+	} {
+		dir := t.TempDir()
+		file, link := filepath.Join(dir, tc.file), filepath.Join(dir, tc.link)
+		if err := errors.Join(
+			os.MkdirAll(filepath.Dir(file), 0o755), os.MkdirAll(filepath.Dir(link), 0o755),
+			os.WriteFile(file, []byte(f.Approval("run-after-prod", "run", "prod")), 0o644), os.Symlink(tc.target, link),
+		); err != nil {
+			t.Fatal(err)
+		}
+		set := Read(files.New(files.Disk(dir)), "live", nil)
+		if approval := set.Approvals["run-after-prod"]; approval == nil || approval.Filed != tc.filed {
+			t.Errorf("%s: got %+v, want filed to be %t\n%s", name, approval, tc.filed, problemsOf(set.Problems))
+		}
+	}
+}
+
 func TestKubeFleetsSamplesGetTheirVerdicts(t *testing.T) {
 	const root = "../../shared/samples/kubefleet/examples"
 	if _, err := os.Stat(root); err != nil {
