@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
@@ -59,8 +61,7 @@ func Amend(v record.Versions, matches func(record.Entry) bool, change func(*reco
 	return v
 }
 
-// Rename gives entries the tags that their commits have gained since. A name,
-// once it is a tag, stays: history says what was deployed under it.
+// Rename gives entries the tags that their commits have gained since.
 func Rename(v record.Versions, tagOf map[string]string) record.Versions {
 	v.Desired.Version = Name(v.Desired, tagOf)
 	for i, entry := range v.History {
@@ -72,12 +73,23 @@ func Rename(v record.Versions, tagOf map[string]string) record.Versions {
 	return v
 }
 
-// Name returns a release's version, which is its tag as soon as it has one.
+// Name returns a release's version, which is its tag as soon as it has one. That name
+// stays, since history says what was deployed under it, unless it is a candidate's and the release is tagged.
 func Name(release record.Release, tagOf map[string]string) string {
-	if tag := tagOf[release.Revision]; tag != "" && strings.HasPrefix(release.Revision, release.Version) {
+	tag := tagOf[release.Revision]
+	if tag != "" && tag != release.Version && (strings.HasPrefix(release.Revision, release.Version) || promotes(tag, release.Version)) {
 		return tag
 	}
 	return release.Version
+}
+
+func promotes(tag, name string) bool {
+	candidate, err := semver.NewVersion(name)
+	if err != nil || candidate.Prerelease() == "" {
+		return false
+	}
+	version, err := semver.NewVersion(tag)
+	return err == nil && version.Prerelease() == ""
 }
 
 // LastCompleted returns the newest entry that was fully applied.

@@ -164,3 +164,18 @@ func TestGraceEndsTenMinutesAfterProgressAndAnHourAfterTheStart(t *testing.T) {
 		t.Errorf("Progressing never changed its status, and is dated %v", got)
 	}
 }
+
+func TestALaterTagRenamesOnlyACommitOrACandidate(t *testing.T) {
+	for _, tc := range []struct{ name, tag, want string }{
+		{"abc", "v1.0.0-rc.1", "v1.0.0-rc.1"},
+		{"v1.0.0-rc.1", "v1.0.0", "v1.0.0"},
+		{"v1.0.0-rc.1", "v1.0.0-rc.2", "v1.0.0-rc.1"},
+		{"v1.0.0-rc.1", "", "v1.0.0-rc.1"},
+		{"v1.0.0", "v1.1.0", "v1.0.0"},
+		{"nightly", "v1.0.0", "nightly"},
+	} {
+		if got := Name(record.Release{Version: tc.name, Revision: "abcdef"}, map[string]string{"abcdef": tc.tag}); got != tc.want {
+			t.Errorf("%s, then tagged %q: got %s, want %s", tc.name, tc.tag, got, tc.want)
+		}
+	}
+}
