@@ -79,7 +79,13 @@ func (f *Fleet) JudgeCommit(since map[string]bool, only string) (j Judgement) {
 		run := slices.IndexFunc(p.Runs, func(r *Run) bool { return since[r.ArrivedIn] })
 		snapshot := slices.IndexFunc(p.Snapshots, func(s Snapshot) bool { return since[s.Revision] })
 		unsettled := slices.ContainsFunc(p.Status.Bindings, func(b *Binding) bool { return b.State != Bound })
+		// A run succeeds without the clusters that it passed over, and one of those may have failed on its content since.
+		straggles := run >= 0 && slices.ContainsFunc(p.Status.Bindings, func(b *Binding) bool {
+			return b.Current.Run == p.Runs[run].ID && (b.Current.Revert || b.CatchingUp)
+		})
 		switch {
+		case straggles && p.Status.Phase == Failed && p.Runs[run].Status.Phase == Succeeded:
+			j.addPhase(p)
 		case run >= 0 && p.Runs[run].Status.Phase == Succeeded:
 		case run >= 0 && p.Runs[run].Failed() && p.Runs[run].Status.Phase != RollingBack:
 			j.add(Wrong, "%s: run %s failed: %s", p.ID, p.Runs[run].ID, p.Runs[run].Status.Message)
