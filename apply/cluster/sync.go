@@ -169,7 +169,7 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 	refusal := rejected(step.Reason, "%s", step.Message)
 	switch step.Verb {
 	case action.Create:
-		if it.memory.agreed != nil && p.yieldToRival(it, []record.Difference{{Path: "/"}}) {
+		if it.memory.agreed != nil && p.yieldToRival(it, []record.Difference{{Path: record.WholeObject}}) {
 			r := pending("someone keeps deleting it")
 			r.drifts = it.memory.rivalry.fields
 			return r

@@ -38,6 +38,10 @@ func (s stageRun) ownEntry(e record.Entry) bool { return e.Run == s.run.ID }
 
 // verify runs what follows the clusters' update, side by side. All must hold at one moment for the stage to pass.
 func (s stageRun) verify() record.Wait {
+	if !s.soaked() && s.deserted() {
+		s.SoakTime = time.Time{}
+		return s.desertedWait()
+	}
 	var health record.Wait
 	if !s.retracing(s.index + 1) {
 		health = s.requireHealth()
@@ -64,6 +68,12 @@ func (s stageRun) verify() record.Wait {
 	s.Phase, s.EndTime = record.Succeeded, s.stamp
 	s.tell(record.Milestone, s.run.ID, "%s passed %s", s.Name, s.what())
 	return record.Wait{}
+}
+
+// soaked reports whether the stage has no timed wait left to serve.
+func (s stageRun) soaked() bool {
+	outstanding := slices.ContainsFunc(s.After, func(t record.Task) bool { return t.Type == api.TimedWait && !t.Passed })
+	return !outstanding || slices.Contains(s.run.Waivers, s.Name+"/"+api.TimedWait)
 }
 
 // keepSoakTime restarts the timed wait when health lapses, but not when it is only unknown after a restart.

@@ -21,7 +21,7 @@ func (s *pass) authorise(b *record.Binding, wanted record.Grant) record.Grant {
 	if s.numbers[key] <= newest {
 		s.numbers[key] = s.nextGrant()
 	}
-	wanted.Number, wanted.Rollback = s.numbers[key], s.p.GoesBack(wanted) && b.Current.Snapshot != nil
+	wanted.Number, wanted.Rollback = s.numbers[key], s.returns(b, wanted) && b.Current.Snapshot != nil
 	binding.Apply(b, binding.Authorised{Grant: wanted})
 	return wanted
 }
@@ -64,6 +64,16 @@ func mayHoldContent(b *record.Binding, next record.Grant) bool {
 	return b.Current.Snapshot != nil || !b.UnreachableTime.IsZero() && slices.ContainsFunc(b.Grants, earlier)
 }
 
+// returns reports whether a grant takes a cluster back. A Rollback may name content that a cluster has yet to reach, and is then an upgrade there.
+func (s *pass) returns(b *record.Binding, g record.Grant) bool {
+	if g.Revert || !s.p.GoesBack(g) || g.Snapshot == nil || b.Current.Snapshot == nil || *b.Current.Snapshot >= *g.Snapshot {
+		return s.p.GoesBack(g)
+	}
+	ran := func(e record.Entry) bool { return e.Snapshot == *g.Snapshot && e.State == record.Completed }
+	later := func(other record.Grant) bool { return other.Snapshot != nil && *other.Snapshot > *g.Snapshot }
+	return slices.ContainsFunc(b.Versions.History, ran) || !b.UnreachableTime.IsZero() && slices.ContainsFunc(b.Grants, later)
+}
+
 // refuse leaves a cluster on its old content, and counts it as failed.
 func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 	if refusal := (record.Refusal{Snapshot: snapshot, Message: message}); b.Refusal == nil || *b.Refusal != refusal {
@@ -74,7 +84,7 @@ func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 
 func (s *pass) bind(b *record.Binding, g record.Grant) {
 	// When the grant was made, a first install may not have been on record.
-	g.Rollback = g.Rollback || s.p.GoesBack(g) && mayHoldContent(b, g)
+	g.Rollback = s.returns(b, g) && (g.Rollback || mayHoldContent(b, g))
 	untried := s.p.LeavesReportDiff(b)
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -187,13 +188,41 @@ func (s *pass) followFleet(run *record.Run) {
 			continue
 		}
 		i := s.stageFor(run, b.Cluster)
-		if i < 0 || stages[i].Phase != record.Pending && stages[i].Phase != record.Running || skippedAfter(stages, i, b) || !s.mayJoin(run, b) {
+		if i < 0 || !s.stageOf(run, i).takesNewcomers() || skippedAfter(stages, i, b) || !s.mayJoin(run, b) {
 			continue
+		}
+		if stages[i].Phase == record.Verifying {
+			stages[i].Phase, stages[i].SoakTime = record.Running, time.Time{}
 		}
 		stages[i].Clusters = slices.DeleteFunc(stages[i].Clusters, func(m record.Member) bool { return m.Name == b.Cluster })
 		stages[i].Clusters = append(stages[i].Clusters, record.Member{Name: b.Cluster, Phase: record.Pending})
 		s.tell(record.Detail, run.ID, "%s joins stage %s", b.Cluster, stages[i].Name)
 	}
+}
+
+func (s stageRun) takesNewcomers() bool {
+	return s.Phase == record.Pending || s.Phase == record.Running || s.Phase == record.Verifying && !s.soaked() && s.deserted()
+}
+
+// deserted reports whether the clusters that were to prove a release to later stages have left the placement, and no other is there to do it.
+func (s stageRun) deserted() bool {
+	if s.run.Trigger != record.ByManifest && s.run.Trigger != record.BySnapshot {
+		return false
+	}
+	left := false
+	for _, m := range s.Clusters {
+		switch stays := concerns(s.run, s.p.Binding(m.Name)); {
+		case stays && (m.Phase == record.Pending || m.Phase == record.Running || m.Phase == record.Succeeded):
+			return false
+		case !stays && !m.StartTime.IsZero():
+			left = true
+		}
+	}
+	return left && slices.ContainsFunc(s.run.Status.Stages[s.index+1:], func(later record.Stage) bool { return later.Count(record.Pending) > 0 })
+}
+
+func (s stageRun) desertedWait() record.Wait {
+	return waiting(record.ForRun, "stage %s has lost the clusters that were trying %s; give it another, or name that version in a new run", s.Name, s.what())
 }
 
 // skippedAfter reports whether a cluster with content once stood in a later stage of the run.

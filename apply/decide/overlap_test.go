@@ -116,6 +116,40 @@ func TestTheFleetChangesMidRun(t *testing.T) {
 	s.deleted()
 }
 
+func TestAStageThatLosesItsClustersPassesNothingOn(t *testing.T) {
+	// The canary leaves before it has come up, or in the middle of its wait.
+	for _, health := range []record.Health{record.Starting, record.Healthy} {
+		desert := func(t *testing.T) *story {
+			s := begin(t, "canary prod", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("canary", f.WaitAfter("1h")), f.Stage("prod")))
+			s.Pass(time.Hour)
+			s.Health["canary"] = health
+			s.release("v2")
+			s.Pass(time.Minute)
+			s.Commit("clusters.yaml", f.Clusters("prod"))
+			s.Restart()
+			s.Pass(2 * time.Hour)
+			s.runs("v2 v1")
+			s.contains("wait", s.shop().Status.Wait.Message, "stage canary has lost the clusters that were trying v2")
+			return s
+		}
+		t.Run(string(health)+", then a newcomer serves the whole wait", func(t *testing.T) {
+			s := desert(t)
+			s.join("canary-b")
+			s.Pass(59 * time.Minute)
+			s.runs("v2 v1 v2")
+			s.Pass(2 * time.Minute)
+			s.runs("v2 v2 v2")
+			s.runIs("shop-1", record.Succeeded)
+		})
+		t.Run(string(health)+", then a newer run takes over", func(t *testing.T) {
+			s := desert(t)
+			s.release("v3")
+			s.runs("v2 v3")
+			s.runIs("shop-1", record.Superseded)
+		})
+	}
+}
+
 func TestAClusterThatIsPickedAgainCatchesUp(t *testing.T) {
 	picking := func(clusters string) string {
 		return f.Placement("shop", f.External+", policy: {placementType: PickFixed, clusterNames: ["+clusters+"]}") + f.Policy("shop", "strategyName: standard")

@@ -65,24 +65,24 @@ func (s rollingUpdate) roll() record.Wait {
 	budget := s.rollingBudget()
 	step := rolling.Next(clusters, budget)
 	for _, name := range append(step.Update, step.Bind...) {
-		s.move(rollingWant(target, s.p.Binding(name)))
+		s.move(s.want(target, s.p.Binding(name)))
 	}
 	if budget.Target == 0 {
 		return s.withdrawEverywhere()
 	}
 	for _, name := range step.Remove {
-		s.move(rollingWant(target, s.p.Binding(name)))
+		s.move(s.want(target, s.p.Binding(name)))
 	}
 	return s.rollingWait(target, blocked)
 }
 
-func rollingWant(target *record.Target, b *record.Binding) admission.Want {
+func (s rollingUpdate) want(target *record.Target, b *record.Binding) admission.Want {
 	if b.State == record.Unscheduled {
 		return withdrawal(b, record.Grant{Order: target.Order})
 	}
 	want := admission.Want{Binding: b, Grant: record.Grant{Snapshot: new(target.Snapshot), Run: target.Run, Order: target.Order}}
-	// A cluster that joins after a rollback is an ordinary newcomer.
-	if target.Run != "" && !target.Reached {
+	// For a cluster that has run nothing, or only what came before, a rollback is an ordinary release.
+	if !target.Reached && b.Current.Snapshot != nil && !s.p.LeavesReportDiff(b) && s.returns(b, want.Grant) {
 		want.Cause = admission.Rollback
 	}
 	return want
@@ -123,7 +123,7 @@ func (s rollingUpdate) standings(target *record.Target) (clusters []rolling.Clus
 		// A cluster between two steps is out of the budget already, and must not wait for itself.
 		c.Failed = c.Failed || c.Standing != rolling.UpToDate && len(b.Batches) > 0
 		if c.Standing != rolling.UpToDate && c.Standing != rolling.Leaving {
-			want, lacks := rollingWant(target, b), c.Standing != rolling.Dropped
+			want, lacks := s.want(target, b), c.Standing != rolling.Dropped
 			if refusal := s.admit(want); refusal != nil {
 				c.Blocked, waits[lacks] = true, sooner(waits[lacks], refusal.Wait())
 			}

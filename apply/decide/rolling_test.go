@@ -154,3 +154,27 @@ func TestLeavingReportDiffIsARelease(t *testing.T) {
 	s.runs("v1 v1")
 	s.is(record.Current)
 }
+
+func TestARollbackToWhatAClusterHasYetToReachIsAReleaseThere(t *testing.T) {
+	s := begin(t, "a b", "shop.yaml", f.Placement("shop", ""))
+	s.Release("v2", "app.yaml", app("v2"), "freeze.yaml", freeze)
+	s.Commit("back.yaml", rollback("back", "1"))
+	s.runs("v1 v1")
+	s.waitsFor(record.ForWindow)
+	s.Commit("freeze.yaml", "")
+	s.runs("v2 v2")
+	s.check("whether it skips upgrade hooks", strconv.FormatBool(s.shop().Binding("a").Current.Rollback), "false")
+
+	s.Commit("back.yaml", rollback("to-v1", "0"), "freeze.yaml", freeze)
+	s.runs("v1 v1")
+	s.Commit("back.yaml", rollback("to-v2", "1"))
+	s.runs("v2 v2")
+}
+
+func TestARollbackTakesNoClusterOutOfReportDiffInAFreeze(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", "strategy: {applyStrategy: {type: ReportDiff}}"))
+	s.contains("message", s.shop().Status.Message, "only compared")
+	s.Commit("freeze.yaml", freeze, "shop.yaml", f.Placement("shop", ""), "back.yaml", rollback("back", "0"))
+	s.runs("-")
+	s.waitsFor(record.ForWindow)
+}

@@ -28,7 +28,8 @@ func (s runner) advance(run *record.Run) {
 		run.Status.Stuck = s.stuck(run)
 		s.recheck, run.Recheck = run.Recheck, time.Time{}
 		if wait := s.execute(run); run.Active() {
-			run.Status.Wait = wait
+			// A run that only another can relieve must not hold that one up.
+			run.Status.Wait, run.Status.Stuck = wait, run.Status.Stuck || wait.Reason == record.ForRun
 			s.announce(run, before)
 		}
 	}

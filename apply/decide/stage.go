@@ -186,6 +186,8 @@ func (s stageRun) update() record.Wait {
 		return s.inFlight(inFlight)
 	case len(pending) > 0 && !s.onlyHeld(pending):
 		return blocked
+	case s.deserted():
+		return s.desertedWait()
 	}
 	for i, m := range s.Clusters {
 		if m.Phase == record.Pending {
@@ -302,7 +304,7 @@ func (s stageRun) passesOver(want admission.Want) bool {
 
 // clear makes the run's content what newcomers to the stage get.
 func (s stageRun) clear() {
-	if s.run.Snapshot == nil {
+	if s.run.Snapshot == nil || s.Cleared {
 		return
 	}
 	s.ClearedBefore, s.Cleared = s.setClearance(s.Name, &record.Clearance{

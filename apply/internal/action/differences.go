@@ -32,7 +32,7 @@ func (s *Scene) extras(v live.View, body map[string]any) []diff.Difference {
 // Differences compares an object, whoever manages it, with its manifest. l is nil if there is none.
 func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, error) {
 	if l == nil {
-		return []record.Difference{{Path: "/", Wanted: "(the whole object)"}}, nil
+		return []record.Difference{{Path: record.WholeObject, Wanted: "(the whole object)"}}, nil
 	}
 	v := l.Open(t.GroupVersionKind())
 	body, err := s.Body(t, &v)

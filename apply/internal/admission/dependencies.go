@@ -16,7 +16,7 @@ func dependencies(s Scene, w Want) Refusal {
 	for _, id := range s.Placement.Rules().DependsOn {
 		dependency := s.Fleet.Placements[id]
 		b := dependency.Binding(cluster)
-		if b == nil || len(b.Grants) > 0 || !s.Healthy(id, b) {
+		if b == nil || len(b.Grants) > 0 || !s.Healthy(id, b) || b.LacksObjects() {
 			return DependencyUnhealthy{Cluster: cluster, Dependency: id}
 		}
 		if needed, linked := wanted.Dependencies[id]; linked && (needed == nil || !hasReached(dependency, b, *needed)) {

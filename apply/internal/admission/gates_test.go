@@ -46,6 +46,7 @@ func TestEachGateRefusesTheWantsThatItBinds(t *testing.T) {
 		t.Fatal(err)
 	}
 	deletion := &record.Deletion{Name: "list"}
+	tested := make([]bool, len(gates))
 	for name, tc := range map[string]struct {
 		arrange func(*Scene, *Want)
 		binds   []Cause
@@ -72,6 +73,14 @@ func TestEachGateRefusesTheWantsThatItBinds(t *testing.T) {
 		},
 		"a dependency that is absent": {
 			func(s *Scene, _ *Want) { s.Placement.Policy.DependsOn = []string{"other"} },
+			[]Cause{Release}, DependencyUnhealthy{"a", "other"},
+		},
+		"a dependency that is only compared, and is not there": {
+			func(s *Scene, _ *Want) {
+				neighbour(s, record.Bound)
+				s.Placement.Policy.DependsOn = []string{"other"}
+				s.Fleet.Placements["other"].Binding("a").Diffs = []record.Finding{{ObservedDiffs: []record.Difference{{Path: record.WholeObject}}}}
+			},
 			[]Cause{Release}, DependencyUnhealthy{"a", "other"},
 		},
 		"a dependency with no content of the commit yet": {
@@ -128,7 +137,13 @@ func TestEachGateRefusesTheWantsThatItBinds(t *testing.T) {
 				if got := scene.Admit(want); !reflect.DeepEqual(got, expected) {
 					t.Errorf("cause %d: got %#v, want %#v", cause, got, expected)
 				}
+				for i, gate := range gates {
+					tested[i] = tested[i] || expected != nil && reflect.DeepEqual(gate.ask(scene, want), expected)
+				}
 			}
 		})
+	}
+	if row := slices.Index(tested, false); row >= 0 {
+		t.Errorf("no case is refused by row %d of the gates", row+1)
 	}
 }

@@ -134,7 +134,8 @@ func (w *world) converge() {
 
 func (w *world) needsAFix(p *placement) bool {
 	recorded := w.recorded.Placements[p.name]
-	return p.newest().broken || slices.ContainsFunc(p.releases, func(r *release) bool { return r.recalled }) ||
+	deserted := recorded != nil && slices.ContainsFunc(recorded.Runs, func(r *record.Run) bool { return r.Status.Wait.Reason == record.ForRun })
+	return deserted || p.newest().broken || slices.ContainsFunc(p.releases, func(r *release) bool { return r.recalled }) ||
 		recorded != nil && recorded.Status.Phase == record.Failed && slices.ContainsFunc(w.clusters, func(c *cluster) bool {
 			return c.troubled || slices.ContainsFunc(p.releases, func(r *release) bool { return r.broken })
 		})

@@ -167,6 +167,19 @@ type Refusal struct {
 	Message  string `json:"message"`
 }
 
+// OnlyCompared reports whether the cluster has been given content under ReportDiff, which writes nothing.
+func (b *Binding) OnlyCompared() bool {
+	return b.Current.Snapshot != nil && b.ApplyStrategy.Type == api.ReportDiff
+}
+
+// LacksObjects reports whether a comparison has found that some object is not on the cluster at all.
+func (b *Binding) LacksObjects() bool {
+	return slices.ContainsFunc(b.Diffs, func(f Finding) bool { return len(f.ObservedDiffs) > 0 && f.ObservedDiffs[0].Path == WholeObject })
+}
+
+// WholeObject is the path of a Difference for an object that is absent.
+const WholeObject = "/"
+
 // Job is what was last seen of a Job with a given manifest.
 type Job struct {
 	Hash   string `json:"hash"`

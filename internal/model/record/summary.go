@@ -104,6 +104,9 @@ func (b *Binding) Remark() string {
 		first := b.Drifts[0].ObservedDrifts[0]
 		parts = append(parts, strings.TrimSuffix(fmt.Sprintf("drift in %s at %s by %s", b.Drifts[0].Key, first.Path, first.Manager), " by "))
 	}
+	if b.OnlyCompared() {
+		parts = append(parts, "only compared")
+	}
 	if len(b.Diffs) > 0 {
 		parts = append(parts, fmt.Sprintf("objects that differ: %d", len(b.Diffs)))
 	}
