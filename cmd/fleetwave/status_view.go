@@ -79,6 +79,12 @@ func (s *screen) attention(view *status.Fleet) {
 		}
 	}
 	for _, p := range view.Placements {
+		// A warning may be why an approval that was given does not count.
+		for _, problem := range p.Problems {
+			if problem.Warning && p.WaitingFor.Reason == record.ForApproval {
+				say(yellow, "%s: %s", p.Name, problem)
+			}
+		}
 		for _, request := range p.Approvals {
 			if where := cmp.Or(request.URL, request.Branch); where != "" {
 				say(yellow, "To approve %s, merge %s", request.Name, where)

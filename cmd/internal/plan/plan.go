@@ -221,6 +221,8 @@ func summary(before, p *record.Placement, run *record.Run, freshSnapshot, cluste
 		return "a rolling update starts"
 	case clustersChange:
 		return "its clusters change"
+	case slices.ContainsFunc(before.Status.Bindings, p.LeavesReportDiff):
+		return "a rolling update starts, as it leaves ReportDiff"
 	case !strategy.Staged() && strategy.ApplyStrategy != before.Spec.Strategy.ApplyStrategy:
 		return "the new apply strategy reaches all its clusters at once"
 	}

@@ -38,3 +38,16 @@ func TestAPlanConfinesFailuresAndSkipsFormerBasesAsTheReconcilerDoes(t *testing.
 		}
 	}
 }
+
+func TestAPlanTellsLeavingReportDiffFromOtherChangesOfTheApplyStrategy(t *testing.T) {
+	applying := func(strategy string) *decide.Commit {
+		tree := files.Memory{"all.yaml": f.Clusters("a") + f.Placement("shop", "strategy: {applyStrategy: {type: "+strategy+"}}") + f.ConfigMap("shop/app", "")}
+		return &decide.Commit{ID: strategy, Resolved: render.Resolve(source.Read(files.New(tree), ".", nil))}
+	}
+	for before, want := range map[string]string{"ReportDiff": "a rolling update starts", "ClientSideApply": "all its clusters at once"} {
+		plan := Make(Input{Recorded: Settled(Input{Head: applying(before)}), Head: applying("ServerSideApply")})
+		if len(plan.Placements) != 1 || !strings.Contains(plan.Placements[0].Summary, want) {
+			t.Errorf("from %s: got %+v, want %q", before, plan.Placements, want)
+		}
+	}
+}
