@@ -27,7 +27,7 @@ func (s stageRun) requireHealth() record.Wait {
 	case len(failures) > spare:
 		s.fail("%s", failures[0])
 	case len(unwell) > spare:
-		return waiting(record.ForHealth, "%s is not healthy in %s: %s", text.List(unwell, 3), s.Name, s.p.Binding(unwell[0]).Message)
+		return waiting(record.ForHealth, "%s is not healthy in stage %s: %s", text.List(unwell, 3), s.Name, s.p.Binding(unwell[0]).Message)
 	case len(unwell)+len(unknown) > spare:
 		// What the run waited for before is still the better description, and keeps a restart from causing a commit.
 		if s.out.Busy = true; s.run.Status.Wait.Reason != "" && s.run.Status.Wait.Reason != record.ForHealth {

@@ -33,14 +33,18 @@ func Fleet(fleet *record.Fleet) []byte {
 			continue
 		}
 		lead := []string{p.placementLink(placement.ID), state(placement.Status.Phase)}
-		wait := quoted(placement.Status.Wait.String())
 		groups := fleet.Groups(placement)
 		if len(groups) == 0 {
 			groups = []record.Group{{}}
 		}
-		for _, group := range groups {
+		waiting := max(0, slices.IndexFunc(groups, func(g record.Group) bool { return waitsIn(placement, g.Stage) }))
+		for i, group := range groups {
+			wait := ""
+			if i == waiting {
+				wait = quoted(placement.Status.Wait.String())
+			}
 			rows = append(rows, append(lead, text.Code(group.Stage), text.Code(group.Versions()), group.Healthy(), wait))
-			lead, wait = []string{"", ""}, ""
+			lead = []string{"", ""}
 		}
 	}
 	if len(rows) > 0 {
@@ -60,6 +64,14 @@ func Fleet(fleet *record.Fleet) []byte {
 	}
 	p.paragraph("Fleetwave writes this branch, and `git log` on it is the fleet's timeline. Do not edit it.")
 	return p.Bytes()
+}
+
+// waitsIn reports whether what a placement waits for is the wait of a run that has got to a stage.
+func waitsIn(p *record.Placement, stage string) bool {
+	return slices.ContainsFunc(p.Runs, func(run *record.Run) bool {
+		at := run.CurrentStage()
+		return run.Active() && at != nil && at.Name == stage && run.Status.Wait == p.Status.Wait
+	})
 }
 
 // first orders those for which something holds before the others.
