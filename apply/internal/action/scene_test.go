@@ -67,10 +67,11 @@ func (w written) of(t *testing.T, manifest string) *live.Object {
 	if w.stamp != "" {
 		object.Path{"metadata", "annotations", object.GrantAnnotation}.Set(doc, w.stamp)
 	}
-	ours := fieldsOf(doc)
-	merge(doc, ours, decode(t, cmp.Or(w.edit, "{}")))
+	ours, edit := fieldsOf(doc), decode(t, cmp.Or(w.edit, "{}"))
+	merge(doc, ours, edit)
 	object.Path{"metadata", "managedFields"}.Set(doc, []any{
 		map[string]any{"manager": cmp.Or(w.manager, live.FieldManager), "operation": "Apply", "fieldsV1": ours},
+		map[string]any{"manager": "editor", "operation": "Update", "fieldsV1": fieldsOf(edit)},
 	})
 	l, err := live.Parse(string(object.Encode(doc)))
 	if err != nil {

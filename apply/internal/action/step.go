@@ -2,6 +2,7 @@ package action
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
@@ -105,7 +106,7 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 		if changedInGit(t, v, body) {
 			return Step{Verb: Update, Over: &v}, nil
 		}
-		drifts = diff.Drift(body, v.Doc, v.Ours)
+		drifts = slices.DeleteFunc(diff.Drift(body, v.Doc, v.Ours), func(d diff.Difference) bool { return d.Actual != nil && v.WithinOurs(d.Path) })
 	}
 	extras := s.extras(v, body)
 	switch {

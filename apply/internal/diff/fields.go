@@ -37,6 +37,12 @@ func (f Fields) item(item any) (best Fields) {
 
 // Owns reports whether the set has a field of the live object, any part of it, or the whole of a parent.
 func (f Fields) Owns(live any, path object.Path) bool {
+	_, owned := f.Depth(live, path)
+	return owned
+}
+
+// Depth is how many steps of a path the set spells out. It is fewer than all where a parent is owned whole.
+func (f Fields) Depth(live any, path object.Path) (depth int, owned bool) {
 	for _, step := range path {
 		if len(f) == 0 {
 			break
@@ -47,7 +53,7 @@ func (f Fields) Owns(live any, path object.Path) bool {
 		} else {
 			f = f.field(step)
 		}
-		live = child
+		live, depth = child, depth+1
 	}
-	return f != nil
+	return depth, f != nil
 }

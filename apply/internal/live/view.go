@@ -2,6 +2,7 @@ package live
 
 import (
 	"encoding/json"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -54,4 +55,15 @@ func (v View) OtherManager(path object.Path) (metav1.ManagedFieldsEntry, bool) {
 		}
 	}
 	return metav1.ManagedFieldsEntry{}, false
+}
+
+// WithinOurs reports whether a field lies in a value that we own whole, such as a roleRef. Whoever changed the
+// field would have taken all of that, so what differs there is the server's doing.
+func (v View) WithinOurs(path object.Path) bool {
+	ours, owned := v.Ours.Depth(v.Doc, path)
+	// A map with no schema looks the same once its keys have been taken, but for those who took them.
+	return owned && ours < len(path) && !slices.ContainsFunc(v.Meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		theirs, taken := fieldsOf(entry).Depth(v.Doc, path)
+		return taken && theirs > ours
+	})
 }
