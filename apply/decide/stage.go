@@ -107,10 +107,9 @@ func (s stageRun) open() record.Wait {
 	if wait := s.admitsAny(names); wait.Reason != "" {
 		return wait
 	}
-	if len(names) > 0 {
-		if wait := s.recheckHealth(append(testimonies, s.testimonyTaken(names)...)...); wait.Reason != "" {
-			return wait
-		}
+	// A stage with no cluster is no exception, since those that join it later get what it is cleared for.
+	if wait := s.recheckHealth(append(testimonies, s.testimonyTaken(names)...)...); wait.Reason != "" {
+		return wait
 	}
 	s.Phase, s.StartTime = record.Running, s.stamp
 	for _, name := range names {

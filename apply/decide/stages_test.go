@@ -161,6 +161,17 @@ func TestAnEmptyStageKeepsItsApprovalButNotItsWait(t *testing.T) {
 	s.condition(s.run("first").Status.Stages[0].Conditions, "Succeeded", "True StageUpdatingSkippedNoClusters")
 }
 
+func TestAnEmptyStageIsNotClearedOnAnOldReport(t *testing.T) {
+	s := begin(t, "canary", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("canary", f.ApprovalAfter), f.Stage("prod")))
+	// No report has told of this when the approval is read.
+	s.Health["canary"] = record.Ailing
+	s.Approve("shop-0")
+	s.join("prod")
+	s.runs("v1 -")
+	s.set("canary", "")
+	s.runs("v1 v1")
+}
+
 func TestWhichApprovalsCount(t *testing.T) {
 	unapproved := strings.Replace(f.Approval("next-after-canary", "next", "canary"), `"True"`, `"False"`, 1)
 	for name, tc := range map[string]struct{ before, with, want string }{
