@@ -85,9 +85,17 @@ func failureBudget(_ Scene, w Want) Refusal {
 	return nil
 }
 
+// concurrency counts those ahead. A cluster that was lost in mid-move can return to a full lane, and then gets nothing newer before its turn.
 func concurrency(_ Scene, w Want) Refusal {
-	if w.Lane != nil && len(w.Lane.InFlight) >= w.Lane.MaxConcurrency && !slices.Contains(w.Lane.InFlight, w.Binding.Cluster) {
-		return Queued{Cluster: w.Binding.Cluster, Behind: w.Lane.InFlight}
+	if w.Lane == nil {
+		return nil
+	}
+	ahead := w.Lane.InFlight
+	if place := slices.Index(ahead, w.Binding.Cluster); place >= 0 {
+		ahead = ahead[:place]
+	}
+	if len(ahead) >= w.Lane.MaxConcurrency {
+		return Queued{Cluster: w.Binding.Cluster, Behind: ahead}
 	}
 	return nil
 }

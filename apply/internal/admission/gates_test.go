@@ -124,6 +124,10 @@ func TestEachGateRefusesTheWantsThatItBinds(t *testing.T) {
 			func(_ *Scene, w *Want) { w.Lane = &Lane{MaxConcurrency: 1, InFlight: []string{"b"}} },
 			everything, Queued{"a", []string{"b"}},
 		},
+		"a full lane that the cluster has come back into": {
+			func(_ *Scene, w *Want) { w.Lane = &Lane{MaxConcurrency: 1, InFlight: []string{"b", "a"}} },
+			everything, Queued{"a", []string{"b"}},
+		},
 		"a lane that the cluster is in": {arrange: func(_ *Scene, w *Want) { w.Lane = &Lane{MaxConcurrency: 1, InFlight: []string{"a"}} }},
 	} {
 		t.Run(name, func(t *testing.T) {
