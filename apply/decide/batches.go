@@ -213,6 +213,14 @@ func resting(b *record.Binding) bool {
 	return len(b.Batches) > 0 && !slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return !under.Resting || under.Next != nil })
 }
 
+// timeToReturn is how long a batch may wait for the stable version. That is no fault of the content which comes next.
+func timeToReturn(b *record.Binding) time.Duration {
+	if slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Phase.Returning() }) {
+		return batch.Patience
+	}
+	return 0
+}
+
 func (s *pass) cleansUp(run *record.Run) bool {
 	return slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.Current.Run == run.ID && b.HasTemporaries() })
 }

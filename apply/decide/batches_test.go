@@ -99,6 +99,15 @@ func TestARejectedStepReturnsToTheStableVersion(t *testing.T) {
 	}
 }
 
+func TestAFixIsNotFailedForTheTimeThatTheStableVersionTakesToComeBack(t *testing.T) {
+	s := inBatches(t, "timeout: 2m")
+	s.Health["prod-a"] = record.Starting
+	s.Release("v3", "web.yaml", web("web:3"))
+	s.Pass(6 * time.Minute)
+	s.runIs("shop-2", record.Running)
+	s.at("Progressing/1 Progressing/1 -")
+}
+
 func TestARemovedPlacementWaitsForTheCleanUpOfAnUnreachableCluster(t *testing.T) {
 	s := inBatches(t, "")
 	s.set("prod-b", record.Unreachable)

@@ -102,6 +102,17 @@ func TestAGrantNumberThatAnotherWriterGaveOutTooIsNotTakenForOurs(t *testing.T) 
 		s.DelayedWrite("shop", "staging")()
 		s.check("the record", s.shop().Binding("staging").Version, "v1")
 	})
+	t.Run("as a grant that was taken back", func(t *testing.T) {
+		s := threeStages(t, "", "", "", "")
+		s.RefusePushes = true
+		s.release("v2")
+		theirs := s.shop().Binding("staging").Grants[0].Number
+		s.Commit("shop.yaml", "", "freeze.yaml", freeze)
+		s.check("the lapsed grant", fmt.Sprint(s.shop().Binding("staging").Lapsed), fmt.Sprint(theirs))
+		s.Stamp("shop", "staging", theirs)
+		s.Settle()
+		s.check("whether their write is undone", fmt.Sprint(s.shop().Binding("staging").Floor == theirs), "false")
+	})
 	t.Run("as the floor of a report", func(t *testing.T) {
 		s := threeStages(t, "", "", "", "")
 		s.release("v2-slow")

@@ -83,6 +83,8 @@ func (s observer) catchUpWithCluster(b *record.Binding, report work.Report) {
 	switch grant, pending := s.pushedGrant(b, stamp); {
 	case pending:
 		s.bind(b, grant)
+	case stamp <= b.Lapsed && !s.pushed(stamp):
+		// The next push shows whether the number was ours, or another writer's.
 	case stamp <= b.Lapsed:
 		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
@@ -222,7 +224,7 @@ func (s *pass) failure(b *record.Binding) string {
 		return b.Refusal.Message
 	case b.Health == record.Broken && s.seen(b):
 		return b.Message
-	case timeout > 0 && s.lapsed(b, timeout):
+	case timeout > 0 && s.lapsed(b, timeout+timeToReturn(b)):
 		return fmt.Sprintf("not healthy after %s: %s", text.Duration(timeout), b.Message)
 	}
 	return ""

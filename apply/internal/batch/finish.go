@@ -2,12 +2,13 @@ package batch
 
 import (
 	"strings"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
-// patience is how long, in seconds, clean-up waits for a stable version that may never be healthy.
-const patience = 300
+// Patience is how long clean-up waits for a stable version that may never be healthy.
+const Patience = 5 * time.Minute
 
 const (
 	goingBack = "; returning to the stable version"
@@ -38,7 +39,7 @@ func (r *round) finish() {
 			r.intend(func(s *record.Shape) { s.State, s.Shrunk = record.RestoringPods, 0 })
 		}
 	case record.RestoringPods:
-		if r.Seen.Settled || back && (r.Seen.StableFails && r.Seen.Observed || r.waited(patience)) {
+		if r.Seen.Settled || back && (r.Seen.StableFails && r.Seen.Observed || r.waited(int(Patience.Seconds()))) {
 			r.enter(record.CleaningUp)
 		}
 	case record.CleaningUp:

@@ -95,7 +95,9 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 		// A modelled workload does at once what its shape asks.
 		const n = 10
 		pods := b.Plan.Pods(b.Workload.Kind, b.Step, n)
-		report.Workloads[b.Workload] = work.Workload{UID: "uid", Observed: true, Settled: true, Rerouted: true, Replicas: n, Updated: pods, Ready: pods}
+		report.Workloads[b.Workload] = work.Workload{
+			UID: "uid", Observed: true, Settled: s.Health[cluster] != record.Starting, Rerouted: true, Replicas: n, Updated: pods, Ready: pods,
+		}
 	}
 	s.prune(id, cluster, a, all, &report)
 	return report
