@@ -54,7 +54,7 @@ type batchRun struct {
 
 // overlay replaces wanted objects with what each batch makes of them. Both of a
 // batch's snapshots are in the inventory, so every kind that it needs is open.
-func (p *pass) overlay() (releases []*batchRun) {
+func (p *pass) overlay(ctx context.Context) (releases []*batchRun) {
 	if p.Strategy.Type == api.ReportDiff {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (p *pass) overlay() (releases []*batchRun) {
 			p.holdBack(b.Workload)
 			continue
 		}
-		r := &batchRun{Batch: b, live: p.liveOf(b)}
+		r := &batchRun{Batch: b, live: p.liveOf(ctx, b)}
 		r.Objects = batch.Overlay(b, p.Wanted, r.live)
 		for i, o := range slices.Concat(r.Held, r.Temporary) {
 			it := p.place(o)
@@ -95,9 +95,14 @@ func (p *pass) place(o *object.Object) *item {
 	return p.items[i]
 }
 
-func (p *pass) liveOf(b work.Batch) batch.Live {
+func (p *pass) liveOf(ctx context.Context, b work.Batch) batch.Live {
 	manifest := b.Update.Find(b.Workload)
 	it := p.newItem(manifest, nil)
+	if it.kind.err == nil && it.cached() == nil {
+		// A workload that is absent takes no batches, so the watch's word for that is not enough.
+		it.watch.Doubt(it.At)
+		p.noteOutage(it.watch.Ready(ctx))
+	}
 	l := it.cached()
 	if l == nil || l.Deleting {
 		return batch.Live{}

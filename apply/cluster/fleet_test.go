@@ -2,12 +2,16 @@ package cluster
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,6 +39,9 @@ type bed struct {
 	reports map[string]work.Report
 	// requests are those since the last call of settle, as "USER METHOD PATH".
 	requests []string
+
+	// deaf keeps events from watches, and losesReply loses that of the next write.
+	deaf, losesReply atomic.Bool
 }
 
 type transport func(*http.Request) (*http.Response, error)
@@ -50,7 +57,7 @@ func newBed(t *testing.T) *bed {
 				b.mu.Lock()
 				b.requests = append(b.requests, strings.TrimSpace(r.Header.Get("Impersonate-User")+" "+r.Method+" "+r.URL.Path))
 				b.mu.Unlock()
-				return next.RoundTrip(r)
+				return b.carry(next, r)
 			})
 		})
 		return config, nil
@@ -62,6 +69,22 @@ func newBed(t *testing.T) *bed {
 	}})
 	t.Cleanup(b.Close)
 	return b
+}
+
+func (b *bed) carry(next http.RoundTripper, r *http.Request) (*http.Response, error) {
+	if r.URL.Query().Get("watch") == "true" {
+		return b.cluster.Stream(r, func(_ context.Context, deliver func() error) error {
+			if b.deaf.Load() {
+				return nil
+			}
+			return deliver()
+		}), nil
+	}
+	reply, err := next.RoundTrip(r)
+	if err == nil && r.Method == http.MethodPatch && b.losesReply.Swap(false) {
+		return nil, errors.Join(syscall.ECONNRESET, reply.Body.Close())
+	}
+	return reply, err
 }
 
 func (b *bed) rendering(manifests string) *contents.Rendering {
@@ -206,6 +229,51 @@ func TestSilentWatchesDoNotEndAnOutage(t *testing.T) {
 			if report, _ := b.settle(); report.Health != step.want {
 				t.Fatalf("%+v: got %+v", step, report)
 			}
+		}
+	})
+}
+
+func TestAWriteWhoseReplyWasLostIsUndoneThoughTheWatchIsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		assign := func(grant int64, version string) {
+			b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: grant}, Wanted: b.rendering(f.ConfigMap("default/app", version))}})
+		}
+		assign(1, "v1")
+		b.settle()
+		b.deaf.Store(true)
+		b.losesReply.Store(true)
+		assign(2, "v2")
+		synctest.Wait()
+		assign(3, "v1")
+		time.Sleep(time.Minute)
+		report, _ := b.settle()
+		if got := fmt.Sprint(b.cluster.Objects("default")); b.losesReply.Load() || report.Health != record.Healthy || !strings.Contains(got, "v:v1") {
+			t.Errorf("got %+v, and the cluster has %s", report, got)
+		}
+	})
+}
+
+func TestABatchDoesNotTakeAWatchsWordThatItsWorkloadIsAbsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		stable, update := b.rendering(f.Workload("Deployment", "default/web", "web:1", "")), b.rendering(f.Workload("Deployment", "default/web", "web:2", ""))
+		web := stable.Objects[0]
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1}, Inventory: map[int]*contents.Rendering{0: stable}}})
+		b.settle()
+		b.deaf.Store(true)
+		earlier := web.Reveal()
+		object.Path{"metadata", "labels"}.Set(earlier, map[string]any{object.InstallationLabel: "test"})
+		b.cluster.Send(http.MethodPost, "/apis/apps/v1/namespaces/default/deployments", string(object.Encode(earlier)))
+		b.Assign("a", map[string]*work.Assignment{"shop": {
+			Terms: work.Terms{Grant: 2}, Wanted: update, Inventory: map[int]*contents.Rendering{0: stable, 1: update},
+			Batches: []work.Batch{{Workload: web.Key, Stable: stable, Update: update}},
+		}})
+		synctest.Wait()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if seen := b.reports["shop"].Workloads[web.Key]; seen.UID == "" {
+			t.Errorf("got %+v", seen)
 		}
 	})
 }

@@ -80,7 +80,7 @@ func (p *pass) run(ctx context.Context) work.Report {
 			return report
 		}
 		report.Rechecked = p.recheck(ctx)
-		releases := p.overlay()
+		releases := p.overlay(ctx)
 		p.converge(ctx)
 		excuseStable(releases)
 		p.advanceCharts(ctx)

@@ -46,6 +46,9 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 		return p.failWith(it, old, err)
 	}
 	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, server.ApplyOptions{Force: p.Strategy.Forced()}))
+	if server.Unreachable(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) {
+		it.watch.Doubt(it.At)
+	}
 	if it.absent && err != nil && !server.Unreachable(err) && !errors.Is(err, errOvertaken) && (server.Outdated(err) || it.GroupKind() == object.NamespaceKind) {
 		// It may exist after all, and be someone else's.
 		it.absent, it.memory.taken = false, true

@@ -8,7 +8,9 @@ import (
 	"hash/crc32"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,8 +55,10 @@ type Watch struct {
 	expired map[types.NamespacedName]expiry
 	// followed are the names whose next change is of interest, in a watch on metadata.
 	followed map[types.NamespacedName]bool
-	version  string
-	err      error
+	// doubted are the objects that may have changed ahead of the stream.
+	doubted map[types.NamespacedName]bool
+	version string
+	err     error
 }
 
 type expiry struct {
@@ -89,7 +93,7 @@ func nameOf(key object.Key) types.NamespacedName {
 	return types.NamespacedName{Namespace: key.Namespace, Name: key.Name}
 }
 
-// Ready waits for the first list, and returns why the mirror is not up to date.
+// Ready waits for the first list, reads again what is in doubt, and returns why the mirror is not up to date.
 func (w *Watch) Ready(ctx context.Context) error {
 	select {
 	case <-w.listed:
@@ -97,15 +101,48 @@ func (w *Watch) Ready(ctx context.Context) error {
 		return unreachableError{ctx.Err()}
 	}
 	w.mu.Lock()
+	doubted, err := slices.SortedFunc(maps.Keys(w.doubted), func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }), w.err
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	for _, id := range doubted {
+		if err := w.confirm(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Doubt has the next call of Ready read an object from the server. The stream may be minutes behind
+// a write whose reply was lost, and until then the mirror would pass the old state for the present one.
+func (w *Watch) Doubt(key object.Key) {
+	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.err
+	if w.doubted == nil {
+		w.doubted = map[types.NamespacedName]bool{}
+	}
+	w.doubted[nameOf(key)] = true
+}
+
+func (w *Watch) confirm(ctx context.Context, id types.NamespacedName) error {
+	switch l, err := w.client.Fetch(As(ctx, ""), w.Address(id.Namespace, id.Name)); {
+	case Unreachable(err):
+		return err
+	case l != nil && l.Installation == w.Installation:
+		w.Put(l)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.doubted, id)
+	return nil
 }
 
 // UpToDate reports whether Ready would return no error, at once.
 func (w *Watch) UpToDate() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.err == nil && w.version != ""
+	return w.err == nil && w.version != "" && len(w.doubted) == 0
 }
 
 // Shed lets go of an object's JSON.
