@@ -76,6 +76,23 @@ func TestAClusterWhoseFirstInstallIsNotOnRecordIsLookedAtBeforeItsNextGrant(t *t
 	s.check("entries in its history", fmt.Sprint(len(s.shop().Binding("b").Versions.History)), "2")
 }
 
+func TestAfterARestartAClusterThatWentOutOfTurnKeepsItsPlace(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b prod-c", "")
+	s.OnlyUrgent = true
+	s.Health["prod-c"] = record.Starting
+	s.Commit("app.yaml", app("v2"), "freeze.yaml", f.Own("RolloutWindow", "freeze",
+		`type: Deny, from: "2026-12-22T00:00:00Z", until: "2026-12-22T12:01:00Z", clusterSelector: {matchLabels: {kubernetes-fleet.io/member-name: prod-b}}`))
+	s.runs("v2 v1 v2")
+	s.check("what was pushed", s.World.Durable.Placements["shop"].Binding("prod-c").Version, "v1")
+	s.Silent["prod-c"] = true
+	s.World.Now = s.World.Now.Add(2 * time.Minute)
+	s.Restart()
+	s.runs("v2 v1 v2")
+	s.Silent["prod-c"] = false
+	s.set("prod-c", "")
+	s.runs("v2 v2 v2")
+}
+
 func TestARollbackIsOneOnAClusterWhoseFirstInstallWasNotOnRecord(t *testing.T) {
 	for _, away := range []bool{false, true} {
 		s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))

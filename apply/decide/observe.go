@@ -83,14 +83,22 @@ func (s observer) catchUpWithCluster(b *record.Binding, report work.Report) {
 	switch grant, pending := s.pushedGrant(b, stamp); {
 	case pending:
 		s.bind(b, grant)
-	case stamp <= b.Lapsed && !s.pushed(stamp):
-		// The next push shows whether the number was ours, or another writer's.
+	case stamp <= b.Lapsed && stamp > s.durablyLapsed(b):
+		// Until the branch says that it was taken back, another writer may be right to use the number.
+		s.Urgent, s.out.Busy = true, true
 	case stamp <= b.Lapsed:
 		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
 	default:
 		s.halt(b, report)
 	}
+}
+
+func (s observer) durablyLapsed(b *record.Binding) int64 {
+	if durable := s.Durable.Placements[s.p.ID].Binding(b.Cluster); durable != nil {
+		return durable.Lapsed
+	}
+	return 0
 }
 
 // pushedGrant finds a pending grant by its number. Until ours has been pushed, another writer may have given out the same.

@@ -250,6 +250,13 @@ func (s stageRun) lane() *admission.Lane {
 			lane.Enter(b.Cluster)
 		}
 	}
+	// After a restart, a cluster that has not been looked at may be ahead of its record, and out of turn if a gate held one before it.
+	pending := s.members(record.Pending)
+	for _, name := range pending {
+		if b := s.p.Binding(name); !s.seen(b) && b.Awaits(s.grant()) && (b.Current.Number != 0 || len(pending) < s.size()) {
+			lane.Enter(name)
+		}
+	}
 	return lane
 }
 

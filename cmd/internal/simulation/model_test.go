@@ -39,6 +39,8 @@ type holding struct {
 	canaries map[string]*release
 	// raced is set if an object may have been created while two processes ran.
 	raced bool
+	// overtaken is set if the Deployment was created by one of two writers after the other had gone on to a newer release.
+	overtaken bool
 	// disputed is a release that came after it was called off.
 	disputed *release
 	// drops lists the commits at which the placement stopped picking the cluster.
@@ -124,10 +126,10 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 			}
 		}
 	}
-	h.arrived[r], h.current, h.versions[name] = true, r, r
 	if name == "web" {
-		h.ready, h.sick = false, false
+		h.ready, h.sick, h.overtaken = false, false, created && w.twoWriters() && h.current != nil && h.current.number > r.number
 	}
+	h.arrived[r], h.current, h.versions[name] = true, r, r
 }
 
 // twoWriters reports whether two processes run, or one has yet to hear what the other pushed before it ended.
@@ -141,7 +143,7 @@ func (w *world) calledOff(c *cluster, p *placement, r *release) bool {
 	if !h.bound[r] && (p.picks[c] == 0 || r != p.newest() || r.broken) {
 		h.disputed = r
 	}
-	return len(w.processes) > 1 && h.disputed == r
+	return len(w.processes) > 1 && h.disputed == r || w.rivalry && !h.bound[r] && r.failed
 }
 
 // started is called when a workload's controller has acted.
@@ -305,6 +307,11 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 			}
 			h.bound[releaseOf(b.Current)] = true
 			w.checkHistory(id+" on "+b.Cluster, w.lastHistory(p, b.Cluster), b.Versions.History)
+		}
+		for _, run := range recorded.Runs {
+			if run.Failed() && run.Snapshot != nil && recorded.Snapshot(*run.Snapshot) != nil {
+				releaseOf(record.Grant{Snapshot: run.Snapshot}).failed = true
+			}
 		}
 		w.strikeAtGate(p, recorded.Status.Wait.Reason)
 		// A placement's history goes with it, and it may go and come back between two pushes.

@@ -60,7 +60,7 @@ func (w *world) checkSteps(c *cluster, p *placement, name string, r *release) {
 	w.checkHookPassed(c, p, r)
 	// Of two writers, one may put back what the other has withdrawn. That is on no record.
 	orphan := h.raced && h.withdrawn
-	replacesWorkingPods := was != nil && was.number < r.number && !h.healthy[was].IsZero() && !orphan
+	replacesWorkingPods := was != nil && was.number < r.number && !h.healthy[was].IsZero() && !orphan && !h.overtaken
 	if since := h.canaried[r]; p.batched && replacesWorkingPods && !h.returnsTo(r) && (since.IsZero() || time.Since(since)+w.leaps < canaryPause) {
 		w.fail("batches: %s got all of release %d of %s before its canary had been ready for %s", c.Name, r.number, p.name, canaryPause)
 	}

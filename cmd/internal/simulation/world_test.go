@@ -155,6 +155,8 @@ type release struct {
 	approved map[string]time.Time
 	// recalled is set once a person has asked to go back to it.
 	recalled bool
+	// failed is set once the status branch has said that a run of it has.
+	failed bool
 }
 
 const secretMarker = "hunter2"
