@@ -108,6 +108,17 @@ func TestAFixIsNotFailedForTheTimeThatTheStableVersionTakesToComeBack(t *testing
 	s.at("Progressing/1 Progressing/1 -")
 }
 
+func TestABatchThatWaitsForAPushDoesNotTimeOut(t *testing.T) {
+	s := inBatches(t, goBack)
+	s.RefusePushes = true
+	s.Approve("shop-1-prod-step-1")
+	s.Pass(time.Hour)
+	s.RefusePushes = false
+	s.Settle()
+	s.runIs("shop-1", record.Running)
+	s.at("Progressing/2 Progressing/2 -")
+}
+
 func TestARemovedPlacementWaitsForTheCleanUpOfAnUnreachableCluster(t *testing.T) {
 	s := inBatches(t, "")
 	s.set("prod-b", record.Unreachable)

@@ -232,6 +232,9 @@ func (s *pass) failure(b *record.Binding) string {
 		return b.Refusal.Message
 	case b.Health == record.Broken && s.seen(b):
 		return b.Message
+	case slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Next != nil }):
+		// It waits for a push, which is no fault of the content. Its time starts afresh with the next shape.
+		return ""
 	case timeout > 0 && s.lapsed(b, timeout+timeToReturn(b)):
 		return fmt.Sprintf("not healthy after %s: %s", text.Duration(timeout), b.Message)
 	}
