@@ -197,17 +197,17 @@ func (w *world) checkArrival(c *cluster, p *placement, r *release) {
 			w.fail("promise 1: %s though stage %d had lost its pods before its gate opened", what, i)
 		}
 	}
-	// A cluster that is dropped gives up its place and finishes its move. Another may have taken that place before it is picked again.
-	takesAPlace := func(c *cluster) bool {
-		return c.settledIn(stage, r) && !slices.ContainsFunc(p.holding(c).drops, func(commit int) bool { return commit > r.commit })
-	}
 	inFlight := 1
 	for other := range p.picks {
-		if h := p.holding(other); takesAPlace(other) && h.current == r && h.healthy[r].IsZero() {
+		// A cluster that is dropped gives up its place, and another may have taken that before it is picked again.
+		h := p.holding(other)
+		dropped := slices.ContainsFunc(h.drops, func(commit int) bool { return commit > r.commit })
+		if other.settledIn(stage, r) && h.current == r && h.healthy[r].IsZero() && !dropped {
 			inFlight++
 		}
 	}
-	if s := w.stages[stage]; !r.recalled && takesAPlace(c) && inFlight > s.concurrency+s.maxFailures {
+	// One that is dropped now finishes its move without a place.
+	if s := w.stages[stage]; !r.recalled && p.picks[c] != 0 && c.settledIn(stage, r) && inFlight > s.concurrency+s.maxFailures {
 		w.fail("maxConcurrency: %s as one of %d in flight", what, inFlight)
 	}
 }
