@@ -41,6 +41,9 @@ type bed struct {
 	// building holds up polls, and loadTime reads of the status branch.
 	building bool
 	loadTime time.Duration
+	// fetchError fails the next poll, and nudged asks for one.
+	fetchError error
+	nudged     chan struct{}
 	// refusal answers each push, if it is set. pushes lists when they were tried.
 	refusal error
 	pushes  []time.Time
@@ -54,6 +57,7 @@ type bed struct {
 func onBed(t *testing.T, canary string, test func(*bed)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bed{Memory: git.NewMemory(), t: t, clusters: map[string]*simkube.Cluster{"canary": simkube.New("canary"), "prod": simkube.New("prod")}}
+		b.nudged = make(chan struct{}, 1)
 		b.files = files.Memory{
 			"fleet.yaml": f.Clusters("canary", "prod") + f.Strategy(f.Stage("canary", canary), f.Stage("prod")),
 			"shop.yaml":  f.Automatic("shop", "") + f.Namespace("shop") + f.Secret("shop/db", "example"),
@@ -148,6 +152,11 @@ func (b *bed) recorded(edits ...func(*record.Fleet)) *record.Fleet {
 }
 
 func (b *bed) Poll(_ context.Context, report func(source.Poll)) error {
+	if err := read(b, &b.fetchError); err != nil {
+		set(b, &b.fetchError, nil)
+		report(source.Poll{Err: err})
+		return err
+	}
 	if commits := read(b, &b.commits); !read(b, &b.building) {
 		report(source.Poll{Head: commits[len(commits)-1]})
 	}
@@ -156,13 +165,26 @@ func (b *bed) Poll(_ context.Context, report func(source.Poll)) error {
 
 // Watch reports only news, so that no poll stands in for a timer of the loop's own.
 func (b *bed) Watch(ctx context.Context, interval time.Duration, report func(source.Poll)) {
-	for last := (*source.Commit)(nil); ctx.Err() == nil; time.Sleep(interval) {
+	for last := (*source.Commit)(nil); ctx.Err() == nil; {
 		_ = b.Poll(ctx, func(poll source.Poll) {
 			if poll.Head != last {
 				last = poll.Head
 				report(poll)
 			}
 		})
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
+		case <-b.nudged:
+			last = nil
+		}
+	}
+}
+
+func (b *bed) Nudge() {
+	select {
+	case b.nudged <- struct{}{}:
+	default:
 	}
 }
 

@@ -83,7 +83,14 @@ func (l *loop) dueJobs() (jobs []approval.Job, owners map[record.Gate]string, ne
 	return jobs, owners, next
 }
 
-func (l *loop) refresh(ctx context.Context) error { return l.Source.Poll(ctx, l.postPoll) }
+// refresh polls between intervals. A failure stops all rollouts, so it is handed to Watch, which keeps trying.
+func (l *loop) refresh(ctx context.Context) error {
+	err := l.Source.Poll(ctx, l.postPoll)
+	if err != nil {
+		l.Source.Nudge()
+	}
+	return err
+}
 
 func (l *loop) takeAnswer(placement string, job approval.Job, answer work.Answer) {
 	// Each look at a pull request spends some of the forge's quota.

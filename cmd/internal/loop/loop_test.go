@@ -142,6 +142,22 @@ func TestALostPushRaceIsDecidedAgainFromTheWinnersRecord(t *testing.T) {
 	})
 }
 
+func TestAFetchThatFailsBetweenPollsIsTriedAgainSoon(t *testing.T) {
+	onBed(t, f.WaitAfter("5m"), func(b *bed) {
+		_ = b.stop()
+		b.start(func(o *Options) { o.Interval = time.Hour })
+		b.pass(time.Second)
+		// The lost race at the end of the wait has the source fetched.
+		b.recorded(func(theirs *record.Fleet) { theirs.Ledger.RetiredPlacements = map[string]int{"theirs": 7} })
+		set(b, &b.fetchError, errors.New("connection reset"))
+		b.pass(15 * time.Minute)
+		if failure := b.recorded().Ledger.Source.Error; failure != "" || read(b, &b.fetchError) != nil {
+			t.Errorf("the branch says %q, and the error left to give is %v", failure, read(b, &b.fetchError))
+		}
+		b.runs("v1", "v1")
+	})
+}
+
 func TestAnotherWritersLastWordsAreHeardAtRest(t *testing.T) {
 	onBed(t, "", func(b *bed) {
 		b.pass(statusInterval)

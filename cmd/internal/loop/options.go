@@ -20,6 +20,7 @@ import (
 type Source interface {
 	Poll(ctx context.Context, report func(source.Poll)) error
 	Watch(ctx context.Context, interval time.Duration, report func(source.Poll))
+	Nudge()
 	AtFor(ctx context.Context, revision string, guests []map[string]string) (*source.Commit, error)
 }
 

@@ -145,6 +145,13 @@ func (p *process) Watch(ctx context.Context, interval time.Duration, report func
 	}
 }
 
+func (p *process) Nudge() {
+	select {
+	case p.nudged <- struct{}{}:
+	default:
+	}
+}
+
 func (p *process) AtFor(ctx context.Context, revision string, _ []map[string]string) (found *source.Commit, err error) {
 	err = p.attempt(ctx, "fetch "+revision, &p.sourceLink, func() error { found = p.commit(revision).read(); return nil })
 	return found, err

@@ -373,10 +373,7 @@ func (w *world) push(format string, args ...any) {
 	w.note("commit %d: "+format, append([]any{w.next()}, args...)...)
 	w.commits = append(w.commits, c)
 	for _, p := range w.processes {
-		select {
-		case p.nudged <- struct{}{}:
-		default:
-		}
+		p.Nudge()
 	}
 }
 
