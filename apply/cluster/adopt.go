@@ -37,7 +37,7 @@ func (p *pass) adoptFields(ctx context.Context, it *item, v *live.View) (*live.V
 		// Once the fields are ours there is nothing left to conflict with.
 		body, err := p.request(it, v)
 		if err == nil {
-			_, err = p.send(ctx, server.Apply(it.address(), body, server.ApplyOptions{DryRun: true}))
+			_, err = p.send(ctx, server.Apply(it.address(), body, false).DryRun())
 		}
 		if err != nil {
 			return nil, err

@@ -39,6 +39,8 @@ type bed struct {
 	reports map[string]work.Report
 	// requests are those since the last call of settle, as "USER METHOD PATH".
 	requests []string
+	// proxy, if set, stands before the cluster.
+	proxy func(*http.Request, forward) *http.Response
 
 	// deaf keeps events from watches, and losesReply loses that of the next write.
 	deaf, losesReply atomic.Bool
@@ -56,8 +58,16 @@ func newBed(t *testing.T) *bed {
 			return transport(func(r *http.Request) (*http.Response, error) {
 				b.mu.Lock()
 				b.requests = append(b.requests, strings.TrimSpace(r.Header.Get("Impersonate-User")+" "+r.Method+" "+r.URL.Path))
+				proxy := b.proxy
 				b.mu.Unlock()
-				return b.carry(next, r)
+				if proxy == nil {
+					return b.carry(next, r)
+				}
+				var err error
+				return proxy(r, func() (reply *http.Response) {
+					reply, err = b.carry(next, r)
+					return cmp.Or(reply, &http.Response{Header: http.Header{}})
+				}), err
 			})
 		})
 		return config, nil
@@ -69,6 +79,15 @@ func newBed(t *testing.T) *bed {
 	}})
 	t.Cleanup(b.Close)
 	return b
+}
+
+// forward passes a request on to the cluster.
+type forward func() *http.Response
+
+func (b *bed) stand(proxy func(*http.Request, forward) *http.Response) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.proxy = proxy
 }
 
 func (b *bed) carry(next http.RoundTripper, r *http.Request) (*http.Response, error) {

@@ -147,7 +147,7 @@ func (p *pass) store(ctx context.Context, c *chartRun) result {
 	object.Path{"metadata", "resourceVersion"}.Set(body, version)
 	object.Path{"metadata", "labels", object.InstallationLabel}.Set(body, p.Installation)
 	object.Path{"metadata", "annotations", object.PlacementAnnotation}.Set(body, p.Placement)
-	reply, err := p.sendInto(ctx, c.key.Namespace, server.Apply(c.secret.address(), object.Encode(body), server.ApplyOptions{Force: true}))
+	reply, err := p.sendInto(ctx, c.key.Namespace, server.Apply(c.secret.address(), object.Encode(body), true))
 	switch {
 	case errors.Is(err, errOvertaken) || server.Outdated(err):
 		p.retryIn(100 * time.Millisecond)

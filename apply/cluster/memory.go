@@ -25,8 +25,10 @@ type memory struct {
 	rechecked time.Time
 	// outages counts passes in a row that could not finish.
 	outages int
-	charts  map[object.Key]*chartMemory
-	former  formerOutputs
+	// lastOutage is the last of them that was a proxy's answer to a request for the present content.
+	lastOutage error
+	charts     map[object.Key]*chartMemory
+	former     formerOutputs
 }
 
 // objectMemory spares requests and comparisons for one object. A fleet has hundreds of thousands, so it is small.

@@ -43,6 +43,9 @@ type pass struct {
 }
 
 func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
+	if s.memory.terms.Held != assignment.Held {
+		s.memory.lastOutage = nil
+	}
 	if s.memory.terms != assignment.Terms || s.memory.provisional != assignment.Provisional {
 		s.memory.terms, s.memory.provisional, s.memory.deleted = assignment.Terms, assignment.Provisional, nil
 		for _, o := range s.memory.objects {
@@ -95,16 +98,18 @@ func (p *pass) run(ctx context.Context) work.Report {
 
 // look is the pass on a cluster that may not be written. Its watches may be silent and not know it, so the server is asked.
 func (p *pass) look(ctx context.Context) work.Report {
-	p.noteOutage(p.client.Ping(ctx))
+	p.noteOutage(p.client.PingPast(ctx, p.slot.memory.lastOutage))
 	return p.unlessUnreachable(work.Report{Terms: p.Terms, Health: record.Starting, Message: "it has yet to catch up"})
 }
 
 func (p *pass) unlessUnreachable(report work.Report) work.Report {
 	if p.outage == nil {
-		p.slot.memory.outages = 0
+		p.slot.memory.outages, p.slot.memory.lastOutage = 0, nil
 		return report
 	}
-	p.slot.memory.outages++
+	if p.slot.memory.outages++; server.Intercepted(p.outage) {
+		p.slot.memory.lastOutage = p.outage
+	}
 	p.retryIn(backoff(p.slot.memory.outages, 15*time.Second))
 	return work.Report{Terms: p.Terms, Health: record.Unreachable, Message: p.redact(p.outage.Error())}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
@@ -121,7 +122,7 @@ func (p *pass) removed(it *item, l *live.Object, err error, deleted bool) result
 }
 
 func (p *pass) delete(ctx context.Context, address string, uid types.UID) error {
-	_, err := p.send(ctx, server.Delete(address, uid))
+	_, err := p.send(ctx, server.Delete(address, uid, metav1.DeletePropagationBackground))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -45,7 +45,7 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 	if err != nil {
 		return p.failWith(it, old, err)
 	}
-	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, server.ApplyOptions{Force: p.Strategy.Forced()}))
+	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, p.Strategy.Forced()))
 	if server.Unreachable(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) {
 		it.watch.Doubt(it.At)
 	}

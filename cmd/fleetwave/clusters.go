@@ -79,7 +79,7 @@ func (c *clusterAccess) wire(ctx context.Context) (connect credentials.Source, h
 		}
 		sources = append(sources, secrets)
 	}
-	return credentials.First(sources...), h, nil
+	return credentials.WithPlugins(ctx, credentials.First(sources...), credentials.PluginDeadline), h, nil
 }
 
 func (c *clusterAccess) findHome(context string) (*home, error) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -69,19 +70,19 @@ func (p pieces) Read(into []byte) (int, error) {
 	return p.ReadCloser.Read(into[:min(len(into), frameSize)])
 }
 
-var errNoList = errors.New("the answer is not a Kubernetes list")
-
 // readPage holds one item of a list at a time. An item is valid only during its visit.
 func readPage(body io.Reader, visit func(json.RawMessage) error) (page metav1.ListMeta, err error) {
 	in := json.NewDecoder(body)
 	if opening, _ := in.Token(); opening != json.Delim('{') {
-		return page, errNoList
+		return page, errNotKubernetes
 	}
-	hasItems := false
+	hasItems, kind := false, ""
 	for err == nil && in.More() {
 		switch key, keyErr := in.Token(); {
 		case keyErr != nil:
 			err = keyErr
+		case key == "kind":
+			err = in.Decode(&kind)
 		case key == "metadata":
 			err = in.Decode(&page)
 		case key == "items":
@@ -94,8 +95,8 @@ func readPage(body io.Reader, visit func(json.RawMessage) error) (page metav1.Li
 		return page, err
 	}
 	// A list that is cut short must not pass for a shorter one.
-	if closing, _ := in.Token(); closing != json.Delim('}') || page.ResourceVersion == "" && !hasItems {
-		return page, errNoList
+	if closing, _ := in.Token(); closing != json.Delim('}') || page.ResourceVersion == "" && (!hasItems || !strings.HasSuffix(kind, "List")) {
+		return page, errNotKubernetes
 	}
 	return page, nil
 }
@@ -104,7 +105,7 @@ func readItems(in *json.Decoder, visit func(json.RawMessage) error) (listed bool
 	if opening, err := in.Token(); err != nil || opening == nil {
 		return false, err
 	} else if opening != json.Delim('[') {
-		return false, errNoList
+		return false, errNotKubernetes
 	}
 	for item := (json.RawMessage{}); err == nil && in.More(); {
 		if err = in.Decode(&item); err == nil {

@@ -63,12 +63,12 @@ func TestOnlyAWholeListIsAList(t *testing.T) {
 	if !slices.Equal(items, []string{`{"a":[1]}`, `{"b":"]}"}`}) || page.ResourceVersion != "7" || page.Continue != "on" || err != nil {
 		t.Errorf("read %q and %+v: %v", items, page, err)
 	}
-	for _, empty := range []string{`{"items":[]}`, `{"items":null,"metadata":{"resourceVersion":"1"}}`} {
+	for _, empty := range []string{`{"kind":"SecretList","items":[]}`, `{"items":null,"metadata":{"resourceVersion":"1"}}`} {
 		if items, _, err := read(empty); items != nil || err != nil {
 			t.Errorf("%s gives %q: %v", empty, items, err)
 		}
 	}
-	wrong := []string{`<html>Sign in</html>`, `{}`, `[]`, `{"items":null}`, `{"items":{}}`, `{"message":"slow down"}`}
+	wrong := []string{`<html>Sign in</html>`, `{}`, `[]`, `{"items":[]}`, `{"items":null}`, `{"items":{}}`, `{"message":"slow down"}`}
 	for end := range len(whole) {
 		wrong = append(wrong, whole[:end])
 	}

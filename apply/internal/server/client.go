@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -60,9 +62,9 @@ func (c *Client) exchange(ctx context.Context, timeout time.Duration, build buil
 			return err
 		}
 		defer c.inFlight.end()
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		limited, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		return c.classify(send(ctx, impersonating(ctx, build(through))))
+		return c.classify(resolveDoubt(ctx, through, build, send(limited, impersonating(ctx, build(through)))))
 	}
 	if err := try(); !apierrors.IsUnauthorized(err) {
 		return err
@@ -70,21 +72,37 @@ func (c *Client) exchange(ctx context.Context, timeout time.Duration, build buil
 	return try()
 }
 
-// Get returns what is at an address.
-func (c *Client) Get(ctx context.Context, address string) (data []byte, err error) {
+// Get returns the object or the list at an address.
+func (c *Client) Get(ctx context.Context, address string) ([]byte, error) {
+	return c.read(ctx, address, "metadata")
+}
+
+// Ping makes a request that every account may.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.read(As(ctx, ""), "/api/v1", "resources")
+	return err
+}
+
+// read returns what is at an address. Only an answer that has the field can be that.
+func (c *Client) read(ctx context.Context, address, field string) (data []byte, err error) {
 	get := func(r *rest.RESTClient) *rest.Request { return r.Get().AbsPath(address) }
 	err = c.exchange(ctx, ReadTimeout, get, func(ctx context.Context, request *rest.Request) error {
 		result := request.Do(ctx)
-		data, _ = result.Raw()
+		if data, _ = result.Raw(); result.Error() == nil && !gjson.GetBytes(data, field).Exists() {
+			return errNotKubernetes
+		}
 		return result.Error()
 	})
 	return data, err
 }
 
-// Ping makes a request that every account may.
-func (c *Client) Ping(ctx context.Context) error {
-	_, err := c.Get(As(ctx, ""), "/api/v1")
-	return err
+// parseReply is for a reply that should be an object.
+func (c *Client) parseReply(raw string) (*live.Object, error) {
+	l, err := live.Parse(raw)
+	if err != nil || l.Name == "" {
+		return nil, c.classify(errNotKubernetes)
+	}
+	return l, nil
 }
 
 // Fetch reads an object, whoever it belongs to. It returns nil if there is none.
@@ -95,7 +113,7 @@ func (c *Client) Fetch(ctx context.Context, address string) (*live.Object, error
 	} else if err != nil {
 		return nil, err
 	}
-	return live.Parse(string(data))
+	return c.parseReply(string(data))
 }
 
 // ListOptions narrow a list.
@@ -132,7 +150,9 @@ func (c *Client) List(ctx context.Context, address string, options ListOptions, 
 			defer body.Close()
 			// Only a failure to read is the connection's.
 			from := &recordingReader{Reader: body}
-			page, unusable = readPage(from, visit)
+			if page, unusable = readPage(from, visit); errors.Is(unusable, errNotKubernetes) {
+				return cmp.Or(from.failure, unusable)
+			}
 			return from.failure
 		})
 		if err = cmp.Or(err, unusable); err != nil {

@@ -99,14 +99,12 @@ func (c *connection) setUp(ctx context.Context, current *rest.RESTClient, was st
 	if err != nil {
 		return nil, "", unreachableError{err}
 	}
-	settings = object.Digest(fmt.Append(nil, config.Host, config.BearerToken, config.Password, config.Impersonate,
-		string(config.CAData), string(config.CertData), config.CertFile, config.ExecProvider))
-	if current != nil && settings == was {
+	if settings = digest(config); current != nil && settings == was {
 		return current, settings, nil
 	}
 	config.QPS, config.Timeout, config.UserAgent, config.WarningHandler = -1, 0, live.FieldManager, rest.NoWarnings{}
 	config.ContentType, config.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return smallFrames{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return screen{smallFrames{next}} })
 	if current, err = rest.UnversionedRESTClientFor(config); err == nil {
 		err = c.identify(ctx, current)
 	}
@@ -116,14 +114,32 @@ func (c *connection) setUp(ctx context.Context, current *rest.RESTClient, was st
 	return current, settings, nil
 }
 
+// digest covers all that shapes a connection. The settings' own String methods hide most of that.
+func digest(config *rest.Config) string {
+	var proxy *url.URL
+	if host, _, err := rest.DefaultServerUrlFor(config); err == nil && config.Proxy != nil {
+		proxy, _ = config.Proxy(&http.Request{URL: host})
+	}
+	tls := config.TLSClientConfig
+	settings := fmt.Appendf(nil, "%q %v %v %v %v", []string{
+		config.Host, config.Username, config.Password, config.BearerToken, config.BearerTokenFile,
+		tls.ServerName, tls.CAFile, tls.CertFile, tls.KeyFile, string(tls.CAData), string(tls.CertData), string(tls.KeyData),
+	}, tls.Insecure, config.DisableCompression, config.Impersonate, proxy)
+	if plugin := config.ExecProvider; plugin != nil {
+		settings = fmt.Appendf(settings, "%q %q %q %q", plugin.APIVersion, plugin.Command, plugin.Args, plugin.Env)
+	}
+	return object.Digest(settings)
+}
+
 func (c *connection) identify(ctx context.Context, through *rest.RESTClient) error {
 	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
 	defer cancel()
 	var namespace struct{ Metadata struct{ UID string } }
 	data, err := through.Get().AbsPath("/api/v1/namespaces/kube-system").Do(ctx).Raw()
-	if err == nil {
-		err = json.Unmarshal(data, &namespace)
+	if err == nil && (json.Unmarshal(data, &namespace) != nil || namespace.Metadata.UID == "") {
+		err = errNotKubernetes
 	}
+	err = resolveDoubt(ctx, through, nil, err)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch found, withheld := namespace.Metadata.UID, apierrors.IsForbidden(err) || apierrors.IsNotFound(err); {

@@ -84,7 +84,7 @@ func (c *Client) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Reso
 	// An answer that came while this caller waited is as good as its own.
 	if d.answers.Load() == answers {
 		var list metav1.APIResourceList
-		data, err := c.Get(As(ctx, ""), prefix(gvk.GroupVersion()))
+		data, err := c.read(As(ctx, ""), prefix(gvk.GroupVersion()), "resources")
 		d.answers.Add(1)
 		if err == nil {
 			err = json.Unmarshal(data, &list)
@@ -116,7 +116,7 @@ func (c *Client) ResolveAny(ctx context.Context, gvk schema.GroupVersionKind) (R
 		return r, err
 	}
 	var group metav1.APIGroup
-	data, groupErr := c.Get(As(ctx, ""), path.Join("/apis", gvk.Group))
+	data, groupErr := c.read(As(ctx, ""), path.Join("/apis", gvk.Group), "versions")
 	if groupErr == nil {
 		groupErr = json.Unmarshal(data, &group)
 	}
@@ -146,12 +146,22 @@ func (c *Client) Capabilities(ctx context.Context) (*chart.Capabilities, error) 
 	defer cancel()
 	discoverer := discovery.NewDiscoveryClient(through)
 	version, err := discoverer.ServerVersionWithContext(ctx)
+	if err == nil && version.GitVersion == "" {
+		err = errNotKubernetes
+	}
 	if err != nil {
-		return nil, c.classify(err)
+		return nil, c.classify(resolveDoubt(ctx, through, nil, err))
 	}
 	groups, lists, err := discoverer.ServerGroupsAndResourcesWithContext(ctx)
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
-		return nil, c.classify(err)
+	failed, partly := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partly {
+		return nil, c.classify(resolveDoubt(ctx, through, nil, err))
+	}
+	for _, err := range failed {
+		// A chart would leave out its objects of that group, and they would be pruned.
+		if err = resolveDoubt(ctx, through, nil, err); Intercepted(err) {
+			return nil, c.classify(err)
+		}
 	}
 	var apis []string
 	for _, group := range groups {

@@ -231,16 +231,20 @@ func (w *Watch) setError(err error) {
 
 // Run keeps the mirror up to date, until the context ends.
 func (w *Watch) Run(ctx context.Context) {
-	const firstRetry, longestRetry = 200 * time.Millisecond, 15 * time.Second
+	const firstRetry, longestRetry, briefStreams = 200 * time.Millisecond, 15 * time.Second, 5
 	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, longestRetry) {
 		err := w.relist(ctx)
 		w.setError(err)
-		for err == nil && ctx.Err() == nil {
+		for brief := 0; err == nil && ctx.Err() == nil; {
 			began := time.Now()
 			if err = w.stream(ctx); time.Since(began) > longestRetry {
 				retry = firstRetry
 			} else if err == nil {
 				sleep(ctx, firstRetry)
+				if brief++; brief%briefStreams == 0 {
+					// A proxy that answers with nothing looks like a stream that has ended.
+					err = w.client.Ping(ctx)
+				}
 			}
 		}
 		if apierrors.IsNotFound(err) {
@@ -321,7 +325,7 @@ func (w *Watch) stream(ctx context.Context) error {
 	noAnswer := time.AfterFunc(ReadTimeout, cancel)
 	body, err := request.Stream(ctx)
 	if noAnswer.Stop(); err != nil {
-		return w.client.classify(err)
+		return w.client.classify(resolveDoubt(ctx, through, nil, err))
 	}
 	defer body.Close()
 	for event, err := range events(body) {
@@ -344,7 +348,7 @@ func (w *Watch) stream(ctx context.Context) error {
 			continue
 		}
 		l, err := w.parse(raw)
-		if err != nil || kind == apiwatch.Error {
+		if err != nil || kind == apiwatch.Error || l.Version == "" {
 			return errExpired
 		}
 		if placements, changed := w.record(kind, l); changed {

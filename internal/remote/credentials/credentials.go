@@ -59,6 +59,9 @@ func FromContext(kubeconfig *clientcmdapi.Config, name string, plugins []string)
 	if plugin := config.ExecProvider; plugin != nil && !slices.Contains(plugins, plugin.Command) {
 		return nil, fmt.Errorf("context %q runs %s for its credentials; allow that with --allow-exec-plugin", name, plugin.Command)
 	}
+	if provider := config.AuthProvider; provider != nil {
+		return nil, fmt.Errorf("context %q has auth-provider %s, which is not supported; use an exec plugin, such as kubelogin for OIDC", name, provider.Name)
+	}
 	return config, nil
 }
 

@@ -47,6 +47,7 @@ var errNoSuchPath = apierrors.NewGenericServerResponse(http.StatusNotFound, "", 
 // ServeHTTP implements http.Handler.
 func (c *Cluster) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Audit-Id", "simulated")
 	r := request{Request: incoming, query: incoming.URL.Query()}
 	var reply []byte
 	var err error

@@ -43,7 +43,7 @@ func (c *Cluster) Stream(request *http.Request, carry func(ctx context.Context, 
 			})
 		}}, request.WithContext(ctx))
 	}()
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: streamBody{reader, cancel}}
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: streamBody{reader, cancel}}
 }
 
 type eventWriter struct {
