@@ -62,6 +62,16 @@ func TestALateWriteFromAnEarlierProcessHaltsNothing(t *testing.T) {
 	}
 }
 
+func TestWhatALateWriteAddsIsPruned(t *testing.T) {
+	s := begin(t, "a b", "shop.yaml", f.Placement("shop", "strategy: {rollingUpdate: {maxUnavailable: 1}}")+f.Policy("shop", goBack))
+	s.Commit("app.yaml", app("v2-slow")+f.ConfigMap("shop/extra", "x"))
+	arrive := s.DelayedWrite("shop", "b")
+	s.Pass(time.Hour)
+	arrive()
+	s.runs("v1 v1")
+	s.check("the added object", s.Value("b", "shop/extra"), "-")
+}
+
 func TestAClusterWhoseFirstInstallIsNotOnRecordIsLookedAtBeforeItsNextGrant(t *testing.T) {
 	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""))
 	s.OnlyUrgent = true

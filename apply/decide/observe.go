@@ -87,7 +87,7 @@ func (s observer) catchUpWithCluster(b *record.Binding, report work.Report) {
 		// Until the branch says that it was taken back, another writer may be right to use the number.
 		s.Urgent, s.out.Busy = true, true
 	case stamp <= b.Lapsed:
-		binding.Apply(b, binding.WrittenLate{Stamp: stamp})
+		binding.Apply(b, binding.WrittenLate{Stamp: stamp, OnRecord: func(index int) bool { return s.p.Snapshot(index) != nil }})
 		s.tell(record.Trouble, "", "a write reached %s after its grant was taken back, and is undone", b.Cluster)
 	default:
 		s.halt(b, report)

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -73,7 +74,7 @@ func (e Moved) happenTo(b *record.Binding) {
 		b.Behind = ""
 	}
 	if b.Lapsed <= e.Number {
-		b.Lapsed = 0
+		b.Lapsed, b.LapsedSnapshot = 0, nil
 	}
 	if b.State == record.Scheduled && !e.Withdraws() {
 		b.State = record.Bound
@@ -141,8 +142,8 @@ func (e Searched) happenTo(b *record.Binding) {
 		replaced := !b.Current.Withdraws() && i+1 < len(b.Grants) && e.Live(b.Grants[i+1])
 		if replaced || e.Live(g) {
 			kept = append(kept, g)
-		} else {
-			b.Lapsed = max(b.Lapsed, g.Number)
+		} else if g.Number > b.Lapsed {
+			b.Lapsed, b.LapsedSnapshot = g.Number, cmp.Or(g.Snapshot, b.LapsedSnapshot)
 		}
 	}
 	if b.Grants = kept; e.Clean {
@@ -179,9 +180,19 @@ type Answered struct{}
 func (Answered) happenTo(b *record.Binding) { b.UnreachableTime, b.Withheld = time.Time{}, nil }
 
 // WrittenLate says that a write arrived with a grant that had been taken back. Its stamp does not count as a move.
-type WrittenLate struct{ Stamp int64 }
+type WrittenLate struct {
+	Stamp int64
+	// OnRecord reports whether a snapshot is still kept.
+	OnRecord func(index int) bool
+}
 
-func (e WrittenLate) happenTo(b *record.Binding) { b.Floor = e.Stamp }
+func (e WrittenLate) happenTo(b *record.Binding) {
+	b.Floor = e.Stamp
+	// The search that took it out of the inventory came before the write.
+	if index := b.LapsedSnapshot; index != nil && e.OnRecord(*index) && !slices.Contains(b.Inventory, *index) {
+		b.Inventory = slices.Sorted(slices.Values(append(b.Inventory, *index)))
+	}
+}
 
 // Withdrawn starts a binding afresh, for a cluster that was picked again while it was being cleaned up. Its history stays.
 type Withdrawn struct{ Floor int64 }

@@ -105,7 +105,8 @@ type Binding struct {
 	// or is that of a batch's shape.
 	Floor int64 `json:"grantFloor,omitempty"`
 	// Lapsed is the newest grant that was taken back unused. A write that was under way may still arrive with it.
-	Lapsed int64 `json:"lapsedGrant,omitempty"`
+	Lapsed         int64 `json:"lapsedGrant,omitempty"`
+	LapsedSnapshot *int  `json:"lapsedSnapshotIndex,omitempty"`
 	// Current is what the cluster is held at. Grants are what it may move to, oldest first.
 	Current       Grant             `json:"grant,omitzero"`
 	Grants        []Grant           `json:"pendingGrants,omitempty"`
