@@ -43,6 +43,8 @@ type holding struct {
 	overtaken bool
 	// disputed is a release that came after it was called off.
 	disputed *release
+	// sentBackTo is the release of a rollback that the status branch holds the cluster at now. That may need no write.
+	sentBackTo *release
 	// drops lists the commits at which the placement stopped picking the cluster.
 	drops []int
 	// granted, bound, reverted and withdrawn are what the status branch has ever said.
@@ -260,7 +262,7 @@ func (w *world) checkDeletion(c *cluster, p *placement, write simkube.Write) {
 	unwanted, authorised := len(h.drops) > 0, h.withdrawn
 	for r := range h.arrived {
 		if !slices.Contains(r.objects(), write.Key.Name) {
-			unwanted, authorised = unwanted || r == h.current || w.rivalry, authorised || h.bound[r]
+			unwanted, authorised = unwanted || r == h.current || r == h.sentBackTo || w.rivalry, authorised || h.bound[r]
 		}
 	}
 	if !unwanted {
@@ -305,7 +307,9 @@ func (w *world) pushed(by string, draft *git.Draft, fleet *record.Fleet) {
 					w.checkRevert(p, b.Cluster)
 				}
 			}
-			h.bound[releaseOf(b.Current)] = true
+			if h.bound[releaseOf(b.Current)], h.sentBackTo = true, nil; b.Current.Revert {
+				h.sentBackTo = releaseOf(b.Current)
+			}
 			w.checkHistory(id+" on "+b.Cluster, w.lastHistory(p, b.Cluster), b.Versions.History)
 		}
 		for _, run := range recorded.Runs {
