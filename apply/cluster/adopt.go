@@ -2,53 +2,58 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
-	"github.com/fleetwave/fleetwave/internal/model/api"
-	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 func (p *pass) adopt(ctx context.Context, it *item, v *live.View) result {
-	adopted, err := p.adoptFields(ctx, it, v)
-	switch {
-	case server.Outdated(err) || errors.Is(err, errOvertaken):
-		p.retryIn(50 * time.Millisecond)
-		return pending("it changed while it was being adopted")
-	case err != nil:
-		return p.failWith(it, v.Object, err)
+	if !p.Strategy.Forced() && v.Shared {
+		// Once the fields are ours there is nothing left to conflict with.
+		if err := p.findConflict(ctx, it, v); err != nil {
+			return p.failWrite(ctx, it, v.Object, err)
+		}
 	}
-	p.log().Info("adopting", "object", it.Key.String())
-	return p.write(ctx, it, adopted)
+	r := p.write(ctx, it, new(action.AsAdopted(*v)))
+	if it.written {
+		p.log().Info("adopted", "object", it.Key.String())
+	}
+	return r
 }
 
-// adoptFields returns the object once the fields of the tools before us are ours.
-func (p *pass) adoptFields(ctx context.Context, it *item, v *live.View) (*live.View, error) {
-	entries, changed, err := action.MergeManagers(v.Meta.ManagedFields, it.watch.GroupVersion().String(), time.Now())
-	if err != nil || !changed {
-		return v, err
-	}
-	if !p.Strategy.Forced() {
-		// Once the fields are ours there is nothing left to conflict with.
-		body, err := p.request(it, v)
-		if err == nil {
-			_, err = p.send(ctx, server.Apply(it.address(), body, false).DryRun())
-		}
+func (p *pass) findConflict(ctx context.Context, it *item, v *live.View) error {
+	_, err := p.rehearseApply(ctx, it, v)
+	if _, unserved := server.UnservedVersion(err); unserved || server.Inexpressible(err) {
+		r, err := p.Replace(it.Target, *v)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		return r.Conflict()
 	}
-	reply, err := p.send(ctx, server.Patch(it.address(), types.JSONPatchType, object.Encode([]api.Patch{
-		{Op: "replace", Path: "/metadata/managedFields", Value: object.Encode(entries)},
-		{Op: "replace", Path: "/metadata/resourceVersion", Value: object.Encode(v.Version)},
-	})))
+	if immutable, refused := server.RefusedFields(err); len(immutable)+len(refused) > 0 {
+		// Conflicts are found before that, and the write itself may get round it.
+		return nil
+	}
+	return err
+}
+
+func (p *pass) rehearseApply(ctx context.Context, it *item, v *live.View) (*live.Object, error) {
+	body, err := p.request(it, v)
 	if err != nil {
 		return nil, err
 	}
-	return new(reply.Open(it.GroupVersionKind())), nil
+	return p.send(ctx, server.Apply(it.address(), body, p.Strategy.Forced()).DryRun())
+}
+
+// rehearse is Scene.Rehearse. An account that may only read gets no answer.
+func (p *pass) rehearse(ctx context.Context, t action.Target, patch []byte) *live.Object {
+	address := p.kinds[t.GroupVersionKind()].watch.Address(t.At.Namespace, t.At.Name)
+	reply, err := p.client.Send(ctx, server.Patch(address, types.JSONPatchType, patch).DryRun())
+	if !server.Intercepted(err) {
+		p.noteOutage(err)
+	}
+	return reply
 }

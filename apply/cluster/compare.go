@@ -7,6 +7,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
@@ -16,6 +17,9 @@ type comparison struct {
 	user string
 	// object is nil if there was none.
 	object *live.Object
+	// diffs are its differences from manifest.
+	manifest *object.Object
+	diffs    []record.Difference
 }
 
 func (c *comparison) version() string {
@@ -34,12 +38,25 @@ func (p *pass) reportDiff(ctx context.Context, it *item) result {
 		err = nil
 	}
 	if err == nil {
-		r.diffs, err = p.Differences(it.Target, l)
+		r.diffs, err = p.differences(it, l)
 	}
 	if err != nil && !p.noteOutage(err) {
 		return p.fail(it, nil, rejected("FailedToReportDiff", "%v", err))
 	}
 	return r
+}
+
+// differences are worked out once, since that may take a dry run.
+func (p *pass) differences(it *item, l *live.Object) ([]record.Difference, error) {
+	last := it.memory.compared
+	if l != nil && sameManifest(last.manifest, it.Object) {
+		return last.diffs, nil
+	}
+	diffs, err := p.Differences(it.Target, l)
+	if l != nil && err == nil && !p.isDown() {
+		last.manifest, last.diffs = it.Object, diffs
+	}
+	return diffs, err
 }
 
 // readToCompare learns of changes from one watch on the metadata of a kind in a namespace. The object
@@ -63,6 +80,6 @@ func (p *pass) readToCompare(ctx context.Context, it *item) (*live.Object, error
 	if err != nil {
 		return nil, err
 	}
-	it.memory.compared = &comparison{p.User, l}
+	it.memory.compared = &comparison{user: p.User, object: l}
 	return l, nil
 }

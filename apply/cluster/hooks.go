@@ -179,7 +179,7 @@ func (s *hookStep) perform(next hook.Action) (r result, again bool) {
 		}
 		// What is not ours is not watched.
 		s.retryIn(500 * time.Millisecond)
-		return pending("the one from an earlier release is being deleted"), false
+		return pending("the one from an earlier release is still there: %s", action.Finalizers(s.liveOf(it).JSON())), false
 	}
 }
 

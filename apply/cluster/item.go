@@ -15,6 +15,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
 // kind is a type on the cluster, with the watch on our objects of it.
@@ -37,8 +38,13 @@ type item struct {
 	// opaque objects are known only by their hashes, and so are never written.
 	opaque bool
 	// uid, if set, is the only object that may be written: a partition on a new one would keep no old pod.
-	uid    string
-	result result
+	uid string
+	// handingOver, if set, is the workload until whose health a Service is not as git has it.
+	handingOver *object.Key
+	// written is set once this pass has written the object, and warnings are the server's about that.
+	written  bool
+	warnings server.Warnings
+	result   result
 }
 
 func (p *pass) newItem(o *object.Object, memory *objectMemory) *item {
@@ -59,6 +65,10 @@ func (it *item) unseen() bool { return it.kind.err != nil && !server.NotServed(i
 func (it *item) address() string { return it.watch.Address(it.At.Namespace, it.At.Name) }
 
 func (it *item) manifest() *object.Object { return it.Object }
+
+func (it *item) resource() record.Resource {
+	return record.Resource{Key: it.Key, Version: it.Version, Envelope: it.Envelope}
+}
 
 func manifests(items []*item) []*object.Object {
 	objects := make([]*object.Object, len(items))

@@ -1,19 +1,14 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
-	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/celrule"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -48,12 +43,6 @@ type judgement struct {
 	replicas  int64
 	// since is when the object was first found not to be ready.
 	since time.Time
-}
-
-// diagnosis is what an unready workload's pods last showed.
-type diagnosis struct {
-	trouble string
-	next    time.Time
 }
 
 func (p *pass) verdict(it *item, l *live.Object) health.Verdict {
@@ -107,9 +96,12 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	if !health.HasPods(it.GroupKind()) {
 		return r
 	}
+	if r.Overdue != "" && p.isNewest(ctx, it, l, r.Overdue) {
+		r.Verdict = health.PastDeadline
+	}
 	if r.Health != record.Starting {
 		if fresh && r.Health == record.Healthy {
-			j.healthyAt, j.replicas = l.Generation, replicasOf(l)
+			j.healthyAt, j.replicas, it.memory.newest.version = l.Generation, replicasOf(l), ""
 		}
 		j.since, it.memory.diagnosis = time.Time{}, diagnosis{}
 		return r
@@ -119,6 +111,8 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	}
 	if trouble := p.diagnose(ctx, it, l); trouble != "" {
 		r.Health, r.Message = record.Ailing, trouble
+	} else if r.unstarted = it.memory.diagnosis.unstarted; r.unstarted {
+		r.Message += ", and a pod has yet to get its node, volumes or image"
 	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.Generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {
 		r.resizing = true
 		p.retryAt(scaling)
@@ -127,33 +121,6 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 }
 
 func replicasOf(l *live.Object) int64 { return gjson.GetBytes(l.JSON(), "spec.replicas").Int() }
-
-// diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
-func (p *pass) diagnose(ctx context.Context, it *item, l *live.Object) string {
-	d := &it.memory.diagnosis
-	if it.memory.judged.verdict == health.Unobserved {
-		// It can have no new pods yet, and its controller's first write will be an event.
-		return d.trouble
-	}
-	if !p.now.Before(d.next) {
-		var workload struct {
-			Spec struct {
-				Selector *metav1.LabelSelector
-				Template corev1.PodTemplateSpec
-			}
-		}
-		_ = json.Unmarshal(l.JSON(), &workload)
-		pods, err := server.ListSelected[corev1.Pod](ctx, p.client, podsIn(l.Namespace), workload.Spec.Selector)
-		// Without the right to list pods there is only no diagnosis. A crashing pod is running
-		// for part of each round, so trouble stays until the workload is ready or changes.
-		if err == nil {
-			d.trouble = cmp.Or(health.PodTrouble(workload.Spec.Template.Spec, l.Written, pods), d.trouble)
-		}
-		d.next = p.now.Add(min(max(time.Second, p.now.Sub(it.memory.judged.since)/2), time.Minute))
-	}
-	p.retryAt(d.next)
-	return d.trouble
-}
 
 func jobName(key object.Key) string { return api.JoinID(key.Namespace, key.Name) }
 

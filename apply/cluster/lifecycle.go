@@ -93,7 +93,7 @@ func (p *pass) blameChart(report *work.Report, c *chartRun) {
 	}
 	message := text.Clip(p.redact(r.Message), 1000)
 	if report.Resizing = false; slices.Index(worst, r.Health) <= slices.Index(worst, report.Health) {
-		report.Health, report.Message = r.Health, c.String()+": "+message
+		report.Health, report.Message, report.Quotes = r.Health, c.String()+": "+message, r.Quotes
 	}
 	if r.Health.Failing() {
 		about := record.Resource{Key: c.key, Version: "v1alpha1"}

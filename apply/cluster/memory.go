@@ -17,6 +17,8 @@ type memory struct {
 	// objects are sorted by key.
 	objects []*objectMemory
 	jobs    map[string]record.Job
+	// warnings are the server's about each object's last write. Until there is a report, the assignment has them.
+	warnings []record.Finding
 	// deleted and retries belong to terms.
 	terms       work.Terms
 	provisional bool
@@ -50,19 +52,25 @@ type objectMemory struct {
 type troubles struct {
 	// removed is the object that we have deleted, while the watch may still show it.
 	removed types.UID
+	// deleting is when it was first seen to be waiting for a finalizer.
+	deleting time.Time
+	// autoscaledUntil is when to look again for an autoscaler that is not ours.
+	autoscaledUntil time.Time
 	// expired is the last state of a hook that is gone, until its result is in the ledger.
 	expired   *live.Object
 	diagnosis diagnosis
-	rivalry   rivalry
-	setback   setback
+	// newest is the ReplicaSet that has a Deployment's template, at one live version.
+	newest  struct{ version, name string }
+	rivalry rivalry
+	setback setback
 	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
 	outsiderUntil time.Time
 	compared      *comparison
 }
 
 func (t *troubles) none() bool {
-	return t.removed == "" && t.diagnosis == diagnosis{} && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
-		t.setback.attempts == 0 && t.outsiderUntil.IsZero() && t.compared == nil
+	return t.removed == "" && t.diagnosis == diagnosis{} && t.newest.version == "" && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
+		t.setback.attempts == 0 && t.outsiderUntil.IsZero() && t.autoscaledUntil.IsZero() && t.compared == nil
 }
 
 // setback is a failure that is not tried again before a time.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -69,6 +70,8 @@ func (p *pass) log() *slog.Logger {
 func (p *pass) run(ctx context.Context) work.Report {
 	report := work.Report{Terms: p.Terms}
 	defer p.remember()
+	p.HasAutoscaler = func(t action.Target) bool { return p.hasAutoscaler(ctx, t) }
+	p.Rehearse = func(t action.Target, patch []byte) *live.Object { return p.rehearse(ctx, t, patch) }
 	p.findCharts()
 	p.gather()
 	p.openKinds(ctx)
@@ -83,6 +86,8 @@ func (p *pass) run(ctx context.Context) work.Report {
 			return report
 		}
 		report.Rechecked = p.recheck(ctx)
+		p.reviewAutoscalers()
+		p.handOver()
 		releases := p.overlay(ctx)
 		p.converge(ctx)
 		excuseStable(releases)
@@ -140,14 +145,17 @@ func (p *pass) noteOutage(err error) bool {
 
 // mayWrite is false once the cluster has gone, the assignment has been replaced, or another process leads.
 func (p *pass) mayWrite() bool {
-	p.mu.Lock()
-	down := p.outage != nil
-	p.mu.Unlock()
 	if leads := p.fleet.options.MayWrite; leads != nil && !leads() {
 		p.retryIn(time.Second)
 		return false
 	}
-	return !down && p.current(p.slot, p.Assignment)
+	return !p.isDown() && p.current(p.slot, p.Assignment)
+}
+
+func (p *pass) isDown() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outage != nil
 }
 
 func (p *pass) neighbours() map[string]*work.Assignment {

@@ -21,32 +21,61 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
 
-// prune counts what is left of the inventory and, if it may, removes it, last wave first.
+// prune counts what is left of the inventory and, if it may, removes it. Until the cluster is healthy, old pods may need any of it.
 func (p *pass) prune(ctx context.Context, report *work.Report) {
 	doomed := p.findLeftovers(report)
-	applied := !slices.ContainsFunc(p.items, func(it *item) bool { return !it.result.applied }) && p.chartBeforeObjects() == nil
-	healthy := report.Health == record.Healthy
-	if !healthy {
-		// A chart's old pods may need its old objects, and so may its post hooks.
-		doomed = slices.DeleteFunc(doomed, func(it *item) bool {
-			return it.Role != "" || it.GroupKind() == object.NamespaceKind && len(p.charts) > 0
-		})
-	}
-	may := p.Prune && applied && (healthy || !p.PruneWhenHealthy)
-	if waves := inWaves(p.uninstallCharts(ctx, report, doomed, may && healthy)); len(waves) > 0 && may {
+	healthy := report.Health == record.Healthy && p.chartBeforeObjects() == nil
+	var due []*item
+	switch waves := inWaves(p.uninstallCharts(ctx, report, doomed, p.Prune && healthy)); {
+	case !p.Prune:
+	case !healthy:
+		due = p.blockers(ctx, doomed)
+	case len(waves) > 0:
 		// A wave must be gone before the next starts: its finalizers may need what comes later.
-		last, leftovers := waves[len(waves)-1], manifests(p.leftovers)
-		each(last, func(it *item) { it.result = p.remove(ctx, it, leftovers) })
-		for _, it := range last {
-			if it.result.applied {
-				p.slot.memory.deleted = append(p.slot.memory.deleted, it.Key)
-			}
-			if it.result.Health == record.Rejected {
-				p.blame(report, it)
-			}
+		due = waves[len(waves)-1]
+	}
+	leftovers := manifests(p.leftovers)
+	each(due, func(it *item) { it.result = p.remove(ctx, it, leftovers) })
+	for _, it := range due {
+		if it.result.Health == record.Rejected {
+			p.blame(report, it)
+		}
+	}
+	p.noteFinalizers(report, doomed)
+	if report.Health.Failing() && !healthy && report.Undeleted == nil {
+		for _, it := range doomed {
+			p.noteUndeleted(report, it, record.HeldByHealth, "it stays until the cluster is healthy")
 		}
 	}
 	report.Deleted = slices.Clone(p.slot.memory.deleted)
+}
+
+// blockers returns those of the doomed objects that keep the cluster from getting healthy.
+func (p *pass) blockers(ctx context.Context, doomed []*item) (blocking []*item) {
+	for _, it := range p.items {
+		if it.result.Health == record.Healthy || it.awaited != nil {
+			continue
+		}
+		stuck := action.Stuck{Target: it.Target, Unstarted: it.result.unstarted}
+		if it.result.reason == action.ApplyFailed || it.result.Health == record.Ailing {
+			stuck.Refusal = it.result.Message
+		}
+		for i, leftover := range found(doomed) {
+			if !slices.Contains(blocking, doomed[i]) && p.Blocks(leftover, stuck) && p.wouldBeCreated(ctx, it, doomed[i]) {
+				blocking = append(blocking, doomed[i])
+			}
+		}
+	}
+	return blocking
+}
+
+// wouldBeCreated checks that a Service has no other fault than its address, which a server looks at first.
+func (p *pass) wouldBeCreated(ctx context.Context, it, blocker *item) bool {
+	if it.Kind != "Service" || blocker.Kind != "Service" || it.cached() != nil {
+		return true
+	}
+	err := p.rehearseCreation(ctx, it, action.Unallocate)
+	return !p.noteOutage(err) && !server.RefusesSuccessor(err)
 }
 
 func (p *pass) blame(report *work.Report, it *item) {
@@ -64,19 +93,46 @@ func (p *pass) findLeftovers(report *work.Report) (doomed []*item) {
 		return nil
 	}
 	for i, fate := range p.Fates(found(p.items), found(p.leftovers)) {
-		switch it := p.leftovers[i]; {
+		it := p.leftovers[i]
+		p.noteIfGone(it, fate)
+		switch user := p.oldPodsUsing(it, fate); {
 		case it.unseen():
 			report.Inventory, report.Leftovers = nil, report.Leftovers+1
 			if it.result = p.failWith(it, nil, it.kind.err); p.Prune && it.result.Health == record.Rejected {
 				p.blame(report, it)
 			}
-		case fate == action.Reserved:
+		case user != nil:
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
+			p.noteUndeleted(report, it, record.HeldByOldPods, "it stays while old pods of "+user.Key.String()+" may use it")
+		case fate == action.Reserved:
+			if report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1; p.Wanted == nil {
+				p.noteUndeleted(report, it, record.HeldForOther, "it stays until another placement that has it takes it over")
+			}
 		case fate == action.Doomed:
 			report.Leftovers, doomed = report.Leftovers+1, append(doomed, it)
 		}
 	}
 	return doomed
+}
+
+// noteIfGone counts an object as deleted once it is gone, which may be long after it was asked to go.
+func (p *pass) noteIfGone(it *item, fate action.Fate) {
+	switch l, m := it.cached(), it.memory; {
+	case fate == action.Doomed && l != nil && l.Deleting:
+		m.removed = l.UID
+	case m.removed != "" && !it.unseen() && (l == nil || l.UID != m.removed):
+		m.removed, m.deleting, p.slot.memory.deleted = "", time.Time{}, append(p.slot.memory.deleted, it.Key)
+	}
+}
+
+// oldPodsUsing returns a workload that counts as healthy, though it has pods of an earlier version that used a leftover.
+func (p *pass) oldPodsUsing(leftover *item, fate action.Fate) *item {
+	for _, it := range p.items {
+		if fate == action.Doomed && it.result.OldPods && p.NeededBy(it.Key, leftover.Key) {
+			return it
+		}
+	}
+	return nil
 }
 
 func found(items []*item) []action.Found {
@@ -87,7 +143,7 @@ func found(items []*item) []action.Found {
 	return all
 }
 
-// remove deletes a leftover, or takes our marks off one that must stay. The result is applied if it was deleted.
+// remove deletes a leftover, or takes our marks off one that must stay.
 func (p *pass) remove(ctx context.Context, it *item, leftovers []*object.Object) result {
 	if s := it.memory.setback; p.now.Before(s.until) && !s.aboutKind {
 		p.retryAt(s.until)
@@ -118,11 +174,15 @@ func (p *pass) removed(it *item, l *live.Object, err error, deleted bool) result
 	case deleted:
 		it.memory.removed = l.UID
 	}
-	return result{applied: deleted}
+	return result{}
 }
 
 func (p *pass) delete(ctx context.Context, address string, uid types.UID) error {
-	_, err := p.send(ctx, server.Delete(address, uid, metav1.DeletePropagationBackground))
+	return p.deleteWith(ctx, address, uid, metav1.DeletePropagationBackground)
+}
+
+func (p *pass) deleteWith(ctx context.Context, address string, uid types.UID, dependents metav1.DeletionPropagation) error {
+	_, err := p.send(ctx, server.Delete(address, uid, dependents))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -18,17 +19,23 @@ func (p *pass) summarise(report *work.Report) {
 	report.Health, report.Resizing, report.Jobs = record.Healthy, true, noJobs
 	add := func(list *[]record.Finding, it *item, fill func(*record.Finding)) {
 		if len(*list) < mostFindings {
-			finding := record.Finding{Resource: record.Resource{Key: it.Key, Version: it.Version, Envelope: it.Envelope}}
+			finding := record.Finding{Resource: it.resource()}
 			fill(&finding)
 			*list = append(*list, finding)
 		}
 	}
+	// A Service that waits for a workload says less than the workload does.
+	waiting := false
 	for _, it := range p.items {
+		if it.handingOver != nil && it.result.Health == record.Healthy {
+			it.result.Verdict = pending("its new selector waits for %s", it.handingOver).Verdict
+		}
 		r := it.result
 		if r.Health != record.Healthy {
 			message := text.Clip(p.redact(r.Message), 1000)
-			if slices.Index(worst, r.Health) < slices.Index(worst, report.Health) {
-				report.Health, report.Message = r.Health, it.Key.String()+": "+message
+			if slices.Index(worst, r.Health) < slices.Index(worst, report.Health) || r.Health == report.Health && waiting && it.handingOver == nil {
+				report.Health, report.Message, waiting = r.Health, it.Key.String()+": "+message, it.handingOver != nil
+				report.Quotes = r.Quotes
 			}
 			if report.Resizing = report.Resizing && r.resizing; r.Health.Failing() {
 				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
@@ -49,6 +56,30 @@ func (p *pass) summarise(report *work.Report) {
 		report.Untrackable = report.Untrackable || r.Untrackable
 	}
 	report.Resizing, p.slot.memory.jobs = report.Resizing && report.Health != record.Healthy, report.Jobs
+	report.Warnings = p.latestWarnings()
+}
+
+// latestWarnings is never nil, which would say that they were not looked for.
+func (p *pass) latestWarnings() []record.Finding {
+	const most = 20
+	earlier, latest := p.slot.memory.warnings, []record.Finding{}
+	if earlier == nil {
+		earlier = p.Warnings
+	}
+	for _, it := range p.items {
+		i := slices.IndexFunc(earlier, func(f record.Finding) bool { return f.Key == it.Key })
+		switch {
+		case len(latest) == most:
+		case it.written && len(it.warnings) > 0 && it.Confidential():
+			latest = append(latest, record.Finding{Resource: it.resource(), Message: "the server's words are withheld, as they may quote the values"})
+		case it.written && len(it.warnings) > 0:
+			latest = append(latest, record.Finding{Resource: it.resource(), Message: text.Clip(p.redact(strings.Join(it.warnings, "; ")), 500)})
+		case !it.written && i >= 0:
+			latest = append(latest, earlier[i])
+		}
+	}
+	p.slot.memory.warnings = latest
+	return latest
 }
 
 // noJobs is never written. Unlike nil, it says that they were looked for.

@@ -45,7 +45,6 @@ func (p *pass) yieldToRival(it *item, fields []record.Difference) bool {
 		return true
 	}
 	rival.repairs, rival.repaired, rival.due = rival.repairs+1, p.now, time.Time{}
-	p.log().Info("repairing drift", "object", it.Key.String(), "field", rival.fields[0].Path, "manager", rival.fields[0].Manager)
 	return false
 }
 

@@ -27,6 +27,8 @@ type result struct {
 	// reason is KubeFleet's, for an object that is not applied.
 	reason   string
 	resizing bool
+	// unstarted is set if a pod has long had no node or no volume.
+	unstarted bool
 	// created is set if this pass created the object.
 	created       bool
 	drifts, diffs []record.Difference
@@ -151,7 +153,7 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 	}
 	it.absent = it.absent && l == nil
 	// A plain object of ours is updated without a look at what it held.
-	needsJSON := l != nil && l.IsShed() && (!p.Plain(it.Target) || !p.Owns(l) || l.Hash == it.Hash)
+	needsJSON := l != nil && l.IsShed() && (!p.Plain(it.Target) || !p.Owns(l) || l.Hash == it.Hash || l.Shared)
 	if l == nil && !it.absent || needsJSON {
 		var err error
 		if l, err = p.fetch(ctx, it); err != nil {
@@ -169,12 +171,20 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 	refusal := rejected(step.Reason, "%s", step.Message)
 	switch step.Verb {
 	case action.Create:
-		if it.memory.agreed != nil && p.yieldToRival(it, []record.Difference{{Path: record.WholeObject}}) {
+		repair := it.memory.agreed != nil
+		if repair && p.yieldToRival(it, []record.Difference{{Path: record.WholeObject}}) {
 			r := pending("someone keeps deleting it")
 			r.drifts = it.memory.rivalry.fields
 			return r
 		}
-		return p.write(ctx, it, nil)
+		if err := p.inherit(ctx, it); err != nil {
+			return p.failWrite(ctx, it, nil, err)
+		}
+		r := p.write(ctx, it, nil)
+		if repair && it.written {
+			p.log().Info("repaired drift", "object", it.Key.String(), "field", record.WholeObject)
+		}
+		return r
 	case action.Update:
 		if it.awaited != nil {
 			return pending("it waits for %s", it.awaited)
@@ -186,9 +196,20 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 			r.drifts = it.memory.rivalry.fields
 			return r
 		}
-		return p.write(ctx, it, step.Over)
+		r := p.write(ctx, it, step.Over)
+		if first := step.Differences[0]; it.written {
+			p.log().Info("repaired drift", "object", it.Key.String(), "field", first.Path, "manager", first.Manager)
+		}
+		return r
 	case action.Adopt:
 		return p.adopt(ctx, it, step.Over)
+	case action.Recreate:
+		if it.awaited != nil {
+			return pending("it waits for %s", it.awaited)
+		}
+		return p.recreate(ctx, it, l, step.Fields)
+	case action.Insist:
+		return p.insist(ctx, it, step)
 	case action.Agree:
 		p.agree(it, l)
 		r := p.judge(ctx, it, l)

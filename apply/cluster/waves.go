@@ -52,7 +52,7 @@ func (p *pass) syncInWaves(ctx context.Context, items []*item) {
 // judgeSettled gives their results to the items that need no request, and returns the others.
 func (p *pass) judgeSettled(ctx context.Context, wave []*item) (others []*item) {
 	for _, it := range wave {
-		if l := p.settled(it); l != nil && it.memory.diagnosis.next.IsZero() {
+		if l := p.settled(it); l != nil && it.memory.diagnosis.next.IsZero() && it.memory.newest.version == "" {
 			it.result = p.judge(ctx, it, l)
 		} else {
 			others = append(others, it)

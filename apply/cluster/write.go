@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +12,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/model/text"
 )
 
 var errOvertaken = errors.New("the assignment has changed")
@@ -34,18 +34,13 @@ func (p *pass) sendInto(ctx context.Context, namespace string, write server.Writ
 	return reply, err
 }
 
-// write applies the manifest over v, which is nil if the object does not exist, and judges the reply.
+// write puts the manifest over v, which is nil if the object does not exist, and judges the reply.
 func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
-	// v is large, and is let go before the wait for the server.
 	var old *live.Object
 	if v != nil {
 		old = v.Object
 	}
-	body, err := p.request(it, v)
-	if err != nil {
-		return p.failWith(it, old, err)
-	}
-	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, p.Strategy.Forced()))
+	reply, err := p.put(ctx, it, v)
 	if server.Unreachable(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) {
 		it.watch.Doubt(it.At)
 	}
@@ -54,24 +49,19 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 		it.absent, it.memory.taken = false, true
 		return p.reconcile(ctx, it)
 	}
-	switch fields := server.ImmutableFields(err); {
-	case errors.Is(err, errOvertaken):
-		return pending("%v", err)
-	case server.Outdated(err):
-		p.retryIn(50 * time.Millisecond)
-		return p.unchanged(ctx, it, old)
-	case len(fields) > 0 && old != nil:
-		return p.recreate(ctx, it, old, fields)
-	case err != nil:
-		return p.failWith(it, old, err)
+	if err != nil {
+		return p.failWrite(ctx, it, old, err)
 	}
 	it.watch.Put(reply)
 	m := it.memory
-	m.sent, m.reply = it.Object, reply.Content
-	p.agree(it, reply)
+	m.sent, m.reply, it.written = it.Object, reply.Content, true
 	if old == nil || old.Hash != it.Hash {
 		m.judged = judgement{}
 	}
+	if fields := p.Unheeded(it.Target, reply); len(fields) > 0 {
+		return p.failUnheeded(it, reply, fields)
+	}
+	p.agree(it, reply)
 	r := p.judge(ctx, it, reply)
 	r.created, r.drifts = old == nil, p.recentRivalry(it)
 	if p.Strategy.ComparisonOption == api.FullComparison {
@@ -81,9 +71,37 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 	return r
 }
 
+func (p *pass) failWrite(ctx context.Context, it *item, old *live.Object, err error) result {
+	switch fields := server.ImmutableFields(err); {
+	case errors.Is(err, errOvertaken):
+		return pending("%v", err)
+	case server.Outdated(err):
+		p.retryIn(50 * time.Millisecond)
+		return p.unchanged(ctx, it, old)
+	case len(fields) > 0 && old != nil:
+		return p.recreate(ctx, it, old, fields)
+	}
+	return p.failWith(it, old, err)
+}
+
+// insist writes again only if that would help. A server stores a new version of an object each time it drops a field.
+func (p *pass) insist(ctx context.Context, it *item, step action.Step) result {
+	rehearsed, err := p.rehearseApply(ctx, it, step.Over)
+	if p.noteOutage(err); err == nil && len(p.Unheeded(it.Target, rehearsed)) == 0 {
+		return p.write(ctx, it, step.Over)
+	}
+	return p.failUnheeded(it, step.Over.Object, step.Fields)
+}
+
+func (p *pass) failUnheeded(it *item, l *live.Object, fields []string) result {
+	it.memory.agreedContent = 0
+	return p.fail(it, l, rejected("FieldIgnored", "the server accepted %s and ignored it, as it does behind a feature gate or an admission webhook; "+
+		"remove it from the manifest, or list it in ignoreFields", text.List(fields, 10)))
+}
+
 // unchanged is the result while a write is about to be tried again.
 func (p *pass) unchanged(ctx context.Context, it *item, l *live.Object) result {
-	if l != nil && l.Hash == it.Hash && len(it.Hidden) == 0 {
+	if p.Owns(l) && l.Hash == it.Hash && len(it.Hidden) == 0 && it.memory.setback.attempts == 0 {
 		return p.judge(ctx, it, l)
 	}
 	return pending("it changed while it was being applied")
@@ -104,38 +122,4 @@ func (p *pass) createNamespace(ctx context.Context, name string) bool {
 	namespace := map[string]any{"apiVersion": "v1", "kind": key.Kind, "metadata": map[string]any{"name": name}}
 	_, err := p.send(ctx, server.Create("/api/v1/namespaces", object.Encode(namespace)))
 	return err == nil || apierrors.IsAlreadyExists(err)
-}
-
-func (p *pass) recreate(ctx context.Context, it *item, old *live.Object, fields []string) result {
-	setting, isHook := it.Annotations[object.RecreateAnnotation], action.AnnotatedAsHook(it.Object)
-	if setting != "enabled" && (!isHook || setting == "disabled") || old.Placement != p.Placement {
-		return p.fail(it, old, rejected("ImmutableField", "%s cannot change on the live object; give it a new name, or annotate it %s: enabled to have it deleted and created again",
-			strings.Join(p.narrow(it, old, fields), ", "), object.RecreateAnnotation))
-	}
-	p.log().Info("recreating for an immutable field",
-		"object", it.Key.String(), "field", fields[0])
-	if err := p.delete(ctx, it.address(), old.UID); err != nil && !errors.Is(err, errOvertaken) {
-		return p.failWith(it, old, err)
-	}
-	it.memory.agreed = nil
-	p.retryIn(200 * time.Millisecond)
-	return pending("it is being recreated, as %s changed", fields[0])
-}
-
-// narrow replaces the server's names for whole parts, such as spec, with the fields that differ within them.
-func (p *pass) narrow(it *item, old *live.Object, fields []string) (narrowed []string) {
-	differences, _ := p.Differences(it.Target, old)
-	for _, field := range fields {
-		var within []string
-		for _, d := range differences {
-			if dotted := strings.Join(object.ParsePath(d.Path), "."); strings.HasPrefix(dotted, field+".") {
-				within = append(within, dotted)
-			}
-		}
-		if within == nil {
-			within = []string{field}
-		}
-		narrowed = append(narrowed, within...)
-	}
-	return narrowed
 }

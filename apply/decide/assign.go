@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -18,11 +17,10 @@ func (s assigner) assign() {
 	for _, b := range s.p.Status.Bindings {
 		a := work.Assignment{
 			Terms: s.asked(b), Pressing: s.pressing(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
-			PruneWhenHealthy: rules.OnFailure == api.OnFailureRollback,
-			Abandon:          s.p.Abandoning(),
-			Namespace:        s.p.Namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
+			Abandon:   s.p.Abandoning(),
+			Namespace: s.p.Namespace(), TakeOverFrom: s.p.TakeOverFrom, User: rules.ServiceAccount.User(),
 			TakeFromShards: s.frozen == "", FirstInstall: b.Health == record.Starting && !b.Proven && b.Previous == nil,
-			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs, Recheck: s.rechecks[b.Cluster],
+			IgnoreFields: rules.IgnoreFields, HealthRules: rules.HealthRules, Jobs: b.Jobs, Warnings: b.Warnings, Recheck: s.rechecks[b.Cluster],
 		}
 		for _, index := range b.Inventory {
 			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)

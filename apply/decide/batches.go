@@ -200,7 +200,7 @@ func (s batcher) describeBatches(b *record.Binding, report work.Report) {
 	})
 	// Pods within failureThreshold are no trouble, and neither is a canary that is on its way out.
 	if report.Health.Failing() && !returning && (report.Health == record.Rejected || !resting(b)) {
-		health, parts = report.Health, append(parts, report.Message)
+		health, parts = report.Health, append(parts, steadied(report, b).Message)
 		if b.Health != health {
 			s.tell(record.Trouble, b.Current.Run, "%s: %s", b.Cluster, report.Message)
 		}

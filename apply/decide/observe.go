@@ -140,7 +140,9 @@ func (s observer) absorb(b *record.Binding, report work.Report) {
 		return
 	}
 	s.noteNotes(b, report.Notes)
-	b.Failures, b.Untrackable = report.Failures, report.Untrackable
+	report = steadied(report, b)
+	b.Failures, b.Undeleted, b.Untrackable = report.Failures, report.Undeleted, report.Untrackable
+	s.noteWarnings(b, report.Warnings)
 	b.Drifts = s.dated(report.Drifts, b.Drifts, func(f *record.Finding) *time.Time { return &f.FirstDrifted })
 	b.Diffs = s.dated(report.Diffs, b.Diffs, func(f *record.Finding) *time.Time { return &f.FirstDiffed })
 	if !maps.Equal(b.Jobs, report.Jobs) && report.Jobs != nil {
@@ -213,6 +215,18 @@ func (s observer) noteNotes(b *record.Binding, notes []string) {
 		}
 	}
 	b.Notes = notes
+}
+
+func (s observer) noteWarnings(b *record.Binding, warnings []record.Finding) {
+	if warnings == nil {
+		return
+	}
+	for _, w := range warnings {
+		if !slices.ContainsFunc(b.Warnings, func(known record.Finding) bool { return known.Key == w.Key && known.Message == w.Message }) {
+			s.tell(record.Detail, b.Current.Run, "%s warns of %s: %s", b.Cluster, w.Key, w.Message)
+		}
+	}
+	b.Warnings = append([]record.Finding(nil), warnings...)
 }
 
 func anyEntry(record.Entry) bool { return true }

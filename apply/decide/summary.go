@@ -168,6 +168,12 @@ func (s summary) phase() (record.Phase, string) {
 	case unwell >= 0:
 		return record.Degraded, status.Bindings[unwell].Cluster + ": " + status.Bindings[unwell].Message
 	}
+	if held := s.clustersWith(record.HeldByFinalizer); held != nil {
+		return record.Updating, s.waitingFor("deleting from", held).Message
+	}
+	if held := s.clustersWith(record.HeldByOldPods); held != nil {
+		return record.Current, held[0] + ": " + record.Summarise(s.p.Binding(held[0]).Undeleted)
+	}
 	for _, b := range status.Bindings {
 		if b.Current.Snapshot != nil && s.p.Snapshot(*b.Current.Snapshot).SecretsLost {
 			return record.Current, "the commit with the secret values of " + b.Version + " is gone; live Secrets are left alone"
@@ -183,6 +189,16 @@ func (s summary) phase() (record.Phase, string) {
 		return record.Current, "only compared, since applyStrategy.type is ReportDiff"
 	}
 	return record.Current, ""
+}
+
+// clustersWith lists those that have a leftover which is not deleted, for a reason.
+func (s summary) clustersWith(reason string) (names []string) {
+	for _, b := range s.p.Status.Bindings {
+		if slices.ContainsFunc(b.Undeleted, func(f record.Finding) bool { return f.Reason == reason }) {
+			names = append(names, b.Cluster)
+		}
+	}
+	return names
 }
 
 func failureOf(b *record.Binding) *history.Failure {

@@ -41,7 +41,11 @@ func (s *pass) updating(clusters []string) record.Wait {
 	if wait := s.restingWait(clusters); wait.Reason != "" {
 		return wait
 	}
-	wait := waiting(record.ForClusters, "updating %s", text.List(clusters, 3))
+	return s.waitingFor("updating", clusters)
+}
+
+func (s *pass) waitingFor(doing string, clusters []string) record.Wait {
+	wait := waiting(record.ForClusters, "%s %s", doing, text.List(clusters, 3))
 	for _, name := range clusters {
 		if trouble := troubleOf(s.p.Binding(name)); trouble != "" {
 			wait.Message += " (" + name + ": " + trouble + ")"
@@ -57,6 +61,9 @@ func troubleOf(b *record.Binding) string {
 		return b.Refusal.Message
 	case b.Health.Failing() || b.Health == record.Unreachable || len(b.Batches) > 0:
 		return b.Message
+	case b.Current.Withdraws() && b.Health == record.Starting && len(b.Undeleted) == 0:
+		// A chart's delete hook is running.
+		return b.Message
 	}
-	return ""
+	return record.Summarise(b.Undeleted)
 }

@@ -52,7 +52,7 @@ func (s *pass) withdrawEverywhere() (blocked record.Wait) {
 		}
 	}
 	if len(leaving) > 0 {
-		return waiting(record.ForClusters, "withdrawing from %s", text.List(leaving, 3))
+		return s.waitingFor("withdrawing from", leaving)
 	}
 	return blocked
 }
@@ -103,7 +103,7 @@ func (s *pass) withdrawDropped(run *record.Run) (wait record.Wait) {
 		return waiting(record.ForClusters, "%s must be healthy before %s is withdrawn", text.List(arriving, 3), text.List(leaving, 3))
 	}
 	if wait = s.withdrawAll(run, leaving); wait.Reason == "" {
-		wait = waiting(record.ForClusters, "deleting from %s", text.List(slices.Concat(leaving, pruning), 3))
+		wait = s.waitingFor("deleting from", slices.Concat(leaving, pruning))
 	}
 	return wait
 }

@@ -1,13 +1,6 @@
 package action
 
 import (
-	"bytes"
-	"slices"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -58,7 +51,7 @@ func (s *Scene) adopt(t Target, v live.View) Step {
 	case !s.Strategy.AllowCoOwnership && len(owners) > 0:
 		return refuse(TakeOverFailed, "it is owned by %s %s; set allowCoOwnership to manage it too", owners[0].Kind, owners[0].Name)
 	case s.Strategy.WhenToTakeOver != api.IfNoDiff:
-		return Step{Verb: Adopt, Over: &v}
+		return unlessFixed(t, v, object.Decode(t.Public), Step{Verb: Adopt, Over: &v})
 	}
 	differences, err := s.Differences(t, v.Object)
 	switch {
@@ -70,31 +63,4 @@ func (s *Scene) adopt(t Target, v live.View) Step {
 	step := refuse(TakeOverFailed, "it exists already and differs, and whenToTakeOver is IfNoDiff")
 	step.Differences = differences
 	return step
-}
-
-// predecessors are the field managers of tools that deploy whole manifests.
-var predecessors = []string{
-	"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "before-first-apply", "helm", "helm-controller",
-	"kustomize-controller", "argocd-controller", "argocd-application-controller", "work-api-agent",
-}
-
-// MergeManagers makes the predecessors' fields ours, so that leaving one out of git removes it.
-func MergeManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, now time.Time) (merged []metav1.ManagedFieldsEntry, changed bool, err error) {
-	ours := fieldpath.NewSet()
-	for _, entry := range entries {
-		if entry.FieldsV1 == nil || entry.Subresource != "" || !live.IsOurs(entry) && !slices.Contains(predecessors, entry.Manager) {
-			merged = append(merged, entry)
-			continue
-		}
-		var fields fieldpath.Set
-		if err := fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
-			return nil, false, err
-		}
-		ours, changed = ours.Union(&fields), changed || !live.IsOurs(entry)
-	}
-	raw, err := ours.ToJSON()
-	return append(merged, metav1.ManagedFieldsEntry{
-		Manager: live.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion,
-		Time: new(metav1.NewTime(now)), FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(raw)),
-	}), changed, err
 }

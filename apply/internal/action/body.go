@@ -3,9 +3,8 @@ package action
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
@@ -41,8 +40,15 @@ func (s *Scene) Body(t Target, v *live.View) (body map[string]any, err error) {
 		}
 		hidden.Path.Set(body, value)
 	}
+	if t.Group == rbacv1.GroupName && body["aggregationRule"] != nil {
+		// Its controller fills them, and manifests have an empty list only to say so.
+		delete(body, "rules")
+	}
 	if v == nil {
 		return body, nil
+	}
+	for _, path := range injected(t, *v, body) {
+		path.Delete(body)
 	}
 	for _, path := range s.Ignored(t) {
 		if _, written := path.Get(body); (written || v.Ours.Owns(doc, path)) && !carry(path) {
@@ -73,25 +79,12 @@ func (s *Scene) Ignored(t Target) (paths []object.Path) {
 	return paths
 }
 
-// LeavesReplicas reports whether a workload's replica count is someone else's to set, though its manifest has one.
-func (s *Scene) LeavesReplicas(t Target, l *live.Object) bool {
-	return s.autoscaled(t, l.Open(t.GroupVersionKind())) || slices.ContainsFunc(s.Ignored(t), replicasPath.Within)
-}
-
-// autoscaled reports whether the replica count belongs to an autoscaler: one that
-// is placed beside the workload, or anything but kubectl that has used its scale subresource.
-func (s *Scene) autoscaled(t Target, v live.View) bool {
-	if entry, ok := v.OtherManager(replicasPath); ok && !strings.HasPrefix(entry.Manager, "kubectl") &&
-		(entry.Subresource == "scale" || entry.Manager == "kube-controller-manager") {
-		return true
+func (s *Scene) markedBody(t Target, v *live.View) (map[string]any, error) {
+	body, err := s.Body(t, v)
+	if err == nil {
+		s.Mark(t, body)
 	}
-	return s.Wanted != nil && slices.ContainsFunc(s.Wanted.Objects, func(other *object.Object) bool {
-		if other.Kind != "HorizontalPodAutoscaler" || other.Namespace != t.Namespace {
-			return false
-		}
-		target, _, _ := unstructured.NestedStringMap(object.Decode(other.Public), "spec", "scaleTargetRef")
-		return target["kind"] == t.Kind && target["name"] == t.Name
-	})
+	return body, err
 }
 
 // Mark puts our label and annotations on a body.

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -29,17 +30,58 @@ func (s *Scene) extras(v live.View, body map[string]any) []diff.Difference {
 	return diff.Extra(body, v.Doc)
 }
 
-// Differences compares an object, whoever manages it, with its manifest. l is nil if there is none.
+// Differences lists what an apply would change in an object, whoever manages it. l is nil if there is none.
 func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, error) {
 	if l == nil {
 		return []record.Difference{{Path: record.WholeObject, Wanted: "(the whole object)"}}, nil
 	}
 	v := l.Open(t.GroupVersionKind())
-	body, err := s.Body(t, &v)
+	found, r, err := s.compare(t, AsAdopted(v))
 	if err != nil {
 		return nil, err
 	}
-	return describe(t, v, append(diff.Drift(body, v.Doc, nil), s.extras(v, body)...)), nil
+	// Only the server knows all its defaults, and what admission does.
+	if slices.ContainsFunc(found, func(d diff.Difference) bool { return d.Path[0] != "data" && d.Path[0] != "metadata" }) {
+		if rehearsed := s.Rehearse(t, r.Patch()); rehearsed != nil {
+			after := object.Decode(rehearsed.JSON())
+			found = slices.DeleteFunc(found, func(d diff.Difference) bool {
+				will, _, _ := diff.Counterpart(v.Doc, after, d.Path)
+				return d.Actual != nil && reflect.DeepEqual(will, d.Actual)
+			})
+		}
+	}
+	for _, d := range slices.Concat(fixedFields(t, v, r.body), s.extras(v, r.body)) {
+		if !slices.ContainsFunc(found, func(other diff.Difference) bool { return slices.Equal(other.Path, d.Path) }) {
+			found = append(found, d)
+		}
+	}
+	return describe(t, v, found), nil
+}
+
+// compare is Differences with no help from the server.
+func (s *Scene) compare(t Target, v live.View) ([]diff.Difference, *Replacement, error) {
+	r, err := s.Replace(t, v)
+	if err != nil {
+		return nil, nil, err
+	}
+	changed := slices.DeleteFunc(diff.Drift(r.body, v.Doc, nil), func(d diff.Difference) bool {
+		return isToolMark(d.Path) || d.Path[0] == "status" || d.Wanted == "" && isUsualDefault(t, d, v.Doc)
+	})
+	lost := slices.DeleteFunc(diff.Lacking(r.merged, v.Doc, isToolMark), func(d diff.Difference) bool {
+		return isUsualDefault(t, d, v.Doc) || slices.ContainsFunc(changed, func(other diff.Difference) bool { return d.Path.Within(other.Path) })
+	})
+	return append(changed, lost...), r, nil
+}
+
+// toolMarks begin the labels and annotations by which deployment tools, and we, know their objects.
+var toolMarks = []string{
+	object.InstallationLabel, object.PlacementAnnotation, object.HashAnnotation, object.GrantAnnotation,
+	"kubectl.kubernetes.io/last-applied-configuration", "kubernetes.io/metadata.name", "app.kubernetes.io/managed-by", "meta.helm.sh/",
+	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kubernetes-fleet.io/",
+}
+
+func isToolMark(path object.Path) bool {
+	return len(path) == 3 && path[0] == "metadata" && slices.ContainsFunc(toolMarks, func(mark string) bool { return strings.HasPrefix(path[2], mark) })
 }
 
 func describe(t Target, v live.View, differences []diff.Difference) (described []record.Difference) {

@@ -2,6 +2,9 @@
 package action
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
@@ -18,6 +21,21 @@ type Scene struct {
 	Wanted *contents.Rendering
 	// Neighbours returns the assignments of the cluster's other placements. It is called only if they matter.
 	Neighbours func() map[string]*work.Assignment
+	// HasAutoscaler reports whether the cluster holds one for a workload, or may. It too is called only if that matters.
+	HasAutoscaler func(Target) bool
+	// Rehearse returns what a JSON patch would make of an object, or nil if the server does not say.
+	Rehearse func(t Target, patch []byte) *live.Object
+}
+
+// earlier returns the content of the inventory that is older than the wanted one.
+func (s *Scene) earlier() (older []*contents.Rendering) {
+	for _, index := range slices.Sorted(maps.Keys(s.Inventory)) {
+		if s.Inventory[index] == s.Assignment.Wanted {
+			return older
+		}
+		older = append(older, s.Inventory[index])
+	}
+	return nil
 }
 
 // Target is a manifest, and its place on the cluster.

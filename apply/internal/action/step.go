@@ -15,7 +15,7 @@ import (
 // Verb is what to do about a wanted object.
 type Verb string
 
-// The verbs. The first four write.
+// The verbs. Those of the first group may write.
 const (
 	Create Verb = "create"
 	// Update writes because git has changed, or because another of our placements has let go.
@@ -24,6 +24,10 @@ const (
 	Repair Verb = "repair"
 	// Adopt takes over the fields of the tool that made the object, and then writes.
 	Adopt Verb = "adopt"
+	// Recreate deletes the object if that is allowed, since the step's fields cannot change.
+	Recreate Verb = "recreate"
+	// Insist writes if the server would now heed the step's fields, and otherwise fails.
+	Insist Verb = "insist"
 
 	// Agree is for an object of ours that holds its manifest. Its differences are fields that others added.
 	Agree Verb = "agree"
@@ -54,6 +58,8 @@ type Step struct {
 	Over            *live.View
 	Reason, Message string
 	Differences     []record.Difference
+	// Fields are what the server does not change.
+	Fields []string
 	// Retry is how long to wait.
 	Retry time.Duration
 }
@@ -79,10 +85,10 @@ func (s *Scene) Next(t Target, l *live.Object, past Past) (Step, error) {
 	case l.Deleting && t.GroupKind() == object.JobKind && l.Hash == t.Hash:
 		return Step{Verb: Accept}, nil
 	case l.Deleting:
-		return Step{Verb: Wait, Message: "it is being deleted, and will be created again", Retry: time.Second}, nil
+		return Step{Verb: Wait, Message: Finalizers(l.JSON()) + ", and then it is created again", Retry: time.Second}, nil
 	case l.Placement != s.Placement || l.Written.IsZero() || s.ofAnotherInstallation(l):
 		return s.takeOver(t, l.Open(t.GroupVersionKind()), past), nil
-	case s.Plain(t) && l.Hash != t.Hash:
+	case s.Plain(t) && !l.Shared && l.Hash != t.Hash:
 		return Step{Verb: Update, Over: &live.View{Object: l}}, nil
 	case !t.Whole() && t.IsSecret():
 		// Its values cannot be read from git any more, so it is left alone.
@@ -104,7 +110,7 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 	var drifts []diff.Difference
 	if !past.AsSent {
 		if changedInGit(t, v, body) {
-			return Step{Verb: Update, Over: &v}, nil
+			return unlessFixed(t, v, body, Step{Verb: Update, Over: &v}), nil
 		}
 		drifts = slices.DeleteFunc(diff.Drift(body, v.Doc, v.Ours), func(d diff.Difference) bool { return d.Actual != nil && v.WithinOurs(d.Path) })
 	}
@@ -118,5 +124,15 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 	case len(drifts) > 0:
 		return Step{Verb: Repair, Over: &v, Differences: describe(t, v, drifts)}, nil
 	}
-	return Step{Verb: Agree, Differences: describe(t, v, extras)}, nil
+	if fields := s.unheeded(t, v, body); len(fields) > 0 {
+		return Step{Verb: Insist, Over: &v, Fields: fields}, nil
+	}
+	return unlessFixed(t, v, body, Step{Verb: Agree, Differences: describe(t, v, extras)}), nil
+}
+
+func unlessFixed(t Target, v live.View, body map[string]any, step Step) Step {
+	if fixed := fixedFields(t, v, body); len(fixed) > 0 {
+		return Step{Verb: Recreate, Over: &v, Fields: []string{dotted(fixed[0].Path)}}
+	}
+	return step
 }

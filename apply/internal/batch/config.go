@@ -30,7 +30,8 @@ func references(doc map[string]any, namespace string) (refs []reference) {
 	return refs
 }
 
-func configOf(o *object.Object) (keys []object.Key) {
+// ConfigOf lists the ConfigMaps and Secrets that a workload mounts or reads.
+func ConfigOf(o *object.Object) (keys []object.Key) {
 	for _, ref := range references(object.Decode(o.Public), o.Namespace) {
 		keys = append(keys, ref.Key)
 	}
@@ -41,7 +42,7 @@ func configOf(o *object.Object) (keys []object.Key) {
 // configure keeps configuration that is edited in place from the old pods. It returns the names of the canary's copies.
 func (o *overlay) configure(hold, copyForCanary bool) map[object.Key]string {
 	copies := map[object.Key]string{}
-	for _, key := range configOf(o.stable) {
+	for _, key := range ConfigOf(o.stable) {
 		old, updated := o.Stable.Find(key), o.Update.Find(key)
 		if old == nil {
 			continue
@@ -70,6 +71,6 @@ func (o *overlay) configure(hold, copyForCanary bool) map[object.Key]string {
 func (o *overlay) separable(config *object.Object) bool {
 	return o.Workload.Kind == kruise.Deployment && !slices.ContainsFunc(config.Hidden, func(h object.Hidden) bool { return h.Generated }) &&
 		!slices.ContainsFunc(o.wanted.Objects, func(other *object.Object) bool {
-			return other.Key != o.Workload && (other.Group == "apps" || other.Group == "batch") && slices.Contains(configOf(other), config.Key)
+			return other.Key != o.Workload && (other.Group == "apps" || other.Group == "batch") && slices.Contains(ConfigOf(other), config.Key)
 		})
 }

@@ -90,7 +90,7 @@ func Overlay(b work.Batch, wanted *contents.Rendering, live Live) Objects {
 	case b.Workload.Kind == kruise.Deployment:
 		o.hold(o.resized(o.stable))
 	default:
-		o.hold(derive(o.update, o.partition))
+		o.hold(o.update.Edited(o.partition))
 	}
 	outdated := wanted.Find(b.Workload) == nil || !SameRevision(o.update, wanted.Find(b.Workload))
 	restoring := b.Phase == record.BatchCancelled || b.Phase.Returning() && b.State != record.RestoringTraffic
@@ -124,7 +124,7 @@ func (o *overlay) add(original *object.Object, suffix string, edit func(map[stri
 	if longest := 63; len(name) > longest {
 		name = strings.TrimRight(name[:longest-11], ".-") + "-" + object.Digest([]byte(name))[:10]
 	}
-	copied := derive(original, func(doc map[string]any) {
+	copied := original.Edited(func(doc map[string]any) {
 		u := unstructured.Unstructured{Object: doc}
 		u.SetName(name)
 		u.SetFinalizers(nil)
@@ -133,18 +133,6 @@ func (o *overlay) add(original *object.Object, suffix string, edit func(map[stri
 	})
 	o.Temporary = append(o.Temporary, copied)
 	return copied.Key
-}
-
-// derive edits a copy of an object, keeping its hidden values hidden.
-func derive(o *object.Object, edit func(map[string]any)) *object.Object {
-	public := object.Decode(o.Public)
-	edit(public)
-	var private map[string]any
-	if o.Whole() {
-		private = o.Reveal()
-		edit(private)
-	}
-	return object.FromPair(object.Decode(object.Encode(public)), private).Like(o)
 }
 
 // stablePods is how many old pods the shape leaves.
@@ -159,7 +147,7 @@ func (o *overlay) resized(deployment *object.Object) *object.Object {
 	if o.Autoscaled {
 		return deployment
 	}
-	return derive(deployment, func(doc map[string]any) { replicasPath.Set(doc, int64(o.stablePods(o.Shrunk))) })
+	return deployment.Edited(func(doc map[string]any) { replicasPath.Set(doc, int64(o.stablePods(o.Shrunk))) })
 }
 
 // partition goes in the same request as the new template, which would otherwise reach every pod.

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,7 +25,7 @@ func (o *overlay) route(hasCanary bool) {
 		return
 	}
 	if o.pinned() {
-		service := derive(service, func(doc map[string]any) {
+		service := service.Edited(func(doc map[string]any) {
 			object.Path{"spec", "selector", RevisionLabel(o.Workload.Kind)}.Set(doc, o.Pin)
 		})
 		o.hold(service)
@@ -42,7 +41,7 @@ func (o *overlay) route(hasCanary bool) {
 		o.add(ingress, "canary", func(doc map[string]any) { canaryIngress(doc, service.Name, canary, step) })
 	}
 	if route := o.wanted.Find(routeKey); route != nil && routes {
-		o.hold(derive(route, func(doc map[string]any) { splitRoute(doc, service.Name, canary, step) }))
+		o.hold(route.Edited(func(doc map[string]any) { splitRoute(doc, service.Name, canary, step) }))
 	} else if route != nil {
 		o.hold(route)
 	}
@@ -123,15 +122,10 @@ func canaryIngress(doc map[string]any, stable, canary string, step kruise.Step) 
 
 // splitRoute gives the canary its share of what each rule sends to the stable Service. Other backends keep theirs.
 func splitRoute(doc map[string]any, stable, canary string, step kruise.Step) {
-	namespace := field(doc, "metadata", "namespace")
-	isStable := func(ref any) bool {
-		return field(ref, "name") == stable && cmp.Or(field(ref, "kind"), "Service") == "Service" && cmp.Or(field(ref, "namespace"), namespace) == namespace
-	}
 	var rules []any
 	for _, item := range list(doc, "spec", "rules") {
 		rule, _ := item.(map[string]any)
-		refs := list(rule, "backendRefs")
-		i := slices.IndexFunc(refs, isStable)
+		refs, i := kruise.Backends(doc, rule, stable)
 		if rules = append(rules, item); i < 0 {
 			continue
 		}
@@ -145,25 +139,14 @@ func splitRoute(doc map[string]any, stable, canary string, step kruise.Step) {
 			rules = append(rules, extra)
 			continue
 		}
-		share := int64(1)
-		if len(refs) > 1 {
-			share = weightOf(twin)
+		weights := kruise.SplitWeights(refs, i, step.Weight)
+		refs = append(refs, twin)
+		for j, ref := range refs {
+			object.Path{"weight"}.Set(ref, weights[j])
 		}
-		for _, ref := range refs {
-			object.Path{"weight"}.Set(ref, 100*weightOf(ref))
-		}
-		twin["weight"] = share * int64(step.Weight)
-		object.Path{"weight"}.Set(refs[i], share*int64(100-step.Weight))
-		rule["backendRefs"] = append(refs, twin)
+		rule["backendRefs"] = refs
 	}
 	object.Path{"spec", "rules"}.Set(doc, rules)
-}
-
-func weightOf(ref any) int64 {
-	if weight, ok := field(ref, "weight").(int64); ok {
-		return weight
-	}
-	return 1
 }
 
 // narrow adds each of a step's matches to each of a rule's own.

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
@@ -145,25 +143,26 @@ func SameValue(path object.Path, wanted, live any) bool {
 	if _, liveText := live.(string); (isText || liveText) && !slices.ContainsFunc(path, func(s string) bool { return slices.Contains(quantityFields, s) }) {
 		return false
 	}
-	a, errA := resource.ParseQuantity(fmt.Sprint(wanted))
-	b, errB := resource.ParseQuantity(fmt.Sprint(live))
-	return errA == nil && errB == nil && a.Cmp(b) == 0
+	return sameAmount(wanted, live)
 }
 
 // Extra lists what the live object has and the manifest lacks, less what every server adds.
-func Extra(wanted, live map[string]any) (found []Difference) {
-	extra(nil, wanted, live, &found)
+func Extra(wanted, live map[string]any) []Difference { return Lacking(wanted, live, serverSet) }
+
+// Lacking lists what the live object has and another lacks, less the fields that do not count.
+func Lacking(other, live map[string]any, uncounted func(object.Path) bool) (found []Difference) {
+	extra(nil, other, live, uncounted, &found)
 	return found
 }
 
-func extra(path object.Path, wanted, live any, found *[]Difference) {
+func extra(path object.Path, wanted, live any, uncounted func(object.Path) bool, found *[]Difference) {
 	fields, isMap := live.(map[string]any)
 	switch list, isList := live.([]any); {
-	case serverSet(path):
+	case bookkeeping(path) || uncounted(path):
 	case isMap && (wanted != nil || len(path) == 2 && path[0] == "metadata"):
 		w, _ := wanted.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			extra(path.Child(key), w[key], fields[key], found)
+			extra(path.Child(key), w[key], fields[key], uncounted, found)
 		}
 	case wanted == nil && live != nil:
 		*found = append(*found, Difference{path, nil, live})
@@ -176,20 +175,18 @@ func extra(path object.Path, wanted, live any, found *[]Difference) {
 			}
 		}
 		for i := range list {
-			extra(path.Child(strconv.Itoa(i)), counterparts[i], list[i], found)
+			extra(path.Child(strconv.Itoa(i)), counterparts[i], list[i], uncounted, found)
 		}
 	}
 }
 
+// bookkeeping reports whether a field is the server's alone.
+func bookkeeping(path object.Path) bool {
+	return len(path) == 1 && path[0] == "status" || len(path) == 2 && path[0] == "metadata" && path[1] != "labels" && path[1] != "annotations"
+}
+
 func serverSet(path object.Path) bool {
-	switch {
-	case len(path) == 1:
-		return path[0] == "status"
-	case len(path) == 2 && path[0] == "metadata":
-		return path[1] != "labels" && path[1] != "annotations"
-	case len(path) == 3 && path[0] == "metadata":
-		return slices.ContainsFunc([]string{"kubernetes.io/", "k8s.io/", "kubernetes-fleet.io/", "fleetwave.dev/"},
+	return len(path) == 3 && path[0] == "metadata" &&
+		slices.ContainsFunc([]string{"kubernetes.io/", "k8s.io/", "kubernetes-fleet.io/", "fleetwave.dev/"},
 			func(domain string) bool { return strings.Contains(path[2], domain) })
-	}
-	return false
 }

@@ -1,7 +1,10 @@
 package diff
 
 import (
+	"encoding/json"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -56,4 +59,60 @@ func (f Fields) Depth(live any, path object.Path) (depth int, owned bool) {
 		live, depth = child, depth+1
 	}
 	return depth, f != nil
+}
+
+// itself is the step by which a set has a map or an item, beside what is in it.
+const itself = "."
+
+func (f Fields) hasItself() bool { return f != nil && (len(f) == 0 || f[itself] != nil) }
+
+// Union returns the fields of both sets.
+func (f Fields) Union(other Fields) Fields {
+	if f == nil {
+		return other
+	} else if other == nil {
+		return f
+	}
+	both := maps.Clone(f)
+	for step, child := range other {
+		both[step] = both[step].Union(child)
+	}
+	if len(both) > 0 && (len(f) == 0 || len(other) == 0) {
+		both[itself] = Fields{}
+	}
+	return both
+}
+
+// Release returns the set without the fields that it shares with ours, and that a manifest lacks.
+// While another manager shares such a field, an apply leaves it in place.
+func (f Fields) Release(ours Fields, wanted any) Fields {
+	if f == nil || ours == nil {
+		return f
+	}
+	list, _ := wanted.([]any)
+	fields, _ := wanted.(map[string]any)
+	identify, rest := ours.identifier(), Fields{}
+	for step, child := range f {
+		name, isField := strings.CutPrefix(step, "f:")
+		switch {
+		case isField:
+			child = child.Release(ours[step], fields[name])
+		case step != itself && ours[step] != nil:
+			var key any
+			// The server wrote it.
+			_ = json.Unmarshal([]byte(step[len("k:"):]), &key)
+			if i := slices.IndexFunc(list, func(item any) bool { return identify(item) == identify(key) }); i >= 0 {
+				child = child.Release(ours[step], list[i])
+			} else {
+				child = nil
+			}
+		}
+		if child != nil {
+			rest[step] = child
+		}
+	}
+	if empty := len(rest) == 0 || len(rest) == 1 && rest[itself] != nil; empty && wanted == nil || len(rest) == 0 && len(f) > 0 {
+		return nil
+	}
+	return rest
 }

@@ -5,13 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/internal/model/celrule"
@@ -27,6 +23,12 @@ type Verdict struct {
 	Untrackable bool
 	// Silent objects should have a status, and have none. Pass the verdict to AfterGrace.
 	Silent bool
+	// OldPods is set if pods of an earlier version may run on, though the object is healthy.
+	OldPods bool
+	// Overdue is a Deployment's ReplicaSet that missed its deadline before our last write. That counts if it is still the newest.
+	Overdue string
+	// Quotes is set if the message has a controller's own words, which may vary.
+	Quotes bool
 }
 
 var (
@@ -40,45 +42,28 @@ func starting(format string, args ...any) Verdict {
 
 func broken(message string) Verdict { return Verdict{Health: record.Broken, Message: message} }
 
+func ailing(message string) Verdict { return Verdict{Health: record.Ailing, Message: message} }
+
+// quoting adds a controller's words to a verdict.
+func (v Verdict) quoting(words string) Verdict {
+	if words != "" {
+		v.Message, v.Quotes = v.Message+": "+words, true
+	}
+	return v
+}
+
 // Subject is a live object, with what else is known of it.
 type Subject struct {
 	Kind schema.GroupKind
 	JSON []byte
 	// HasStatus is set if the kind has a status subresource, so that a controller is expected to fill it.
 	HasStatus bool
-	// Written is when we last changed the object. An older failure is about older content.
+	// Written is when we last changed the object.
 	Written time.Time
 }
 
 // Rule is a user's way to judge a kind. Failed may be nil.
 type Rule struct{ Healthy, Failed *celrule.Rule }
-
-type common struct {
-	Metadata struct {
-		Generation        int64
-		DeletionTimestamp *time.Time
-	}
-	Status struct {
-		ObservedGeneration *int64
-		Conditions         []condition
-	}
-}
-
-type condition struct {
-	Type, Status, Reason, Message string
-	ObservedGeneration            int64
-}
-
-func (c common) condition(kind string) condition {
-	for _, found := range c.Status.Conditions {
-		if found.Type == kind {
-			return found
-		}
-	}
-	return condition{}
-}
-
-func (c condition) String() string { return strings.Trim(c.Reason+": "+c.Message, ": ") }
 
 // Unobserved is the verdict until a controller has caught up.
 var Unobserved = starting("its controller has not seen this generation yet")
@@ -90,59 +75,47 @@ func Inert(kind schema.GroupKind) bool {
 
 // Judge gives a verdict for the object's current generation. rule may be nil.
 func Judge(s Subject, rule *Rule) Verdict {
-	var c common
-	s.JSON = withoutBulk(s.JSON, rule)
-	// A custom kind may use these names for other shapes. What does not fit stays empty.
-	_ = json.Unmarshal(s.JSON, &c)
+	if rule == nil && s.Kind.Kind != "Rollout" {
+		s.JSON = withoutBulk(s.JSON)
+	}
+	o := reading{Subject: s, doc: gjson.ParseBytes(s.JSON)}
 	// A Job that is expiring still has its result.
-	if observed := c.Status.ObservedGeneration; c.Metadata.DeletionTimestamp != nil && s.Kind != object.JobKind {
+	if o.get("metadata.deletionTimestamp").Str != "" && s.Kind != object.JobKind {
 		return starting("it is being deleted")
-	} else if observed != nil && *observed > 0 && *observed < c.Metadata.Generation {
+	} else if o.isBehind(o.get("status.observedGeneration")) {
 		return Unobserved
 	}
-	if rule != nil {
+	switch judge := byKind[s.Kind.String()]; {
+	case rule != nil:
 		return byRule(s, *rule)
-	}
-	switch s.Kind.String() {
-	case "Deployment.apps":
-		return typed(s, func(d *appsv1.Deployment) Verdict { return deployment(d, s.Written) })
-	case "StatefulSet.apps":
-		return typed(s, statefulSet)
-	case "DaemonSet.apps":
-		return typed(s, daemonSet)
-	case "Job.batch":
-		return typed(s, func(j *batchv1.Job) Verdict { return job(j, c) })
-	case "Pod":
-		return typed(s, func(p *corev1.Pod) Verdict { return pod(p, c) })
-	case "Service":
-		return typed(s, service)
-	case "PersistentVolumeClaim":
-		return typed(s, claim)
-	case "CustomResourceDefinition.apiextensions.k8s.io":
-		return definition(c)
-	case "PodDisruptionBudget.policy":
-		if c.Status.ObservedGeneration == nil {
-			return Unobserved
-		}
-		return healthy
-	case "Namespace", "Secret", "ConfigMap", "ServiceAccount", "LimitRange", "ResourceQuota", "ControllerRevision.apps",
-		"NetworkPolicy.networking.k8s.io", "IngressClass.networking.k8s.io", "PriorityClass.scheduling.k8s.io":
-		return healthy
-	}
-	switch {
+	case judge != nil:
+		return judge(o)
 	case s.Kind.Group == "rbac.authorization.k8s.io" || s.Kind.Group == "storage.k8s.io":
 		return healthy
 	case object.BuiltIn(s.Kind.Group):
 		return untrackable
 	}
-	return custom(s, c)
+	return byConvention(o)
 }
 
-// withoutBulk leaves out the largest parts of an object, which only a user's rule could read.
-func withoutBulk(data []byte, rule *Rule) []byte {
-	if rule != nil {
-		return data
-	}
+// byKind holds the rules for kinds that follow no convention, by KIND.GROUP.
+var byKind = map[string]func(reading) Verdict{
+	"Deployment.apps": typed(deployment), "StatefulSet.apps": typed(statefulSet), "DaemonSet.apps": typed(daemonSet),
+	"ReplicaSet.apps": replicaSet, "ReplicationController": replicaSet, "Job.batch": typed(job), "CronJob.batch": cronJob, "Pod": typed(pod),
+	"Service": typed(service), "PersistentVolumeClaim": typed(claim), "PersistentVolume": volume, "PodDisruptionBudget.policy": budget,
+	"CustomResourceDefinition.apiextensions.k8s.io": definition, "APIService.apiregistration.k8s.io": apiService,
+
+	"Namespace": present, "Secret": present, "ConfigMap": present, "ServiceAccount": present, "LimitRange": present, "ResourceQuota": present,
+	"ControllerRevision.apps": present, "NetworkPolicy.networking.k8s.io": present, "IngressClass.networking.k8s.io": present,
+	"PriorityClass.scheduling.k8s.io": present,
+
+	"Rollout.argoproj.io": argoRollout, "AnalysisRun.argoproj.io": argoRun, "Experiment.argoproj.io": argoRun, "Workflow.argoproj.io": argoRun,
+	"Subscription.operators.coreos.com": subscription,
+	"Gateway.gateway.networking.k8s.io": gateway, "GatewayClass.gateway.networking.k8s.io": gatewayClass,
+}
+
+// withoutBulk leaves out the largest parts of an object, which few rules read.
+func withoutBulk(data []byte) []byte {
 	var keep func(out []byte, doc gjson.Result, bulk ...string) []byte
 	keep = func(out []byte, doc gjson.Result, bulk ...string) []byte {
 		separator := byte('{')
@@ -167,12 +140,14 @@ func withoutBulk(data []byte, rule *Rule) []byte {
 
 var bulkOf = map[string][]string{"metadata": {"managedFields", "annotations", "labels"}, "spec": {"template", "versions"}}
 
-func typed[T any](s Subject, judge func(*T) Verdict) Verdict {
-	var value T
-	if err := json.Unmarshal(s.JSON, &value); err != nil {
-		return starting("its status cannot be read: %v", err)
+func typed[T any](judge func(*T, reading) Verdict) func(reading) Verdict {
+	return func(o reading) Verdict {
+		var value T
+		if err := json.Unmarshal(o.JSON, &value); err != nil {
+			return starting("its status cannot be read: %v", err)
+		}
+		return judge(&value, o)
 	}
-	return judge(&value)
 }
 
 func byRule(s Subject, rule Rule) Verdict {
@@ -190,136 +165,4 @@ func byRule(s Subject, rule Rule) Verdict {
 		return starting("its health rule does not hold yet")
 	}
 	return healthy
-}
-
-func replicas(n *int32) int32 {
-	if n == nil {
-		return 1
-	}
-	return *n
-}
-
-func rollingOut(wanted, updated, available int32) Verdict {
-	return starting("%d of %d pods updated, %d available", updated, wanted, available)
-}
-
-func deployment(d *appsv1.Deployment, written time.Time) Verdict {
-	wanted, status := replicas(d.Spec.Replicas), d.Status
-	switch {
-	case status.ObservedGeneration < d.Generation:
-		return Unobserved
-	case status.UpdatedReplicas == wanted && status.AvailableReplicas == wanted && status.Replicas == wanted && status.UnavailableReplicas == 0:
-		return healthy
-	}
-	for _, c := range status.Conditions {
-		if c.Reason == "ProgressDeadlineExceeded" && c.LastUpdateTime.After(written) {
-			return broken("its progress deadline has passed")
-		}
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.LastUpdateTime.After(written) {
-			return Verdict{Health: record.Ailing, Message: "its pods cannot be created: " + c.Message}
-		}
-	}
-	return rollingOut(wanted, status.UpdatedReplicas, status.AvailableReplicas)
-}
-
-func statefulSet(s *appsv1.StatefulSet) Verdict {
-	wanted, status, strategy := replicas(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
-	updated := status.UpdatedReplicas >= wanted && (wanted == 0 || status.CurrentRevision == status.UpdateRevision)
-	if rolling := strategy.RollingUpdate; rolling != nil && rolling.Partition != nil && *rolling.Partition > 0 {
-		updated = status.UpdatedReplicas >= wanted-*rolling.Partition
-	}
-	switch {
-	case status.ObservedGeneration < s.Generation:
-		return Unobserved
-	case status.AvailableReplicas == wanted && status.Replicas == wanted && (updated || strategy.Type == appsv1.OnDeleteStatefulSetStrategyType):
-		return healthy
-	}
-	return rollingOut(wanted, status.UpdatedReplicas, status.AvailableReplicas)
-}
-
-func daemonSet(d *appsv1.DaemonSet) Verdict {
-	wanted, status := d.Status.DesiredNumberScheduled, d.Status
-	switch {
-	case status.ObservedGeneration < d.Generation:
-		return Unobserved
-	case status.NumberAvailable == wanted && (status.UpdatedNumberScheduled == wanted || d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType):
-		return healthy
-	}
-	return rollingOut(wanted, status.UpdatedNumberScheduled, status.NumberAvailable)
-}
-
-func job(j *batchv1.Job, c common) Verdict {
-	switch failed := c.condition(string(batchv1.JobFailed)); {
-	case failed.Status == "True":
-		return broken("it has failed: " + failed.String())
-	case c.condition(string(batchv1.JobComplete)).Status == "True":
-		return healthy
-	case j.Spec.Suspend != nil && *j.Spec.Suspend:
-		return untrackable
-	}
-	return starting("it has not completed")
-}
-
-func service(s *corev1.Service) Verdict {
-	switch ingress := s.Status.LoadBalancer.Ingress; {
-	case s.Spec.Type == corev1.ServiceTypeExternalName:
-		return untrackable
-	case s.Spec.Type == corev1.ServiceTypeLoadBalancer && (len(ingress) == 0 || ingress[0].IP+ingress[0].Hostname == ""):
-		return starting("its load balancer has no address yet")
-	case s.Spec.ClusterIP == "":
-		return starting("it has no cluster IP yet")
-	}
-	return healthy
-}
-
-func claim(c *corev1.PersistentVolumeClaim) Verdict {
-	switch c.Status.Phase {
-	case corev1.ClaimBound:
-		return healthy
-	case corev1.ClaimLost:
-		return broken("its volume is lost")
-	default:
-		return starting("it is not bound to a volume yet")
-	}
-}
-
-func definition(c common) Verdict {
-	switch names := c.condition("NamesAccepted"); {
-	case names.Status == "False":
-		return broken("its names are refused: " + names.String())
-	case names.Status != "True" || c.condition("Established").Status != "True":
-		return starting("it is not established yet")
-	}
-	return healthy
-}
-
-// custom follows the conditions that controllers commonly set.
-func custom(s Subject, c common) Verdict {
-	current := func(found condition) bool {
-		return found.ObservedGeneration == 0 || found.ObservedGeneration >= c.Metadata.Generation
-	}
-	if stalled := c.condition("Stalled"); stalled.Status == "True" && current(stalled) {
-		return broken("it has stalled: " + stalled.String())
-	}
-	if busy := c.condition("Reconciling"); busy.Status == "True" {
-		return starting("it is reconciling: %s", busy)
-	}
-	for _, kind := range []string{"Ready", "Available"} {
-		switch found := c.condition(kind); {
-		case found.Type == "":
-		case !current(found):
-			return Unobserved
-		case found.Status != "True":
-			return starting("it is not %s: %s", strings.ToLower(kind), found)
-		case found.ObservedGeneration == 0 && c.Status.ObservedGeneration == nil && c.Metadata.Generation > 1:
-			// Nothing says which generation the condition is about.
-			return untrackable
-		default:
-			return healthy
-		}
-	}
-	if status, _ := object.Decode(s.JSON)["status"].(map[string]any); s.HasStatus && len(status) == 0 {
-		return silent
-	}
-	return untrackable
 }

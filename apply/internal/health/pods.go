@@ -10,10 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
-	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
-func pod(p *corev1.Pod, c common) Verdict {
+func pod(p *corev1.Pod, o reading) Verdict {
 	if p.Status.Phase == corev1.PodSucceeded {
 		return healthy
 	}
@@ -21,9 +20,9 @@ func pod(p *corev1.Pod, c common) Verdict {
 		return broken(strings.TrimSuffix("it has failed: "+p.Status.Reason, ": "))
 	}
 	if trouble := containerTrouble(p.Status); trouble != "" {
-		return Verdict{Health: record.Ailing, Message: trouble}
+		return ailing(trouble)
 	}
-	if c.condition(string(corev1.PodReady)).Status == "True" {
+	if o.condition(string(corev1.PodReady)).isTrue() {
 		return healthy
 	}
 	return starting("it is not ready")
@@ -34,18 +33,28 @@ func HasPods(kind schema.GroupKind) bool {
 	return kind == object.JobKind || kind.Group == "apps" && kind.Kind != "ControllerRevision"
 }
 
-// PodTrouble names a container of the template that cannot start, or returns "".
-// Pods of older revisions are passed over: they are what an update is there to replace.
-func PodTrouble(template corev1.PodSpec, written time.Time, pods []corev1.Pod) string {
+// PodTrouble names a container that cannot start, or returns "". It is for the pods of a workload's present revision:
+// older ones are what an update is there to replace.
+func PodTrouble(pods []corev1.Pod) string {
 	for _, pod := range pods {
-		if pod.DeletionTimestamp != nil || pod.CreationTimestamp.Time.Before(written) || !sameImages(template, pod.Spec) {
-			continue
-		}
-		if trouble := containerTrouble(pod.Status); trouble != "" {
+		if trouble := containerTrouble(pod.Status); trouble != "" && pod.DeletionTimestamp == nil {
 			return trouble
 		}
 	}
 	return ""
+}
+
+// Unstarted reports whether some pod has no node or no volume yet. One that is pulling its image looks the same.
+func Unstarted(pods []corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		started := func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil || c.RestartCount > 0 }
+		return pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && !slices.ContainsFunc(pod.Status.InitContainerStatuses, started)
+	})
+}
+
+// MadeFrom guesses whether a pod is of a template that was written at some time, where its revision cannot be read.
+func MadeFrom(template corev1.PodSpec, written time.Time, pod corev1.Pod) bool {
+	return !pod.CreationTimestamp.Time.Before(written) && sameImages(template, pod.Spec)
 }
 
 func containerTrouble(pod corev1.PodStatus) string {

@@ -16,6 +16,8 @@ type form struct {
 	Namespace, Name string
 	Generation      int64
 	Deleting        bool
+	// Shared is set if fields have been set by anything but our applies.
+	Shared bool
 
 	// The marks, any of which may be missing.
 	Installation, Placement, Hash, Epoch string

@@ -4,6 +4,7 @@ package live
 import (
 	"errors"
 	"hash/maphash"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -70,7 +71,7 @@ func (l *Object) readMetadata(metadata gjson.Result, f *form, content *maphash.H
 			f.Generation = value.Int()
 			continue
 		case "managedFields":
-			l.readManagers(value)
+			l.readManagers(value, f)
 			continue
 		case "namespace":
 			f.Namespace = value.Str
@@ -109,13 +110,17 @@ func (f *form) readMarks(labels bool, entries gjson.Result) {
 	}
 }
 
-func (l *Object) readManagers(entries gjson.Result) {
+func (l *Object) readManagers(entries gjson.Result, f *form) {
 	for _, entry := range entries.ForEach {
-		if entry.Get("manager").Str == FieldManager && entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) {
-			if l.Written = entry.Get("time").Time(); l.Written.IsZero() {
-				l.Written = time.Unix(1, 0)
-			}
+		if entry.Get("subresource").Str != "" {
+			continue
 		}
+		ours := entry.Get("manager").Str == FieldManager
+		f.Shared = f.Shared || !ours || entry.Get("operation").Str != string(metav1.ManagedFieldsOperationApply)
+		if !ours {
+			continue
+		}
+		l.Written = slices.MaxFunc([]time.Time{l.Written, entry.Get("time").Time(), time.Unix(1, 0)}, time.Time.Compare)
 	}
 }
 
@@ -143,9 +148,9 @@ func (l *Object) ID() types.NamespacedName {
 	return types.NamespacedName{Namespace: l.Namespace, Name: l.Name}
 }
 
-// IsOurs reports whether an entry is that of our applies.
+// IsOurs reports whether an entry is that of our applies, or of our other writes.
 func IsOurs(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
+	return entry.Manager == FieldManager && entry.Subresource == ""
 }
 
 // Newer compares resource versions. Servers that do not use numbers get the benefit of the doubt.

@@ -32,15 +32,22 @@ func (l *Object) Open(kind schema.GroupVersionKind) View {
 	v := View{Object: l, Doc: object.Decode(raw), Meta: header.Metadata}
 	// Items of a list come without their type.
 	v.Doc["apiVersion"], v.Doc["kind"] = kind.ToAPIVersionAndKind()
-	for _, entry := range v.Meta.ManagedFields {
+	return v.ManagedBy(v.Meta.ManagedFields)
+}
+
+// ManagedBy returns the object with other managers.
+func (v View) ManagedBy(entries []metav1.ManagedFieldsEntry) View {
+	v.Meta.ManagedFields, v.Ours = entries, nil
+	for _, entry := range entries {
 		if IsOurs(entry) {
-			v.Ours = fieldsOf(entry)
+			v.Ours = v.Ours.Union(FieldsOf(entry))
 		}
 	}
 	return v
 }
 
-func fieldsOf(entry metav1.ManagedFieldsEntry) (fields diff.Fields) {
+// FieldsOf returns a manager's fields.
+func FieldsOf(entry metav1.ManagedFieldsEntry) (fields diff.Fields) {
 	if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil || len(fields) == 0 {
 		return nil
 	}
@@ -50,7 +57,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (fields diff.Fields) {
 // OtherManager returns the entry of someone else who manages a field.
 func (v View) OtherManager(path object.Path) (metav1.ManagedFieldsEntry, bool) {
 	for _, entry := range v.Meta.ManagedFields {
-		if !IsOurs(entry) && fieldsOf(entry).Owns(v.Doc, path) {
+		if !IsOurs(entry) && FieldsOf(entry).Owns(v.Doc, path) {
 			return entry, true
 		}
 	}
@@ -63,7 +70,7 @@ func (v View) WithinOurs(path object.Path) bool {
 	ours, owned := v.Ours.Depth(v.Doc, path)
 	// A map with no schema looks the same once its keys have been taken, but for those who took them.
 	return owned && ours < len(path) && !slices.ContainsFunc(v.Meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		theirs, taken := fieldsOf(entry).Depth(v.Doc, path)
+		theirs, taken := FieldsOf(entry).Depth(v.Doc, path)
 		return taken && theirs > ours
 	})
 }

@@ -30,13 +30,13 @@ func MissingNamespace(err error) bool {
 }
 
 var immutablePhrases = []string{
-	"immutable", "updates to statefulset spec", "may not change once set", "cannot change roleRef", "updates to provisioner", "updates to parameters",
+	"immutable", "updates to ", "pod updates may not", "may not change once set", "may not be changed", "cannot be changed", "cannot change roleRef",
 }
 
-// ImmutableFields lists the fields that an update may not change, if those are all that is wrong with it.
-func ImmutableFields(err error) (fields []string) {
+// RefusedFields lists the fields that make an object invalid: those that an update may not change, and the others.
+func RefusedFields(err error) (immutable, others []string) {
 	if !apierrors.IsInvalid(err) {
-		return nil
+		return nil, nil
 	}
 	for _, cause := range detailsOf(err).Causes {
 		// Only the server's own closing words count: the value that it quotes may hold any text.
@@ -44,12 +44,46 @@ func ImmutableFields(err error) (fields []string) {
 		if cause.Type != metav1.CauseTypeForbidden {
 			words = words[strings.LastIndex(words, ": ")+1:]
 		}
-		if !slices.ContainsFunc(immutablePhrases, func(phrase string) bool { return strings.Contains(words, phrase) }) {
-			return nil
+		if containsAny(words, immutablePhrases...) {
+			immutable = append(immutable, cause.Field)
+		} else {
+			others = append(others, cause.Field)
 		}
-		fields = append(fields, cause.Field)
 	}
-	return fields
+	return immutable, others
+}
+
+// ImmutableFields lists the fields that an update may not change, if those are all that is wrong with it.
+func ImmutableFields(err error) []string {
+	if immutable, others := RefusedFields(err); others == nil {
+		return immutable
+	}
+	return nil
+}
+
+func containsAny(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+// Inexpressible reports whether a server-side apply failed for a reason that no other kind of write has.
+func Inexpressible(err error) bool {
+	return apierrors.IsUnsupportedMediaType(err) || err != nil && !Unreachable(err) && !apierrors.IsInvalid(err) &&
+		containsAny(err.Error(), "duplicate entries for key", "associative list", "failed to create typed live object")
+}
+
+// UnservedVersion returns an API version that an apply failed to convert to, as managedFields still name it.
+func UnservedVersion(err error) (apiVersion string, found bool) {
+	if err == nil {
+		return "", false
+	}
+	_, rest, found := strings.Cut(err.Error(), "to an invalid group/version: ")
+	apiVersion, _, _ = strings.Cut(rest, " ")
+	return apiVersion, found
+}
+
+// RefusesSuccessor reports whether a dry run of a creation failed for more than that the object's predecessor is still there.
+func RefusesSuccessor(err error) bool {
+	return err != nil && !apierrors.IsAlreadyExists(err) && !containsAny(err.Error(), "already", "exceeded quota")
 }
 
 // DescribeWithoutValues describes a refusal of a confidential object without the server's words, which

@@ -76,14 +76,14 @@ func same(a, b *work.Assignment) bool {
 	if !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
 		return false
 	}
-	// The cluster told us about the Jobs and its health, so telling it back is no news.
+	// The cluster told us about the Jobs, the warnings and its health, so telling it back is no news.
 	rest := *a
-	rest.Inventory, rest.Jobs, rest.FirstInstall, rest.Pressing = b.Inventory, b.Jobs, b.FirstInstall, b.Pressing
+	rest.Inventory, rest.Jobs, rest.Warnings, rest.FirstInstall, rest.Pressing = b.Inventory, b.Jobs, b.Warnings, b.FirstInstall, b.Pressing
 	return reflect.DeepEqual(&rest, b)
 }
 
 func sameHints(a, b *work.Assignment) bool {
-	return maps.Equal(a.Jobs, b.Jobs) && a.FirstInstall == b.FirstInstall && a.Pressing == b.Pressing
+	return maps.Equal(a.Jobs, b.Jobs) && reflect.DeepEqual(a.Warnings, b.Warnings) && a.FirstInstall == b.FirstInstall && a.Pressing == b.Pressing
 }
 
 func (l *loop) takeReport(placement, cluster string, report work.Report) {

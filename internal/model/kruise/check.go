@@ -43,5 +43,10 @@ func Check(o *object.Object, objects []*object.Object) error {
 			return fmt.Errorf("no rule of %s leads to %s; check trafficRoutings", key, service)
 		}
 	}
+	for _, step := range r.Plan.Steps {
+		if err := checkRoom(docs[route], service.Name, step); err != nil {
+			return fmt.Errorf("%s cannot carry a step: %w", route, err)
+		}
+	}
 	return nil
 }

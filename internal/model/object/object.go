@@ -146,6 +146,18 @@ func (o *Object) Like(from *Object) *Object {
 	return o
 }
 
+// Edited returns a changed copy, with its hidden values still hidden.
+func (o *Object) Edited(edit func(map[string]any)) *Object {
+	public := Decode(o.Public)
+	edit(public)
+	var private map[string]any
+	if o.Whole() {
+		private = o.Reveal()
+		edit(private)
+	}
+	return FromPair(Decode(Encode(public)), private).Like(o)
+}
+
 // GroupVersionKind returns the type as the manifest spells it.
 func (o *Object) GroupVersionKind() schema.GroupVersionKind {
 	return o.GroupKind().WithVersion(o.Version)

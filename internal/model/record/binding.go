@@ -1,6 +1,7 @@
 package record
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -98,7 +99,10 @@ type Binding struct {
 	Failures         []Finding `json:"failedPlacements,omitempty"`
 	Drifts           []Finding `json:"driftedPlacements,omitempty"`
 	Diffs            []Finding `json:"diffedPlacements,omitempty"`
-	Notes            []string  `json:"notes,omitempty"`
+	// Warnings are the server's, about each object's last write. Undeleted are leftovers that something keeps on the cluster.
+	Warnings  []Finding `json:"warnings,omitempty"`
+	Undeleted []Finding `json:"undeleted,omitempty"`
+	Notes     []string  `json:"notes,omitempty"`
 
 	Score Score `json:"clusterScore,omitzero"`
 	// Floor is the newest grant whose stamp does not mean that the cluster has moved: it is older than the binding, came too late,
@@ -197,6 +201,28 @@ type Finding struct {
 	ObservedDrifts []Difference `json:"observedDrifts,omitempty"`
 	FirstDiffed    time.Time    `json:"firstDiffedObservedTime,omitzero"`
 	ObservedDiffs  []Difference `json:"observedDiffs,omitempty"`
+}
+
+// The reasons for which a leftover is not deleted.
+const (
+	HeldByFinalizer = "Finalizer"
+	// HeldByOrder is for one that goes after an object which has a finalizer.
+	HeldByOrder   = "DeletionOrder"
+	HeldByHealth  = "NotHealthy"
+	HeldByOldPods = "OldPods"
+	HeldForOther  = "OtherPlacement"
+)
+
+// Summarise words the first of some findings, and counts the rest. With none it returns "".
+func Summarise(findings []Finding) string {
+	if len(findings) == 0 {
+		return ""
+	}
+	first := findings[0].Key.String() + ": " + findings[0].Message
+	if len(findings) > 1 {
+		first += fmt.Sprintf(" (and %d more)", len(findings)-1)
+	}
+	return first
 }
 
 // Difference is one field. The hub, in KubeFleet's names, is git.

@@ -110,6 +110,12 @@ func (b *Binding) Remark() string {
 	if len(b.Diffs) > 0 {
 		parts = append(parts, fmt.Sprintf("objects that differ: %d", len(b.Diffs)))
 	}
+	if len(b.Undeleted) > 0 {
+		parts = append(parts, "not deleted: "+Summarise(b.Undeleted))
+	}
+	if len(b.Warnings) > 0 {
+		parts = append(parts, "the server warns of "+Summarise(b.Warnings))
+	}
 	return strings.Join(append(parts, b.Notes...), "; ")
 }
 

@@ -49,10 +49,8 @@ type Assignment struct {
 	Paused bool
 	// Provisional assignments lack their secret values for now. They repair what they can, begin no release, and get no report.
 	Provisional bool
-	// Prune allows deleting inventory that is not wanted, after a successful apply.
+	// Prune allows deleting inventory that is not wanted, once the cluster is healthy.
 	Prune bool
-	// PruneWhenHealthy also waits for health, so that a rollback finds the old objects in place.
-	PruneWhenHealthy bool
 	// Abandon takes our marks off objects instead of deleting them.
 	Abandon bool
 	// Spare lists leftovers that another shard wants. They are abandoned, for it to adopt.
@@ -68,6 +66,7 @@ type Assignment struct {
 	IgnoreFields []api.IgnoreRule
 	HealthRules  []api.HealthRule
 	Jobs         map[string]record.Job
+	Warnings     []record.Finding
 }
 
 // Report is what became of an assignment.
@@ -87,6 +86,8 @@ type Report struct {
 
 	Health  record.Health
 	Message string
+	// Quotes is set if the message has a controller's own words. That of a failure always may.
+	Quotes bool
 	// Rechecked is the assignment's Recheck, once that has been done.
 	Rechecked time.Time
 	// Resizing is a lapse in health that follows only from someone's scaling.
@@ -95,13 +96,17 @@ type Report struct {
 
 	Failures, Drifts, Diffs []record.Finding
 	Jobs                    map[string]record.Job
+	// Warnings, like Jobs, is nil only if they were not looked for.
+	Warnings []record.Finding
 	// Notes are what a person should know, and does not affect health.
 	Notes []string
 
 	Workloads map[object.Key]Workload
 
-	// Leftovers counts the inventory that is ours and not wanted. Reserved is the part that another placement will take over.
+	// Leftovers counts the inventory that is ours and not wanted. Reserved is the part that must stay for now, for another placement or for old pods.
 	Leftovers, Reserved int
+	// Undeleted says what keeps leftovers there.
+	Undeleted []record.Finding
 	// Deleted lists what was pruned under this grant.
 	Deleted []object.Key
 }

@@ -118,7 +118,7 @@ func (s *Scenario) prune(id, cluster string, a work.Assignment, all map[string]d
 		case o.placement != id || !listed || a.Wanted.Find(key) != nil:
 		case claimed:
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
-		case !a.Prune || s.Finalizing[id] || a.PruneWhenHealthy && report.Health != record.Healthy:
+		case !a.Prune || s.Finalizing[id] || report.Health != record.Healthy:
 			report.Leftovers++
 		case a.Abandon || !object.Prunable(key.GroupKind(), o.Annotations):
 			objects[key] = placed{Object: o.Object}
