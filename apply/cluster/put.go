@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -136,7 +135,7 @@ func (p *pass) replace(ctx context.Context, it *item, r *action.Replacement) (*l
 }
 
 func (p *pass) tidyManagers(ctx context.Context, it *item, v *live.View) (*live.View, error) {
-	entries, err := p.TidyManagers(it.Target, *v, time.Now())
+	entries, err := p.TidyManagers(it.Target, *v)
 	if err != nil || entries == nil {
 		return v, err
 	}

@@ -50,11 +50,8 @@ func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, erro
 			})
 		}
 	}
-	for _, d := range slices.Concat(fixedFields(t, v, r.body), s.extras(v, r.body)) {
-		if !slices.ContainsFunc(found, func(other diff.Difference) bool { return slices.Equal(other.Path, d.Path) }) {
-			found = append(found, d)
-		}
-	}
+	found = append(found, besides(found, fixedFields(t, v, r.body))...)
+	found = append(found, besides(found, s.extras(v, r.body))...)
 	return describe(t, v, found), nil
 }
 
@@ -67,16 +64,23 @@ func (s *Scene) compare(t Target, v live.View) ([]diff.Difference, *Replacement,
 	changed := slices.DeleteFunc(diff.Drift(r.body, v.Doc, nil), func(d diff.Difference) bool {
 		return isToolMark(d.Path) || d.Path[0] == "status" || d.Wanted == "" && isUsualDefault(t, d, v.Doc)
 	})
-	lost := slices.DeleteFunc(diff.Lacking(r.merged, v.Doc, isToolMark), func(d diff.Difference) bool {
-		return isUsualDefault(t, d, v.Doc) || slices.ContainsFunc(changed, func(other diff.Difference) bool { return d.Path.Within(other.Path) })
+	_, zeros := dropped(t, r.body, v.Doc)
+	lost := slices.DeleteFunc(diff.Lacking(r.merged, v.Doc, isToolMark), func(d diff.Difference) bool { return isUsualDefault(t, d, v.Doc) })
+	return append(changed, besides(changed, slices.Concat(zeros, lost))...), r, nil
+}
+
+// besides returns those of some differences that are not within known ones.
+func besides(known, more []diff.Difference) []diff.Difference {
+	return slices.DeleteFunc(more, func(d diff.Difference) bool {
+		return slices.ContainsFunc(known, func(other diff.Difference) bool { return d.Path.Within(other.Path) })
 	})
-	return append(changed, lost...), r, nil
 }
 
 // toolMarks begin the labels and annotations by which deployment tools, and we, know their objects.
 var toolMarks = []string{
 	object.InstallationLabel, object.PlacementAnnotation, object.HashAnnotation, object.GrantAnnotation,
-	"kubectl.kubernetes.io/last-applied-configuration", "kubernetes.io/metadata.name", "app.kubernetes.io/managed-by", "meta.helm.sh/",
+	"kubectl.kubernetes.io/last-applied-configuration", "kubernetes.io/metadata.name", "deprecated.daemonset.template.generation",
+	"app.kubernetes.io/managed-by", "meta.helm.sh/",
 	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kubernetes-fleet.io/",
 }
 

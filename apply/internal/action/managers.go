@@ -3,7 +3,6 @@ package action
 import (
 	"reflect"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -37,7 +36,7 @@ func AsAdopted(v live.View) live.View {
 
 // TidyManagers returns the entries under which an apply removes all that has left git, or nil if the object's own will do.
 // All our fields must be in the entry of our applies, and no one may share one that leaves only for having once set it.
-func (s *Scene) TidyManagers(t Target, v live.View, now time.Time) ([]metav1.ManagedFieldsEntry, error) {
+func (s *Scene) TidyManagers(t Target, v live.View) ([]metav1.ManagedFieldsEntry, error) {
 	if !v.Shared || v.Doc == nil {
 		return nil, nil
 	}
@@ -46,21 +45,25 @@ func (s *Scene) TidyManagers(t Target, v live.View, now time.Time) ([]metav1.Man
 		return nil, err
 	}
 	others, changed := releasing(v, body)
-	apply := metav1.ManagedFieldsEntry{
-		Manager: live.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: t.GroupVersionKind().GroupVersion().String(),
-		Time: new(metav1.NewTime(now)), FieldsType: "FieldsV1",
-	}
-	for _, entry := range v.Meta.ManagedFields {
-		if live.IsOurs(entry) && entry.Operation == metav1.ManagedFieldsOperationApply {
-			apply = entry
-		} else if live.IsOurs(entry) {
-			changed = true
-		}
-	}
-	if !changed || v.Ours == nil {
+	scattered := slices.ContainsFunc(v.Meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return live.IsOurs(entry) && entry.Operation != metav1.ManagedFieldsOperationApply
+	})
+	if !changed && !scattered || v.Ours == nil {
 		return nil, nil
 	}
-	return append(others, withFields(apply, v.Ours)), nil
+	return append(others, withFields(applyEntry(t, v), v.Ours)), nil
+}
+
+// applyEntry returns the entry of our applies, or a new one.
+func applyEntry(t Target, v live.View) metav1.ManagedFieldsEntry {
+	for _, entry := range v.Meta.ManagedFields {
+		if live.IsOurs(entry) && entry.Operation == metav1.ManagedFieldsOperationApply {
+			return entry
+		}
+	}
+	return metav1.ManagedFieldsEntry{
+		Manager: live.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: t.GroupVersionKind().GroupVersion().String(), FieldsType: "FieldsV1",
+	}
 }
 
 // releasing returns the entries of other managers, less the fields that leave git. Only one that applies a field has a claim on it.

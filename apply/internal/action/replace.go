@@ -1,10 +1,13 @@
 package action
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
@@ -34,7 +37,14 @@ func (s *Scene) Replace(t Target, v live.View) (*Replacement, error) {
 	}
 	r := &Replacement{view: v, body: body, merged: diff.Merge(body, v.Doc, owners), forced: s.Strategy.Forced()}
 	for _, path := range staleDefaults(t, r.merged, v.Doc) {
-		r.leaveOut(path, false)
+		// The tool that created the object got its defaults, and chose none of them.
+		other, _ := v.OtherManager(path)
+		r.leaveOut(path, other.Operation == metav1.ManagedFieldsOperationUpdate && live.FieldsOf(other).Shares(v.Ours))
+	}
+	// An apply would make us a manager of all that it sets. This write does so only for what it changes.
+	if ours := v.Ours.Union(owners.Theirs.SetIn(body)); ours != nil {
+		entries := object.Encode(append(others, withFields(applyEntry(t, v), ours)))
+		object.Path{"metadata", "managedFields"}.Set(r.merged, json.RawMessage(entries))
 	}
 	return r, nil
 }

@@ -107,12 +107,14 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
+	if !past.AsSent && changedInGit(t, v, body) {
+		return unlessFixed(t, v, body, Step{Verb: Update, Over: &v}), nil
+	}
 	var drifts []diff.Difference
+	values, zeros := dropped(t, body, v.Doc)
 	if !past.AsSent {
-		if changedInGit(t, v, body) {
-			return unlessFixed(t, v, body, Step{Verb: Update, Over: &v}), nil
-		}
 		drifts = slices.DeleteFunc(diff.Drift(body, v.Doc, v.Ours), func(d diff.Difference) bool { return d.Actual != nil && v.WithinOurs(d.Path) })
+		drifts = append(drifts, besides(drifts, slices.DeleteFunc(slices.Clone(zeros), func(d diff.Difference) bool { return v.Ours.Owns(body, d.Path) }))...)
 	}
 	extras := s.extras(v, body)
 	switch {
@@ -124,7 +126,7 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 	case len(drifts) > 0:
 		return Step{Verb: Repair, Over: &v, Differences: describe(t, v, drifts)}, nil
 	}
-	if fields := s.unheeded(t, v, body); len(fields) > 0 {
+	if fields := s.unheeded(t, v, body, slices.Concat(values, zeros)); len(fields) > 0 {
 		return Step{Verb: Insist, Over: &v, Fields: fields}, nil
 	}
 	return unlessFixed(t, v, body, Step{Verb: Agree, Differences: describe(t, v, extras)}), nil

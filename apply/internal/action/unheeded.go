@@ -3,6 +3,9 @@ package action
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+
 	"github.com/fleetwave/fleetwave/apply/internal/diff"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -12,19 +15,43 @@ import (
 
 var clusterIPPath = object.Path{"spec", "clusterIP"}
 
-// fixedFields lists what the manifest leaves out, and a server would keep in silence though a new object would not have it.
+// fixedFields lists the changes that a server would not refuse in words. It keeps a Service headless in silence, and may crash on making one so.
 func fixedFields(t Target, v live.View, body map[string]any) []diff.Difference {
 	actual, _ := clusterIPPath.Get(v.Doc)
-	if t.Group != "" || t.Kind != "Service" || actual != "None" {
+	if t.Group != "" || t.Kind != "Service" || actual == nil {
 		return nil
 	}
 	wanted, _ := clusterIPPath.Get(body)
-	_, listed := object.Path{"spec", "clusterIPs", "0"}.Get(body)
+	listed, _ := object.Path{"spec", "clusterIPs", "0"}.Get(body)
 	kind, _ := object.Path{"spec", "type"}.Get(body)
-	if wanted != nil && wanted != "" || listed || kind == "ExternalName" {
+	if (wanted == "None" || listed == "None") == (actual == "None") || kind == "ExternalName" {
 		return nil
 	}
-	return []diff.Difference{{Path: clusterIPPath, Actual: actual}}
+	return []diff.Difference{{Path: clusterIPPath, Wanted: wanted, Actual: actual}}
+}
+
+// dropped lists what a live object lacks of a manifest. zeros are the values such as
+// automountServiceAccountToken: false, which a server tells from none though they are zero.
+func dropped(t Target, body, live map[string]any) (values, zeros []diff.Difference) {
+	for _, d := range diff.Dropped(body, live) {
+		if d.IsZero() {
+			zeros = append(zeros, d)
+		} else {
+			values = append(values, d)
+		}
+	}
+	if zeros == nil {
+		return values, nil
+	}
+	// Only a built-in kind's type says which those are.
+	var stored map[string]any
+	if typed, err := scheme.Scheme.New(t.GroupVersionKind()); err == nil && runtime.DefaultUnstructuredConverter.FromUnstructured(body, typed) == nil {
+		stored, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	}
+	return values, slices.DeleteFunc(zeros, func(d diff.Difference) bool {
+		value, _ := d.Path.Get(stored)
+		return value == nil
+	})
 }
 
 // Unheeded names the fields of a manifest that an object lacks, or has as earlier content had them, though it was written from that manifest.
@@ -34,11 +61,13 @@ func (s *Scene) Unheeded(t Target, l *live.Object) []string {
 	if err != nil {
 		return nil
 	}
-	return s.unheeded(t, v, body)
+	values, zeros := dropped(t, body, v.Doc)
+	return s.unheeded(t, v, body, slices.Concat(values, zeros))
 }
 
-func (s *Scene) unheeded(t Target, v live.View, body map[string]any) (fields []string) {
-	found := diff.Dropped(body, v.Doc)
+func (s *Scene) unheeded(t Target, v live.View, body map[string]any, lacking []diff.Difference) (fields []string) {
+	// No gate turns on a feature with 0 or "", and those may differ between versions of Kubernetes.
+	found := slices.DeleteFunc(lacking, func(d diff.Difference) bool { return d.IsZero() && d.Wanted != false })
 	for _, earlier := range s.earlier() {
 		if was := earlier.Find(t.Key); was != nil && was.Hash != t.Hash {
 			found = append(found, diff.Kept(body, object.Decode(was.Public), v.Doc)...)

@@ -14,7 +14,7 @@ import (
 
 // This file finds what a server was sent, and did not store.
 
-// Dropped lists the fields of a manifest that the live object lacks. A value that admission has changed is not among them.
+// Dropped lists the fields of a manifest that the live object lacks, zero values too. A value that admission has changed is not among them.
 func Dropped(wanted, live map[string]any) (found []Difference) {
 	dropped(nil, wanted, live, &found)
 	return found
@@ -45,8 +45,7 @@ func dropped(path object.Path, wanted, live any, found *[]Difference) {
 			}
 		}
 	default:
-		// Servers leave out zero values, but for the one that turns user namespaces on.
-		if live == nil && wanted != nil && (!reflect.ValueOf(wanted).IsZero() || path[len(path)-1] == "hostUsers") {
+		if live == nil && wanted != nil {
 			*found = append(*found, Difference{path, wanted, nil})
 		}
 	}
@@ -55,8 +54,11 @@ func dropped(path object.Path, wanted, live any, found *[]Difference) {
 func covers(live, wanted any) bool {
 	var lacking []Difference
 	dropped(object.Path{"", ""}, wanted, live, &lacking)
-	return len(lacking) == 0
+	return !slices.ContainsFunc(lacking, func(d Difference) bool { return !d.IsZero() })
 }
+
+// IsZero reports whether the wanted value is one that servers commonly leave out.
+func (d Difference) IsZero() bool { return d.Wanted != nil && reflect.ValueOf(d.Wanted).IsZero() }
 
 // Kept lists the fields that differ between an earlier manifest and the wanted one, and that the live object has as they were.
 func Kept(wanted, earlier, live map[string]any) (found []Difference) {

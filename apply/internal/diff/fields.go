@@ -89,23 +89,17 @@ func (f Fields) Release(ours Fields, wanted any) Fields {
 	if f == nil || ours == nil {
 		return f
 	}
-	list, _ := wanted.([]any)
-	fields, _ := wanted.(map[string]any)
-	identify, rest := ours.identifier(), Fields{}
+	rest := Fields{}
 	for step, child := range f {
-		name, isField := strings.CutPrefix(step, "f:")
-		switch {
-		case isField:
-			child = child.Release(ours[step], fields[name])
-		case step != itself && ours[step] != nil:
-			var key any
-			// The server wrote it.
-			_ = json.Unmarshal([]byte(step[len("k:"):]), &key)
-			if i := slices.IndexFunc(list, func(item any) bool { return identify(item) == identify(key) }); i >= 0 {
-				child = child.Release(ours[step], list[i])
-			} else {
-				child = nil
-			}
+		switch value := at(wanted, step); {
+		case step == itself || ours[step] == nil:
+		case value == nil && !strings.HasPrefix(step, "f:"):
+			child = nil
+		case value == nil && !slices.Contains(openMaps, step) && child.Shares(ours[step]):
+			// Whoever wrote part of it also got its defaults, which cannot stand alone.
+			child = nil
+		default:
+			child = child.Release(ours[step], value)
 		}
 		if child != nil {
 			rest[step] = child
@@ -115,4 +109,59 @@ func (f Fields) Release(ours Fields, wanted any) Fields {
 		return nil
 	}
 	return rest
+}
+
+// openMaps have keys that are unrelated to each other.
+var openMaps = []string{"f:labels", "f:annotations", "f:data", "f:metadata"}
+
+// Shares reports whether two sets have a field in common.
+func (f Fields) Shares(other Fields) bool {
+	for step, child := range f {
+		if step != itself && other[step] != nil && (len(child) == 0 || len(other[step]) == 0 || child.Shares(other[step])) {
+			return true
+		}
+	}
+	return f != nil && other != nil && (len(f) == 0 || len(other) == 0)
+}
+
+// SetIn returns the part of the set that a manifest sets.
+func (f Fields) SetIn(wanted any) Fields {
+	if wanted == nil || len(f) == 0 {
+		return f.onlyIf(wanted != nil)
+	}
+	part := Fields{}
+	for step, child := range f {
+		if child = child.SetIn(at(wanted, step)); step != itself && child != nil {
+			part[step] = child
+		}
+	}
+	if _, isItem := f[itself]; isItem && len(part) > 0 {
+		part[itself] = Fields{}
+	}
+	return part.onlyIf(len(part) > 0)
+}
+
+func (f Fields) onlyIf(holds bool) Fields {
+	if holds {
+		return f
+	}
+	return nil
+}
+
+// at returns the part of a value that a step names, or nil.
+func at(value any, step string) any {
+	if name, isField := strings.CutPrefix(step, "f:"); isField {
+		part, _ := object.Path{name}.Get(value)
+		return part
+	}
+	list, _ := value.([]any)
+	identify := Fields{step: nil}.identifier()
+	var key any
+	if identify == nil || json.Unmarshal([]byte(step[len("k:"):]), &key) != nil {
+		return nil
+	}
+	if i := slices.IndexFunc(list, func(item any) bool { return identify(item) == identify(key) }); i >= 0 {
+		return list[i]
+	}
+	return nil
 }

@@ -44,6 +44,17 @@ func (w *world) address(name string) string {
 // request goes straight to a cluster, as someone else than Fleetwave. It returns nil for 404.
 func (w *world) request(cluster, method, name, query, contentType, body string) map[string]any {
 	w.t.Helper()
+	code, data := w.exchange(cluster, method, name, query, contentType, body)
+	if code == http.StatusNotFound {
+		return nil
+	} else if code/100 != 2 {
+		w.t.Fatalf("%s %s: %s", method, name, data)
+	}
+	return object.Decode(data)
+}
+
+func (w *world) exchange(cluster, method, name, query, contentType, body string) (code int, reply []byte) {
+	w.t.Helper()
 	config := planes.Clusters[cluster]
 	client, err := rest.HTTPClientFor(config)
 	must(w.t, err)
@@ -54,12 +65,8 @@ func (w *world) request(cluster, method, name, query, contentType, body string) 
 	must(w.t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	if must(w.t, err); response.StatusCode == http.StatusNotFound {
-		return nil
-	} else if response.StatusCode/100 != 2 {
-		w.t.Fatalf("%s %s: %s", method, name, data)
-	}
-	return object.Decode(data)
+	must(w.t, err)
+	return response.StatusCode, data
 }
 
 func (w *world) field(cluster, name, pointer string) string {

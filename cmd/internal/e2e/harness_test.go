@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -226,10 +227,13 @@ func (w *world) placement() *record.Placement {
 	return &record.Placement{}
 }
 
-// eventually waits for something that must come. The limit only ends a test that has gone wrong.
+// patience only ends a test that has gone wrong.
+var patience = flag.Duration("patience", 2*time.Minute, "how long to wait for something that must come")
+
+// eventually waits for something that must come.
 func (w *world) eventually(what string, holds func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(150 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(150 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			status := w.placement().Status
 			w.t.Fatalf("it never came true that %s; the placement is %s: %s", what, status.Phase, status.Message)
