@@ -41,13 +41,19 @@ func (s rollingUpdate) retarget() {
 	if !s.current() || latest.Blocked != "" || latest.Launched && status.Target != nil {
 		return
 	}
-	if status.Target != nil && s.p.Run(status.Target.Run) != nil && s.p.Run(status.Target.Run).Active() {
-		s.end(s.p.Run(status.Target.Run), record.Superseded, "superseded by "+latest.Version)
-	}
 	status.Orders++
-	latest.Launched, status.Target = true, &record.Target{Snapshot: latest.Index, Order: status.Orders}
+	latest.Launched = true
+	s.setTarget(record.Target{Snapshot: latest.Index, Order: status.Orders}, latest.Version)
 	s.p.Versions = history.Merge(s.p.Versions, entryFor(latest, ""), false, s.stamp)
 	s.tell(record.Milestone, "", "rolling out %s", latest.Version)
+}
+
+// setTarget turns a rolling update to other content, and ends the rollback that it was carrying out.
+func (s *pass) setTarget(target record.Target, name string) {
+	if was := s.p.Status.Target; was != nil && s.p.Run(was.Run) != nil && s.p.Run(was.Run).Active() {
+		s.end(s.p.Run(was.Run), record.Superseded, "superseded by "+name)
+	}
+	s.p.Status.Target = &target
 }
 
 // roll is one pass of a rolling update.

@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -169,6 +170,17 @@ func TestARollbackToWhatAClusterHasYetToReachIsAReleaseThere(t *testing.T) {
 	s.runs("v1 v1")
 	s.Commit("back.yaml", rollback("to-v2", "1"))
 	s.runs("v2 v2")
+}
+
+func TestARollbackEndsTheOneBeforeIt(t *testing.T) {
+	s := begin(t, "a b", "shop.yaml", f.Placement("shop", ""))
+	s.release("v2")
+	s.Health["a"] = record.Starting
+	s.Commit("back.yaml", rollback("first", "0"))
+	delete(s.Health, "a")
+	s.Commit("again.yaml", rollback("second", "1"))
+	s.runs("v2 v2")
+	s.check("the first, and its grants", fmt.Sprint(s.shop().Run("first").Status.Phase, s.shop().Binding("b").Grants), "Superseded[]")
 }
 
 func TestARollbackTakesNoClusterOutOfReportDiffInAFreeze(t *testing.T) {

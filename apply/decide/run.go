@@ -84,7 +84,7 @@ func (s runner) launch(run *record.Run) {
 	s.restore(snapshot)
 	s.p.Versions = history.Merge(s.p.Versions, entry, false, s.stamp)
 	if !s.p.Spec.Strategy.Staged() {
-		s.p.Status.Target = &record.Target{Snapshot: snapshot.Index, Order: run.Order, Run: run.ID}
+		s.setTarget(record.Target{Snapshot: snapshot.Index, Order: run.Order, Run: run.ID}, run.ID)
 	} else {
 		s.p.Status.Strategy = new(run.Status.Strategy)
 	}
