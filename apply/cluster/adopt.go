@@ -17,6 +17,18 @@ func (p *pass) adopt(ctx context.Context, it *item, v *live.View) result {
 			return p.failWrite(ctx, it, v.Object, err)
 		}
 	}
+	if was := p.WrittenFrom(it.Target, v.Object); was != nil {
+		// Its managers were lost, as in a restore. Applying what it holds makes ours again what the new manifest drops.
+		earlier := *it
+		earlier.Object = was
+		reply, err := p.put(ctx, &earlier, new(action.AsAdopted(*v)))
+		if err == nil {
+			it.watch.Put(reply)
+			v = new(reply.Open(it.GroupVersionKind()))
+		} else if server.Outdated(err) || server.Unreachable(err) {
+			return p.failWrite(ctx, it, v.Object, err)
+		}
+	}
 	r := p.write(ctx, it, new(action.AsAdopted(*v)))
 	if it.written {
 		p.log().Info("adopted", "object", it.Key.String())
@@ -26,7 +38,7 @@ func (p *pass) adopt(ctx context.Context, it *item, v *live.View) result {
 
 func (p *pass) findConflict(ctx context.Context, it *item, v *live.View) error {
 	_, err := p.rehearseApply(ctx, it, v)
-	if _, unserved := server.UnservedVersion(err); unserved || server.Inexpressible(err) {
+	if server.Inexpressible(err) {
 		r, err := p.Replace(it.Target, *v)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
@@ -22,18 +23,18 @@ import (
 var errChanged = apierrors.NewConflict(metav1.SchemeGroupVersion.WithResource("objects").GroupResource(), "", errors.New("it has changed"))
 
 // put writes the manifest over v, which is nil if the object does not exist.
-func (p *pass) put(ctx context.Context, it *item, v *live.View) (*live.Object, error) {
-	if v != nil && action.MayHaveStaleDefaults(it.Target) && it.uid == "" {
-		if r, err := p.Replace(it.Target, *v); err != nil {
-			return nil, err
-		} else if r.Needed {
-			return p.replace(ctx, it, r)
-		}
-	}
+func (p *pass) put(ctx context.Context, it *item, v *live.View) (_ *live.Object, err error) {
 	// v is large, and is let go before the wait for the server.
 	var old *live.Object
 	if v != nil {
-		var err error
+		if v, err = p.dropUnservedVersions(ctx, it, v); err != nil {
+			return nil, err
+		}
+		if action.MayHaveStaleDefaults(it.Target) {
+			if r, err := p.Replace(it.Target, *v); err == nil && r.Needed && (it.uid == "" || it.uid == string(v.UID)) {
+				return p.replace(ctx, it, r)
+			}
+		}
 		if v, err = p.tidyManagers(ctx, it, v); err != nil {
 			return nil, err
 		}
@@ -44,14 +45,37 @@ func (p *pass) put(ctx context.Context, it *item, v *live.View) (*live.Object, e
 		return nil, err
 	}
 	reply, err := p.sendInto(ctx, it.At.Namespace, server.Apply(it.address(), body, p.Strategy.Forced()).Heeding(&it.warnings))
-	_, unserved := server.UnservedVersion(err)
 	switch _, refused := server.RefusedFields(err); {
 	case old == nil && server.Inexpressible(err) && it.uid == "":
 		return p.create(ctx, it)
-	case old != nil && (unserved || refused != nil || server.Inexpressible(err)):
+	case old != nil && (refused != nil || server.Inexpressible(err)):
 		return p.getRound(ctx, it, old, err)
 	}
 	return reply, err
+}
+
+// dropUnservedVersions rewrites the managers that name an API version which has gone. Until
+// then an apply fails, or removes none of our fields, and any other write erases all managers.
+func (p *pass) dropUnservedVersions(ctx context.Context, it *item, v *live.View) (*live.View, error) {
+	entries, present := v.Meta.ManagedFields, it.watch.GroupVersion().String()
+	moved, asked := false, map[string]bool{present: true}
+	for _, entry := range v.Meta.ManagedFields {
+		if asked[entry.APIVersion] {
+			continue
+		}
+		asked[entry.APIVersion] = true
+		kind := schema.FromAPIVersionAndKind(entry.APIVersion, it.Kind)
+		p.client.Forget(kind.GroupVersion())
+		if _, err := p.client.Resolve(ctx, kind); server.NotServed(err) {
+			entries, moved = action.MoveVersion(entries, entry.APIVersion, present), true
+		} else if server.Unreachable(err) {
+			return nil, err
+		}
+	}
+	if !moved {
+		return v, nil
+	}
+	return p.setManagers(ctx, it, v.Object, entries)
 }
 
 // creation is the request that adds an object with no apply.
@@ -85,21 +109,7 @@ func (p *pass) getRound(ctx context.Context, it *item, old *live.Object, refusal
 	} else if l == nil || l.Version != old.Version || it.uid != "" && it.uid != string(l.UID) {
 		return nil, errChanged
 	}
-	v := l.Open(it.GroupVersionKind())
-	if from, unserved := server.UnservedVersion(refusal); unserved {
-		entries := action.MoveVersion(v.Meta.ManagedFields, from, it.watch.GroupVersion().String())
-		if entries == nil || from == it.watch.GroupVersion().String() {
-			return nil, refusal
-		}
-		moved, err := p.setManagers(ctx, it, l, entries)
-		if err != nil {
-			return nil, err
-		} else if action.MoveVersion(moved.Meta.ManagedFields, from, "") != nil {
-			return nil, refusal
-		}
-		return p.put(ctx, it, moved)
-	}
-	r, err := p.Replace(it.Target, v)
+	r, err := p.Replace(it.Target, l.Open(it.GroupVersionKind()))
 	if err != nil {
 		return nil, err
 	}

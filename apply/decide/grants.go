@@ -94,7 +94,7 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 	behind := slices.ContainsFunc(s.p.Status.Cleared, func(c record.Clearance) bool { return c.Stage == b.Behind && c.Order > g.Order })
 	binding.Apply(b, binding.Moved{Grant: g, Untried: untried, Late: s.p.IsCleared(g), StillBehind: behind})
 	if !alike || len(b.Batches) > 0 {
-		b.HealthTime, b.Failures = s.soon(), nil
+		b.HealthTime, b.Failures, b.Undeleted = s.soon(), nil, nil
 		if b.Health != record.Unreachable {
 			b.Health, b.Message = record.Starting, ""
 		}

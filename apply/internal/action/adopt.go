@@ -64,3 +64,13 @@ func (s *Scene) adopt(t Target, v live.View) Step {
 	step.Differences = differences
 	return step
 }
+
+// WrittenFrom returns the other manifest of this placement that an object's marks name, or nil.
+func (s *Scene) WrittenFrom(t Target, l *live.Object) *object.Object {
+	for _, r := range s.Inventory {
+		if was := r.Find(t.Key); was != nil && l.Placement == s.Placement && was.Hash == l.Hash && was.Hash != t.Hash && was.Version == t.Version {
+			return was
+		}
+	}
+	return nil
+}

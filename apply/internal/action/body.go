@@ -47,6 +47,7 @@ func (s *Scene) Body(t Target, v *live.View) (body map[string]any, err error) {
 	if v == nil {
 		return body, nil
 	}
+	resetFamilyPolicy(t, *v, body)
 	for _, path := range injected(t, *v, body) {
 		path.Delete(body)
 	}

@@ -41,7 +41,8 @@ func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, erro
 		return nil, err
 	}
 	// Only the server knows all its defaults, and what admission does.
-	if slices.ContainsFunc(found, func(d diff.Difference) bool { return d.Path[0] != "data" && d.Path[0] != "metadata" }) {
+	fixed := fixedFields(t, v, r.body)
+	if fixed == nil && slices.ContainsFunc(found, func(d diff.Difference) bool { return d.Path[0] != "data" && d.Path[0] != "metadata" }) {
 		if rehearsed := s.Rehearse(t, r.Patch()); rehearsed != nil {
 			after := object.Decode(rehearsed.JSON())
 			found = slices.DeleteFunc(found, func(d diff.Difference) bool {
@@ -50,7 +51,7 @@ func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, erro
 			})
 		}
 	}
-	found = append(found, besides(found, fixedFields(t, v, r.body))...)
+	found = append(found, besides(found, fixed)...)
 	found = append(found, besides(found, s.extras(v, r.body))...)
 	return describe(t, v, found), nil
 }

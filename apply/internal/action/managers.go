@@ -45,13 +45,17 @@ func (s *Scene) TidyManagers(t Target, v live.View) ([]metav1.ManagedFieldsEntry
 		return nil, err
 	}
 	others, changed := releasing(v, body)
-	scattered := slices.ContainsFunc(v.Meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return live.IsOurs(entry) && entry.Operation != metav1.ManagedFieldsOperationApply
-	})
-	if !changed && !scattered || v.Ours == nil {
+	if !changed && !scattered(v) || v.Ours == nil {
 		return nil, nil
 	}
 	return append(others, withFields(applyEntry(t, v), v.Ours)), nil
+}
+
+// scattered reports whether some of our fields came from another write than an apply.
+func scattered(v live.View) bool {
+	return slices.ContainsFunc(v.Meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return live.IsOurs(entry) && entry.Operation != metav1.ManagedFieldsOperationApply
+	})
 }
 
 // applyEntry returns the entry of our applies, or a new one.
@@ -92,11 +96,8 @@ func withFields(entry metav1.ManagedFieldsEntry, fields diff.Fields) metav1.Mana
 	return entry
 }
 
-// MoveVersion returns the entries with another API version in place of one that is no longer served, or nil if none has that.
+// MoveVersion returns the entries with another API version in place of one that is no longer served.
 func MoveVersion(entries []metav1.ManagedFieldsEntry, from, to string) (moved []metav1.ManagedFieldsEntry) {
-	if !slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion == from }) {
-		return nil
-	}
 	for _, entry := range entries {
 		if entry.APIVersion == from {
 			entry.APIVersion = to

@@ -79,7 +79,8 @@ func ChangesSelector(t Target, l *live.Object) bool {
 
 // HeirPatch is the merge patch that has a workload select one of its predecessor's dependents.
 func HeirPatch(t Target) []byte {
-	labels := map[string]any{HeirLabel: nil}
+	// A DaemonSet counts a pod as up to date if this label has its generation, which starts again at 1.
+	labels := map[string]any{HeirLabel: nil, "pod-template-generation": nil}
 	pods := podsOf(t.Object)
 	for name, value := range pods.Spec.Template.Metadata.Labels {
 		if pods.selectsBy(name) {

@@ -113,6 +113,9 @@ func (s *Scene) maintain(t Target, v live.View, past Past) (Step, error) {
 	var drifts []diff.Difference
 	values, zeros := dropped(t, body, v.Doc)
 	if !past.AsSent {
+		if scattered(v) {
+			v.Ours = v.Ours.WithoutRepeats(body)
+		}
 		drifts = slices.DeleteFunc(diff.Drift(body, v.Doc, v.Ours), func(d diff.Difference) bool { return d.Actual != nil && v.WithinOurs(d.Path) })
 		drifts = append(drifts, besides(drifts, slices.DeleteFunc(slices.Clone(zeros), func(d diff.Difference) bool { return v.Ours.Owns(body, d.Path) }))...)
 	}

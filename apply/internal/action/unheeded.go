@@ -18,7 +18,7 @@ var clusterIPPath = object.Path{"spec", "clusterIP"}
 // fixedFields lists the changes that a server would not refuse in words. It keeps a Service headless in silence, and may crash on making one so.
 func fixedFields(t Target, v live.View, body map[string]any) []diff.Difference {
 	actual, _ := clusterIPPath.Get(v.Doc)
-	if t.Group != "" || t.Kind != "Service" || actual == nil {
+	if !isService(t) || actual == nil {
 		return nil
 	}
 	wanted, _ := clusterIPPath.Get(body)
@@ -34,9 +34,11 @@ func fixedFields(t Target, v live.View, body map[string]any) []diff.Difference {
 // automountServiceAccountToken: false, which a server tells from none though they are zero.
 func dropped(t Target, body, live map[string]any) (values, zeros []diff.Difference) {
 	for _, d := range diff.Dropped(body, live) {
-		if d.IsZero() {
+		switch {
+		case moot(t, body, d.Path):
+		case d.IsZero():
 			zeros = append(zeros, d)
-		} else {
+		default:
 			values = append(values, d)
 		}
 	}
@@ -52,6 +54,33 @@ func dropped(t Target, body, live map[string]any) (values, zeros []diff.Differen
 		value, _ := d.Path.Get(stored)
 		return value == nil
 	})
+}
+
+// moot reports whether a field is never stored, or could have no effect beside the rest of its manifest. Charts write such fields.
+func moot(t Target, body map[string]any, path object.Path) bool {
+	spec, _ := body["spec"].(map[string]any)
+	return t.IsSecret() && path[0] == "stringData" || isService(t) && len(path) > 1 && (path[1] == "internalTrafficPolicy" && spec["type"] == "ExternalName" ||
+		path[1] == "sessionAffinityConfig" && spec["sessionAffinity"] != "ClientIP")
+}
+
+func isService(t Target) bool { return t.Group == "" && t.Kind == "Service" }
+
+// resetFamilyPolicy spells out a Service's default once git has stopped giving another. A server would keep the old value.
+func resetFamilyPolicy(t Target, v live.View, body map[string]any) {
+	spec, _ := body["spec"].(map[string]any)
+	if !isService(t) || spec == nil || spec["ipFamilyPolicy"] != nil || spec["ipFamilies"] != nil || spec["type"] == "ExternalName" {
+		return
+	}
+	path, policy := object.Path{"spec", "ipFamilyPolicy"}, "SingleStack"
+	if selector, _ := spec["selector"].(map[string]any); spec["clusterIP"] == "None" && len(selector) == 0 {
+		policy = "RequireDualStack"
+	}
+	// That of a headless Service follows from whether it has a selector.
+	actual, _ := path.Get(v.Doc)
+	_, theirs := v.OtherManager(path)
+	if v.Ours.Owns(v.Doc, path) || spec["clusterIP"] == "None" && v.Hash != t.Hash && actual != policy && !theirs {
+		path.Set(body, policy)
+	}
 }
 
 // Unheeded names the fields of a manifest that an object lacks, or has as earlier content had them, though it was written from that manifest.

@@ -141,6 +141,22 @@ func (f Fields) SetIn(wanted any) Fields {
 	return part.onlyIf(len(part) > 0)
 }
 
+// WithoutRepeats returns the set without the lists in which a manifest repeats a key. Who changed what in those is not recorded.
+func (f Fields) WithoutRepeats(wanted any) Fields {
+	if list, _ := wanted.([]any); len(list) > 0 && !keyed(list) {
+		_, hasKey := keyOf(list[0])
+		_, hasAddress := object.Path{"ip"}.Get(list[0])
+		return f.onlyIf(!hasKey && !hasAddress)
+	}
+	rest := Fields{}
+	for step, child := range f {
+		if child = child.WithoutRepeats(at(wanted, step)); child != nil {
+			rest[step] = child
+		}
+	}
+	return rest.onlyIf(f != nil && (len(rest) > 0 || len(f) == 0))
+}
+
 func (f Fields) onlyIf(holds bool) Fields {
 	if holds {
 		return f

@@ -91,12 +91,14 @@ func (f Fields) identifier() func(item any) string {
 	return nil
 }
 
+var defaultKeys = map[string]any{"protocol": "TCP"}
+
 func identity(item any, names []string) string {
 	fields, _ := item.(map[string]any)
 	values := make([]any, len(names))
 	for i, name := range names {
-		if values[i] = fields[name]; name == "protocol" && (values[i] == nil || values[i] == "") {
-			values[i] = "TCP"
+		if values[i] = fields[name]; values[i] == nil || values[i] == "" {
+			values[i] = defaultKeys[name]
 		}
 	}
 	return string(object.Encode(values))

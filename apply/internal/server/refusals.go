@@ -68,17 +68,7 @@ func containsAny(text string, phrases ...string) bool {
 // Inexpressible reports whether a server-side apply failed for a reason that no other kind of write has.
 func Inexpressible(err error) bool {
 	return apierrors.IsUnsupportedMediaType(err) || err != nil && !Unreachable(err) && !apierrors.IsInvalid(err) &&
-		containsAny(err.Error(), "duplicate entries for key", "associative list", "failed to create typed live object")
-}
-
-// UnservedVersion returns an API version that an apply failed to convert to, as managedFields still name it.
-func UnservedVersion(err error) (apiVersion string, found bool) {
-	if err == nil {
-		return "", false
-	}
-	_, rest, found := strings.Cut(err.Error(), "to an invalid group/version: ")
-	apiVersion, _, _ = strings.Cut(rest, " ")
-	return apiVersion, found
+		containsAny(err.Error(), "duplicate entries for key", "associative list", "failed to create typed live object", "to an invalid group/version")
 }
 
 // RefusesSuccessor reports whether a dry run of a creation failed for more than that the object's predecessor is still there.

@@ -21,6 +21,7 @@ const absent = "-"
 var groups = map[string]string{
 	"deployments": "/apis/apps/v1", "statefulsets": "/apis/apps/v1", "daemonsets": "/apis/apps/v1", "jobs": "/apis/batch/v1",
 	"ingresses": "/apis/networking.k8s.io/v1", "httproutes": "/apis/gateway.networking.k8s.io/v1",
+	"horizontalpodautoscalers": "/apis/autoscaling/v2", "replicasets": "/apis/apps/v1",
 	"widgets": "/apis/NS.example.com/v1", "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",
 }
 

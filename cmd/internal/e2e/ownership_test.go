@@ -44,6 +44,7 @@ func TestTheReplicaCountIsHandedToAnAutoscalerWithoutADip(t *testing.T) {
 	}
 	w.push("fleet.yaml", rolling, "app.yaml", sized("1", "replicas: 2"))
 	w.once(0)
+	w.kubectlApply(staging, autoscaler("NS/by-hand", "web"))
 	w.edit(staging, "kube-controller-manager", "deployments/web/scale", `{"spec":{"replicas":5}}`)
 	w.edit(staging, "kubectl", "deployments/early/scale", `{"spec":{"replicas":7}}`)
 	w.once(0)

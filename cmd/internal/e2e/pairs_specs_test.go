@@ -43,7 +43,7 @@ var specimens = []specimen{
 		<|updateStrategy: {type: OnDelete}|updateStrategy: {rollingUpdate: {maxUnavailable: 2}}>}`},
 	{"batch/v1", "CronJob", "/apis/batch/v1/namespaces/NS/cronjobs", `spec: {suspend: true, schedule: "<@daily|@hourly>", <|concurrencyPolicy: Forbid,>
 		jobTemplate: {spec: {<|backoffLimit: 0,> template: {` + podChoices + `restartPolicy: <Never|OnFailure>}}}}}`},
-	{"batch/v1", "Job", "/apis/batch/v1/namespaces/NS/jobs", `spec: {suspend: true, <|parallelism: 1,|parallelism: 3,> <|completions: 1,|completions: 2,>
+	{"batch/v1", "Job", "/apis/batch/v1/namespaces/NS/jobs", `spec: {suspend: true, <|parallelism: 1,|parallelism: 3,> <|completions: 2,|completions: 3,>
 		<|backoffLimit: 1,> template: {spec: {restartPolicy: Never, containers: [{name: main, image: "<job:1|job:2>"}]}}}`},
 	{"v1", "Service", "/api/v1/namespaces/NS/services", `spec: {<|selector: {app: a},|selector: {app: a, tier: b},>
 		<|clusterIP: None,|clusterIP: "",|type: ClusterIP,|type: NodePort,|type: NodePort, externalTrafficPolicy: Local,|type: LoadBalancer,|

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -69,20 +70,25 @@ func (w *world) attempt(method, address, query string, doc map[string]any) map[s
 	return essence(object.Decode(reply))
 }
 
+// marks are the labels and annotations that we, the server and controllers add.
+var marks = regexp.MustCompile(`^fleetwave\.dev/|(controller-uid|job-name|/revision|\.generation)$`)
+
 // essence leaves out what differs between two creations from one manifest.
 func essence(doc map[string]any) map[string]any {
 	delete(doc, "status")
 	metadata, _ := doc["metadata"].(map[string]any)
 	maps.DeleteFunc(metadata, func(name string, _ any) bool { return name != "labels" && name != "annotations" })
 	if doc["kind"] == "Job" {
-		// The server gives it its pods' labels, if it has none.
-		delete(metadata, "labels")
-		object.Path{"spec", "selector"}.Delete(doc)
+		spec, _ := doc["spec"].(map[string]any)
+		// One pod that must succeed once is the same with and without a count.
+		if delete(spec, "selector"); spec["parallelism"] == int64(1) && spec["completions"] == int64(1) {
+			delete(spec, "completions")
+		}
 	}
 	object.Walk(doc, func(path object.Path, value any) {
 		name := path[len(path)-1]
 		allocated := name == "nodePort" || name == "healthCheckNodePort" || name == "clusterIP" && value != "None"
-		if allocated || strings.Contains(name, "fleetwave.dev/") || strings.HasSuffix(name, "controller-uid") || strings.HasSuffix(name, "/revision") || strings.HasSuffix(name, ".generation") {
+		if allocated || marks.MatchString(name) {
 			path.Delete(doc)
 		}
 	})
