@@ -207,6 +207,7 @@ func TestABatchWaitsOutRefusalsAndSickPodsAndDistrustsItsRecord(t *testing.T) {
 		w.proxies[canary].setFault(func(out http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 			refused := r.Method == method && strings.HasSuffix(r.URL.Path, suffix)
 			if refused {
+				out.Header().Set("Audit-Id", "as-the-server")
 				out.WriteHeader(http.StatusForbidden)
 			}
 			return refused
