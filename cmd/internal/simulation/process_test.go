@@ -37,8 +37,8 @@ type process struct {
 	crash           context.CancelFunc
 	nudged, polling chan struct{}
 	paused          atomic.Bool
-	// outrun is set from another process's push until this one reads the branch again.
-	outrun bool
+	// outrun is set from another process's push until this one works from what it says. reread is set once it has fetched that.
+	outrun, reread bool
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
@@ -90,6 +90,9 @@ func (o ofProcess) stalled() bool { return o.process.paused.Load() || o.conduct.
 func (p *process) Turned(fleet *record.Fleet) {
 	if err := binding.CheckFleet(fleet); err != nil {
 		p.fail("%v", err)
+	}
+	if p.outrun && p.reread && fleet.Ledger.Grants >= p.recorded.Ledger.Grants {
+		p.outrun = false
 	}
 	if p.paused.Load() {
 		p.pause(p.alive, "turn", atOnce{})
@@ -193,7 +196,7 @@ func (h host) List(ctx context.Context) (refs git.Refs, err error) {
 func (h host) Tip(ctx context.Context, name string) (tip *git.Commit, err error) {
 	err = h.process.attempt(ctx, "load", &h.process.statusLink, func() (err error) {
 		tip, err = h.Memory.Tip(ctx, name)
-		h.process.outrun = false
+		h.process.reread = true
 		return err
 	})
 	return tip, err
@@ -206,7 +209,7 @@ func (h host) Push(ctx context.Context, name, expected string, draft *git.Draft)
 		if err == nil {
 			p.pushed(p.name, draft, p.storing)
 			for _, other := range p.processes {
-				other.outrun = other != p
+				other.outrun, other.reread = other != p, false
 			}
 		}
 		return err
