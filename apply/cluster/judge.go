@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
+	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/celrule"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -93,6 +95,9 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	if it.GroupKind() == object.JobKind && !r.Untrackable {
 		r.job = &record.Job{Hash: it.Hash, Health: r.Health}
 	}
+	if r.Class != "" && p.bindsLate(ctx, it, r.Class) {
+		r.Verdict = health.Verdict{Health: record.Healthy}
+	}
 	if !health.HasPods(it.GroupKind()) {
 		return r
 	}
@@ -118,6 +123,20 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 		p.retryAt(scaling)
 	}
 	return r
+}
+
+// bindsLate reports whether a storage class makes a volume only once a pod needs it. That pod's workload then tells whether it works.
+func (p *pass) bindsLate(ctx context.Context, it *item, class string) bool {
+	// Only a class that is deleted and created again changes its mode.
+	if known := &it.memory.binding; !known.late && !p.now.Before(known.next) {
+		data, err := p.client.Get(server.As(ctx, ""), "/apis/storage.k8s.io/v1/storageclasses/"+class)
+		p.noteOutage(err)
+		known.late, known.next = gjson.GetBytes(data, "volumeBindingMode").Str == string(storagev1.VolumeBindingWaitForFirstConsumer), p.now.Add(30*time.Second)
+	}
+	if !it.memory.binding.late {
+		p.retryAt(it.memory.binding.next)
+	}
+	return it.memory.binding.late
 }
 
 func replicasOf(l *live.Object) int64 { return gjson.GetBytes(l.JSON(), "spec.replicas").Int() }

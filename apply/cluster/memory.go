@@ -60,7 +60,12 @@ type troubles struct {
 	expired   *live.Object
 	diagnosis diagnosis
 	// newest is the ReplicaSet that has a Deployment's template, at one live version.
-	newest  struct{ version, name string }
+	newest struct{ version, name string }
+	// binding is what is known of the storage class of a claim that is not bound.
+	binding struct {
+		late bool
+		next time.Time
+	}
 	rivalry rivalry
 	setback setback
 	// outsiderUntil is when to look again at a Namespace that is shared with another installation.
@@ -69,7 +74,8 @@ type troubles struct {
 }
 
 func (t *troubles) none() bool {
-	return t.removed == "" && t.diagnosis == diagnosis{} && t.newest.version == "" && t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
+	return t.removed == "" && t.diagnosis == diagnosis{} && t.newest.version == "" && t.binding.next.IsZero() &&
+		t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
 		t.setback.attempts == 0 && t.outsiderUntil.IsZero() && t.autoscaledUntil.IsZero() && t.compared == nil
 }
 

@@ -132,7 +132,11 @@ func claim(c *corev1.PersistentVolumeClaim, _ reading) Verdict {
 	case corev1.ClaimLost:
 		return broken("its volume is lost")
 	default:
-		return starting("it is not bound to a volume yet")
+		verdict := starting("it is not bound to a volume yet")
+		if class := c.Spec.StorageClassName; class != nil && c.Spec.VolumeName == "" {
+			verdict.Class = *class
+		}
+		return verdict
 	}
 }
 

@@ -47,7 +47,7 @@ func BenchmarkAgainstArgoCD(b *testing.B) {
 			} else if verdict.Health == record.Healthy {
 				ours = "healthy"
 			}
-			if counts[theirs+", and we say "+ours]++; (theirs == "Healthy") != (ours == "healthy") && ours != "no status" {
+			if counts[theirs+", and we say "+ours]++; (theirs == "Healthy") != (ours == "healthy") {
 				b.Logf("%s: %s, and we say %s %s", name, theirs, ours, verdict.Message)
 			}
 		}

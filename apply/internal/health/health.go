@@ -27,6 +27,8 @@ type Verdict struct {
 	OldPods bool
 	// Overdue is a Deployment's ReplicaSet that missed its deadline before our last write. That counts if it is still the newest.
 	Overdue string
+	// Class is the storage class of a claim that is not bound. It is fine if that waits for a first consumer.
+	Class string
 	// Quotes is set if the message has a controller's own words, which may vary.
 	Quotes bool
 }

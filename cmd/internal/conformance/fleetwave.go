@@ -75,7 +75,9 @@ func (d *fleetwaveDriver) manifests() files {
 		"strategy: {rollingUpdate: {maxUnavailable: 100%, unavailablePeriodSeconds: 1}}"
 	all["clusters.yaml"] = []byte(f.Clusters(memberName))
 	all["release.yaml"] = []byte(f.Own("HelmChart", releaseName, chart) + f.Fleet("ClusterResourcePlacement", releaseName, placement) +
-		f.Policy(releaseName, "deletionBudget: {objects: 100%, clusters: 100%}"))
+		f.Policy(releaseName, "deletionBudget: {objects: 100%, clusters: 100%}, "+
+			// No pod has an address, so none is ever available.
+			`healthRules: [{group: apiregistration.k8s.io, kind: APIService, healthy: "true"}]`))
 	return all
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
 
 // This file is about the changes that an apply cannot make, that a server ignores, and that are someone else's.
@@ -264,6 +265,20 @@ func TestACountIsAnAutoscalersForAsLongAsThatIsThere(t *testing.T) {
 			s.awaitField(staging, "deployments/web", "/spec/replicas", "1")
 		})
 	}
+}
+
+func TestAClaimThatWaitsForItsFirstConsumerHoldsNothingUp(t *testing.T) {
+	s := newSeries(t)
+	class := func(name, mode string) string {
+		return f.Doc("storage.k8s.io/v1", "StorageClass", "NS-"+name, "provisioner: example.com/none\nvolumeBindingMode: "+mode)
+	}
+	unused := func(name string) string {
+		return claim("NS/"+name+", annotations: {"+sandbox.FateAnnotation+": "+sandbox.Slow+"}", "NS-"+name)
+	}
+	s.rollOut(class("late", "WaitForFirstConsumer") + unused("late"))
+	s.has("persistentvolumeclaims/late", "/status/phase", "Pending")
+	s.release(class("soon", "Immediate") + unused("soon"))
+	s.says(record.Starting, "it is not bound")
 }
 
 func TestAdoptionReportsWhatItWouldRemove(t *testing.T) {

@@ -30,11 +30,20 @@ rules:
   resources: [namespaces]
   verbs: [get, list, watch, create, patch]
 # Pods say why a workload is not ready. Batches of a StatefulSet or a DaemonSet delete some.
+# All three are patched only to hand them to a workload that is recreated with another selector.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, delete]
+  verbs: [list, patch, delete]
 - apiGroups: [apps]
-  resources: [controllerrevisions]
+  resources: [controllerrevisions, replicasets]
+  verbs: [list, patch]
+# A claim that is not bound is fine if its class waits for a first consumer.
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get]
+# A replica count returns to git's once no autoscaler names the workload.
+- apiGroups: [keda.sh]
+  resources: [scaledobjects]
   verbs: [list]
 # For placements that pick clusters by their size.
 - apiGroups: [""]

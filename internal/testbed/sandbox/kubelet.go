@@ -84,7 +84,7 @@ func follow[T runtime.Object](ctx context.Context, client rest.Interface, plural
 }
 
 func (k *kubelet) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
-	if claim.Status.Phase != corev1.ClaimBound {
+	if claim.Status.Phase != corev1.ClaimBound && claim.Annotations[FateAnnotation] != Slow {
 		claim = claim.DeepCopy()
 		claim.Status.Phase = corev1.ClaimBound
 		_, _ = k.client.PersistentVolumeClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
