@@ -30,7 +30,9 @@ func injected(t Target, v live.View, body map[string]any) (paths []object.Path) 
 		wanted, _ := path.Get(body)
 		actual, at, _ := diff.Counterpart(body, v.Doc, path)
 		injector, taken := v.OtherManager(at)
-		if !isCertificate(actual) || !taken && v.Ours.Owns(v.Doc, at) || isCertificate(wanted) && !(invited && taken && !byHand(injector)) {
+		byController := taken && !byHand(injector)
+		overPlaceholder := !isCertificate(wanted) && (taken || !v.Ours.Owns(v.Doc, at))
+		if stays := overPlaceholder || invited && byController; !stays || !isCertificate(actual) {
 			continue
 		}
 		paths = append(paths, path)
@@ -38,7 +40,7 @@ func injected(t Target, v live.View, body map[string]any) (paths []object.Path) 
 			continue
 		}
 		// Istio's injector also makes the webhook fail closed, once that can be reached.
-		if other, _ := v.OtherManager(at[:2].Child("failurePolicy")); taken && !byHand(injector) && other.Manager == injector.Manager {
+		if other, _ := v.OtherManager(at[:2].Child("failurePolicy")); byController && other.Manager == injector.Manager {
 			paths = append(paths, path[:2].Child("failurePolicy"))
 		}
 	}

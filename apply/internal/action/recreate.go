@@ -39,7 +39,7 @@ func (s *Scene) narrow(t Target, l *live.Object, fields []string) (narrowed []st
 	for _, field := range fields {
 		var within []string
 		for _, d := range differences {
-			if strings.HasPrefix(dotted(d.Path), field+".") && !(t.Kind == "StatefulSet" && slices.Contains(mutableInStatefulSet, d.Path[1])) {
+			if strings.HasPrefix(dotted(d.Path), field+".") && (t.Kind != "StatefulSet" || !slices.Contains(mutableInStatefulSet, d.Path[1])) {
 				within = append(within, dotted(d.Path))
 			}
 		}

@@ -132,7 +132,7 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 		h.ready, h.sick, h.overtaken = false, false, created && w.twoWriters() && h.current != nil && h.current.number > r.number
 	}
 	// A return to the release whose pods never stopped serving needs no write of the Deployment.
-	h.disturbed = h.disturbed && !(h.ready && h.versions["web"] == r)
+	h.disturbed = h.disturbed && (!h.ready || h.versions["web"] != r)
 	h.arrived[r], h.current, h.versions[name] = true, r, r
 }
 
