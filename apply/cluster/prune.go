@@ -29,7 +29,7 @@ func (p *pass) prune(ctx context.Context, report *work.Report) {
 	switch waves := inWaves(p.uninstallCharts(ctx, report, doomed, p.Prune && healthy)); {
 	case !p.Prune:
 	case !healthy:
-		due = p.blockers(ctx, doomed)
+		due = p.blockers(ctx, report, doomed)
 	case len(waves) > 0:
 		// A wave must be gone before the next starts: its finalizers may need what comes later.
 		due = waves[len(waves)-1]
@@ -48,34 +48,6 @@ func (p *pass) prune(ctx context.Context, report *work.Report) {
 		}
 	}
 	report.Deleted = slices.Clone(p.slot.memory.deleted)
-}
-
-// blockers returns those of the doomed objects that keep the cluster from getting healthy.
-func (p *pass) blockers(ctx context.Context, doomed []*item) (blocking []*item) {
-	for _, it := range p.items {
-		if it.result.Health == record.Healthy || it.awaited != nil {
-			continue
-		}
-		stuck := action.Stuck{Target: it.Target, Unstarted: it.result.unstarted}
-		if it.result.reason == action.ApplyFailed || it.result.Health == record.Ailing {
-			stuck.Refusal = it.result.Message
-		}
-		for i, leftover := range found(doomed) {
-			if !slices.Contains(blocking, doomed[i]) && p.Blocks(leftover, stuck) && p.wouldBeCreated(ctx, it, doomed[i]) {
-				blocking = append(blocking, doomed[i])
-			}
-		}
-	}
-	return blocking
-}
-
-// wouldBeCreated checks that a Service has no other fault than its address, which a server looks at first.
-func (p *pass) wouldBeCreated(ctx context.Context, it, blocker *item) bool {
-	if it.Kind != "Service" || blocker.Kind != "Service" || it.cached() != nil {
-		return true
-	}
-	err := p.rehearseCreation(ctx, it, action.Unallocate)
-	return !p.noteOutage(err) && !server.RefusesSuccessor(err)
 }
 
 func (p *pass) blame(report *work.Report, it *item) {

@@ -141,7 +141,8 @@ func (p *pass) replace(ctx context.Context, it *item, r *action.Replacement) (*l
 	if err := r.Conflict(); err != nil {
 		return nil, err
 	}
-	return p.send(ctx, server.Patch(it.address(), types.JSONPatchType, r.Patch()).Strict().Heeding(&it.warnings))
+	reply, err := p.send(ctx, server.Patch(it.address(), types.JSONPatchType, r.Patch()).Strict().Heeding(&it.warnings))
+	return reply, server.WithoutDocument(err)
 }
 
 func (p *pass) tidyManagers(ctx context.Context, it *item, v *live.View) (*live.View, error) {

@@ -71,6 +71,16 @@ func Inexpressible(err error) bool {
 		containsAny(err.Error(), "duplicate entries for key", "associative list", "failed to create typed live object", "to an invalid group/version")
 }
 
+// WithoutDocument shortens the refusal of a patch whose result cannot be decoded. That quotes the whole object before it names the field.
+func WithoutDocument(err error) error {
+	for _, cause := range detailsOf(err).Causes {
+		if end := strings.LastIndex(cause.Message, `}": `); cause.Field == "patch" && end >= 0 {
+			return apierrors.NewBadRequest(cause.Message[end+len(`}": `):])
+		}
+	}
+	return err
+}
+
 // RefusesSuccessor reports whether a dry run of a creation failed for more than that the object's predecessor is still there.
 func RefusesSuccessor(err error) bool {
 	return err != nil && !apierrors.IsAlreadyExists(err) && !containsAny(err.Error(), "already", "exceeded quota")

@@ -55,6 +55,8 @@ func TestRepeatedKeysAreKeptBesideWhatOthersAdd(t *testing.T) {
 	s.request(staging, http.MethodPatch, "deployments/web", "fieldManager=kubectl-edit", "application/json-patch+json",
 		`[{"op":"replace","path":"`+container+`/env/1/value","value":"drifted"}]`)
 	s.awaitField(staging, "deployments/web", container+"/env", want)
+	s.release(idle(fmt.Sprintf(twice, "3"), "template2: {}"))
+	s.says(record.Rejected, "template2")
 	s.rollOut(idle("", ""))
 	s.has("deployments/web", container+"/env", absent)
 	s.has("deployments/web", "/spec/template/spec/initContainers/0/name", "mesh")

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
@@ -70,6 +71,20 @@ func TestWhatBlocksItsReplacementGoesFirst(t *testing.T) {
 			s.rollOut(tc.next)
 		})
 	}
+}
+
+func TestARefusalThatPruningWillEndFailsNoRelease(t *testing.T) {
+	s := newSeries(t)
+	s.rollOut(service("NS/old", "clusterIP: 10.96.0.79"))
+	s.edit(staging, "cloud", "services/old", `{"metadata":{"finalizers":["example.com/balancer"]}}`)
+	s.settings.Prune = false
+	s.release(service("NS/new", "clusterIP: 10.96.0.79"))
+	s.says(record.Rejected, "already allocated")
+	s.settings.Prune = true
+	s.Assign(staging, map[string]*work.Assignment{s.ns: new(s.settings)})
+	s.says(record.Starting, "it waits for Service NS/old to be pruned")
+	s.edit(staging, "cloud", "services/old", `{"metadata":{"finalizers":null}}`)
+	s.until("it is healthy", s.isClean)
 }
 
 func TestAServiceKeepsItsAddressFromASuccessorThatCannotBeCreated(t *testing.T) {
