@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
@@ -50,6 +51,8 @@ type batchRun struct {
 	// items are the objects that it has put in place, the workload first.
 	items       []*item
 	stableFails bool
+	// refused is set if the release must not take its first step.
+	refused bool
 }
 
 // overlay replaces wanted objects with what each batch makes of them. Both of a
@@ -132,6 +135,16 @@ func excuseStable(releases []*batchRun) {
 	}
 }
 
+// refuseUnbatchable keeps a release at its start if it could never be promoted.
+func refuseUnbatchable(releases []*batchRun) {
+	for _, r := range releases {
+		starting := r.Phase == record.BatchProgressing && r.Step == 0 && r.live.UID != ""
+		if r.refused = starting && action.Unbatchable(r.Stable.Find(r.Workload), r.Update.Find(r.Workload)); r.refused {
+			r.items[0].result = rejected("ImmutableField", "%s", action.NotInBatches("spec.selector"))
+		}
+	}
+}
+
 func (p *pass) observeAll(ctx context.Context, releases []*batchRun) map[object.Key]work.Workload {
 	if releases == nil {
 		return nil
@@ -151,7 +164,7 @@ func (p *pass) observe(ctx context.Context, r *batchRun) work.Workload {
 	}
 	seen := work.Workload{
 		UID: r.live.UID, Number: r.live.Number, Replicas: r.live.Replicas, Autoscaled: r.live.Autoscaled, Unbatched: r.Unbatched, StableFails: r.stableFails,
-		Observed: r.live.UID != "", Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
+		Refused: r.refused, Observed: r.live.UID != "" && !r.refused, Rerouted: true, Settled: main.result.applied && main.result.Health == record.Healthy,
 	}
 	for _, it := range r.items {
 		l := it.cached()

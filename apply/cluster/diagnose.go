@@ -21,7 +21,9 @@ import (
 
 // diagnosis is what an unready workload's pods last showed.
 type diagnosis struct {
-	trouble   string
+	trouble string
+	// obstacle is why a StatefulSet's controller will get no further by itself.
+	obstacle  string
 	unstarted bool
 	next      time.Time
 }
@@ -52,6 +54,9 @@ func (p *pass) diagnose(ctx context.Context, it *item, l *live.Object) string {
 	if !p.now.Before(d.next) {
 		waited := p.now.Sub(it.memory.judged.since)
 		pods, err := server.ListSelected[corev1.Pod](ctx, p.client, podsIn(l.Namespace), podSourceOf(l).Spec.Selector)
+		if it.Kind == kruise.StatefulSet && err == nil {
+			d.obstacle = health.StatefulSetObstacle(l.JSON(), pods)
+		}
 		if health.PodTrouble(pods) != "" || waited >= startingPatience && health.Unstarted(pods) {
 			pods = p.ofPresentRevision(ctx, it, l, pods)
 		}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"slices"
 
+	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -45,11 +46,21 @@ func (w workloads) Exists(key object.Key) bool {
 	return w.find(key) != nil || w.Wanted.Find(key) != nil && !w.FirstInstall
 }
 
-func (w workloads) Done(key object.Key) bool {
+func (w workloads) Applied(key object.Key) bool { return w.holding(key) != nil }
+
+// holding returns the live workload, if that is as it is wanted.
+func (w workloads) holding(key object.Key) *live.Object {
 	it := w.find(key)
 	if it == nil || slices.ContainsFunc(w.Batches, func(b work.Batch) bool { return b.Workload == key }) {
-		return false
+		return nil
 	}
-	l := it.cached()
-	return l != nil && l.Hash == it.Hash && w.verdict(it, l).Health == record.Healthy
+	if l := it.cached(); l != nil && l.Hash == it.Hash {
+		return l
+	}
+	return nil
+}
+
+func (w workloads) Done(key object.Key) bool {
+	it, l := w.find(key), w.holding(key)
+	return it != nil && l != nil && w.verdict(it, l).Health == record.Healthy
 }

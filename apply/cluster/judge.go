@@ -101,6 +101,12 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	if !health.HasPods(it.GroupKind()) {
 		return r
 	}
+	if r.OldPods {
+		if brake := p.ForeignBrake(it.Target, l); brake != "" {
+			r.Verdict = health.Verdict{Health: record.Starting, Message: brake}
+			return r
+		}
+	}
 	if r.Overdue != "" && p.isNewest(ctx, it, l, r.Overdue) {
 		r.Verdict = health.PastDeadline
 	}
@@ -116,6 +122,8 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	}
 	if trouble := p.diagnose(ctx, it, l); trouble != "" {
 		r.Health, r.Message = record.Ailing, trouble
+	} else if obstacle := it.memory.diagnosis.obstacle; obstacle != "" {
+		r.Message += "; " + obstacle
 	} else if r.unstarted = it.memory.diagnosis.unstarted; r.unstarted {
 		r.Message += ", and a pod has yet to get its node, volumes or image"
 	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.Generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {

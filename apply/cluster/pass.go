@@ -91,11 +91,13 @@ func (p *pass) run(ctx context.Context) work.Report {
 		releases := p.overlay(ctx)
 		p.converge(ctx)
 		excuseStable(releases)
+		refuseUnbatchable(releases)
 		p.advanceCharts(ctx)
+		blockers := p.findBlockers(ctx)
 		p.summarise(&report)
 		p.summariseCharts(&report)
 		report.Workloads = p.observeAll(ctx, releases)
-		p.prune(ctx, &report)
+		p.prune(ctx, &report, blockers)
 		p.complete = p.outage == nil && !p.Provisional
 	}
 	return p.unlessUnreachable(report)

@@ -22,14 +22,14 @@ import (
 )
 
 // prune counts what is left of the inventory and, if it may, removes it. Until the cluster is healthy, old pods may need any of it.
-func (p *pass) prune(ctx context.Context, report *work.Report) {
+func (p *pass) prune(ctx context.Context, report *work.Report, blockers []*item) {
 	doomed := p.findLeftovers(report)
 	healthy := report.Health == record.Healthy && p.chartBeforeObjects() == nil
 	var due []*item
 	switch waves := inWaves(p.uninstallCharts(ctx, report, doomed, p.Prune && healthy)); {
 	case !p.Prune:
 	case !healthy:
-		due = p.blockers(ctx, report, doomed)
+		due = slices.DeleteFunc(blockers, func(it *item) bool { return !slices.Contains(doomed, it) })
 	case len(waves) > 0:
 		// A wave must be gone before the next starts: its finalizers may need what comes later.
 		due = waves[len(waves)-1]
@@ -67,15 +67,15 @@ func (p *pass) findLeftovers(report *work.Report) (doomed []*item) {
 	for i, fate := range p.Fates(found(p.items), found(p.leftovers)) {
 		it := p.leftovers[i]
 		p.noteIfGone(it, fate)
-		switch user := p.oldPodsUsing(it, fate); {
+		switch reason, message := p.inUse(it, fate); {
 		case it.unseen():
 			report.Inventory, report.Leftovers = nil, report.Leftovers+1
 			if it.result = p.failWith(it, nil, it.kind.err); p.Prune && it.result.Health == record.Rejected {
 				p.blame(report, it)
 			}
-		case user != nil:
+		case reason != "":
 			report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1
-			p.noteUndeleted(report, it, record.HeldByOldPods, "it stays while old pods of "+user.Key.String()+" may use it")
+			p.noteUndeleted(report, it, reason, message)
 		case fate == action.Reserved:
 			if report.Leftovers, report.Reserved = report.Leftovers+1, report.Reserved+1; p.Wanted == nil {
 				p.noteUndeleted(report, it, record.HeldForOther, "it stays until another placement that has it takes it over")
@@ -95,16 +95,6 @@ func (p *pass) noteIfGone(it *item, fate action.Fate) {
 	case m.removed != "" && !it.unseen() && (l == nil || l.UID != m.removed):
 		m.removed, m.deleting, p.slot.memory.deleted = "", time.Time{}, append(p.slot.memory.deleted, it.Key)
 	}
-}
-
-// oldPodsUsing returns a workload that counts as healthy, though it has pods of an earlier version that used a leftover.
-func (p *pass) oldPodsUsing(leftover *item, fate action.Fate) *item {
-	for _, it := range p.items {
-		if fate == action.Doomed && it.result.OldPods && p.NeededBy(it.Key, leftover.Key) {
-			return it
-		}
-	}
-	return nil
 }
 
 func found(items []*item) []action.Found {

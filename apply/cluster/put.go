@@ -32,7 +32,7 @@ func (p *pass) put(ctx context.Context, it *item, v *live.View) (_ *live.Object,
 		}
 		if action.MayHaveStaleDefaults(it.Target) {
 			if r, err := p.Replace(it.Target, *v); err == nil && r.Needed && (it.uid == "" || it.uid == string(v.UID)) {
-				return p.replace(ctx, it, r)
+				return p.replaceWhole(ctx, it, r)
 			}
 		}
 		if v, err = p.tidyManagers(ctx, it, v); err != nil {
@@ -114,13 +114,18 @@ func (p *pass) getRound(ctx context.Context, it *item, old *live.Object, refusal
 		return nil, err
 	}
 	if server.Inexpressible(refusal) {
-		reply, err := p.replace(ctx, it, r)
-		if _, refused := server.RefusedFields(err); refused == nil {
-			return reply, err
-		}
-		refusal = err
+		return p.replaceWhole(ctx, it, r)
 	}
 	return p.replaceMakingWay(ctx, it, r, refusal)
+}
+
+// replaceWhole is replace, and makes way for the manifest if that is refused.
+func (p *pass) replaceWhole(ctx context.Context, it *item, r *action.Replacement) (*live.Object, error) {
+	reply, err := p.replace(ctx, it, r)
+	if _, refused := server.RefusedFields(err); refused != nil {
+		return p.replaceMakingWay(ctx, it, r, err)
+	}
+	return reply, err
 }
 
 // replaceMakingWay leaves out the live fields that conflict with the manifest. If that does not help, the refusal stands.

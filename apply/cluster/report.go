@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
@@ -41,6 +42,7 @@ func (p *pass) summarise(report *work.Report) {
 				add(&report.Failures, it, func(f *record.Finding) { f.Reason, f.Message = cmp.Or(r.reason, "ManifestNotAvailableYet"), message })
 			}
 		}
+		report.Retrying = report.Retrying || r.Health == record.Starting && r.reason == action.ApplyFailed
 		if r.Silent && report.Health == record.Healthy && report.Message == "" {
 			report.Message = it.Key.String() + ": " + r.Message
 		}

@@ -57,7 +57,7 @@ func (p *pass) request(it *item, v *live.View) (data []byte, err error) {
 		delete(body, "metadata")
 		return slices.Concat([]byte(bodyStart), object.Encode(metadata)[1:], []byte(","), object.Encode(body)[1:]), nil
 	}
-	if (v == nil || v.Doc == nil) && it.uid == "" && it.FormerValues == nil {
+	if (v == nil || v.Doc == nil) && it.uid == "" && it.FormerValues == nil && it.Replicas == nil {
 		key := bodyKey{hash: it.Hash, placement: p.Placement, namespace: it.At.Namespace, grant: p.Grant}
 		if len(it.Hidden) > 0 {
 			key.confidential = it.Object

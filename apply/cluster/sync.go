@@ -47,10 +47,11 @@ func rejected(reason, format string, args ...any) result {
 	return result{Verdict: health.Verdict{Health: record.Rejected, Message: fmt.Sprintf(format, args...)}, reason: reason}
 }
 
-// fail schedules another attempt. The first few failures count as starting: a
-// namespace or a CRD that is on its way explains most of them.
+// forgiven is how many failures count as starting. A namespace or a CRD that is on its way explains most of them.
+const forgiven = 3
+
+// fail schedules another attempt.
 func (p *pass) fail(it *item, l *live.Object, r result) result {
-	const forgiven = 3
 	s := &it.memory.setback
 	if !p.now.Before(s.until) {
 		s.attempts++
@@ -177,12 +178,9 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 			r.drifts = it.memory.rivalry.fields
 			return r
 		}
-		if err := p.inherit(ctx, it); err != nil {
-			return p.failWrite(ctx, it, nil, err)
-		}
-		r := p.write(ctx, it, nil)
+		r := p.createAsHeir(ctx, it)
 		if repair && it.written {
-			p.log().Info("repaired drift", "object", it.Key.String(), "field", record.WholeObject)
+			p.log().Info("created again, as someone had deleted it", "object", it.Key.String())
 		}
 		return r
 	case action.Update:

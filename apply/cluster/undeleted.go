@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -22,6 +23,22 @@ func (p *pass) noteUndeleted(report *work.Report, it *item, reason, message stri
 	if len(report.Undeleted) < most {
 		report.Undeleted = append(report.Undeleted, record.Finding{Resource: it.resource(), Reason: reason, Message: text.Clip(message, 500)})
 	}
+}
+
+// inUse says why pods may still need a doomed object, though their workloads count as healthy.
+func (p *pass) inUse(leftover *item, fate action.Fate) (reason, message string) {
+	if fate != action.Doomed || p.Abandon || !object.Prunable(leftover.GroupKind(), leftover.Annotations) {
+		return "", ""
+	}
+	if user := p.UserOf(leftover.Key); user != nil {
+		return record.HeldByUser, "it stays while " + user.String() + " names it"
+	}
+	for _, it := range p.items {
+		if it.result.OldPods && p.NeededBy(it.Key, leftover.Key) {
+			return record.HeldByOldPods, "it stays while old pods of " + it.Key.String() + " may use it"
+		}
+	}
+	return "", ""
 }
 
 // noteFinalizers names the objects whose deletion is slow, and then those that wait for them.

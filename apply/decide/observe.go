@@ -139,6 +139,10 @@ func (s observer) absorb(b *record.Binding, report work.Report) {
 		s.finishWithdrawal(b)
 		return
 	}
+	if report.Retrying && b.Health == record.Rejected && len(b.Batches) == 0 {
+		// A restart meets the same refusal, and that is no news.
+		return
+	}
 	s.noteNotes(b, report.Notes)
 	report = steadied(report, b)
 	b.Failures, b.Undeleted, b.Untrackable = report.Failures, report.Undeleted, report.Untrackable

@@ -171,7 +171,7 @@ func (s summary) phase() (record.Phase, string) {
 	if held := s.clustersWith(record.HeldByFinalizer); held != nil {
 		return record.Updating, s.waitingFor("deleting from", held).Message
 	}
-	if held := s.clustersWith(record.HeldByOldPods); held != nil {
+	if held := s.clustersWith(record.HeldByOldPods, record.HeldByUser); held != nil {
 		return record.Current, held[0] + ": " + record.Summarise(s.p.Binding(held[0]).Undeleted)
 	}
 	for _, b := range status.Bindings {
@@ -191,10 +191,10 @@ func (s summary) phase() (record.Phase, string) {
 	return record.Current, ""
 }
 
-// clustersWith lists those that have a leftover which is not deleted, for a reason.
-func (s summary) clustersWith(reason string) (names []string) {
+// clustersWith lists those that have a leftover which is not deleted, for one of some reasons.
+func (s summary) clustersWith(reasons ...string) (names []string) {
 	for _, b := range s.p.Status.Bindings {
-		if slices.ContainsFunc(b.Undeleted, func(f record.Finding) bool { return f.Reason == reason }) {
+		if slices.ContainsFunc(b.Undeleted, func(f record.Finding) bool { return slices.Contains(reasons, f.Reason) }) {
 			names = append(names, b.Cluster)
 		}
 	}

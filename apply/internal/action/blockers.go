@@ -8,12 +8,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
-// This file has the exceptions to "prune once the cluster is healthy": what must go sooner, and what must stay longer.
+// This file says which leftovers must go before their cluster is healthy.
 
 // Stuck is a wanted object that is not healthy.
 type Stuck struct {
@@ -116,49 +115,6 @@ func usesUpQuota(s *Scene, leftover Found, stuck Stuck) bool {
 		return false
 	}
 	return !slices.ContainsFunc(slices.Collect(maps.Values(s.Inventory)), func(r *contents.Rendering) bool {
-		return slices.ContainsFunc(r.Objects, func(o *object.Object) bool { return o.Group == "apps" && uses(o, leftover.Key) })
+		return slices.ContainsFunc(r.Objects, func(o *object.Object) bool { return o.Group == "apps" && uses(o, leftover.Key, evenIfOptional) })
 	})
-}
-
-// NeededBy reports whether the pods of any other version of a workload use a leftover.
-func (s *Scene) NeededBy(workload object.Key, leftover object.Key) bool {
-	for _, r := range s.Inventory {
-		if was := r.Find(workload); was != nil && was != s.Assignment.Wanted.Find(workload) && uses(was, leftover) {
-			return true
-		}
-	}
-	return false
-}
-
-var namedBy = map[string][]string{"ServiceAccount": {"serviceAccountName", "serviceAccount"}, "PersistentVolumeClaim": {"claimName"}}
-
-func uses(workload *object.Object, key object.Key) bool {
-	if key.Group != "" || key.Namespace != workload.Namespace {
-		return false
-	}
-	used := slices.Contains(batch.ConfigOf(workload), key)
-	object.Walk(object.Decode(workload.Public), func(path object.Path, value any) {
-		pulls := key.IsSecret() && slices.Contains(path, "imagePullSecrets")
-		used = used || value == key.Name && (pulls || slices.Contains(namedBy[key.Kind], path[len(path)-1]))
-	})
-	return used
-}
-
-// Finalizers says what a live object that is being deleted waits for.
-func Finalizers(raw []byte) string {
-	var names []string
-	for _, path := range []string{"metadata.finalizers", "spec.finalizers"} {
-		for _, name := range gjson.GetBytes(raw, path).Array() {
-			names = append(names, name.Str)
-		}
-	}
-	if len(names) == 0 {
-		return "it is being deleted"
-	}
-	waits := "its deletion waits for finalizer " + strings.Join(names, ", ")
-	// A Namespace says what is left in it.
-	for _, message := range gjson.GetBytes(raw, `status.conditions.#(type%"Namespace*")#|#(status=="True")#.message`).Array() {
-		waits += "; " + message.Str
-	}
-	return waits
 }

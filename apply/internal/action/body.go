@@ -45,6 +45,9 @@ func (s *Scene) Body(t Target, v *live.View) (body map[string]any, err error) {
 		delete(body, "rules")
 	}
 	if v == nil {
+		if t.Replicas != nil {
+			replicasPath.Set(body, *t.Replicas)
+		}
 		return body, nil
 	}
 	resetFamilyPolicy(t, *v, body)

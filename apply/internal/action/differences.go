@@ -47,7 +47,8 @@ func (s *Scene) Differences(t Target, l *live.Object) ([]record.Difference, erro
 			after := object.Decode(rehearsed.JSON())
 			found = slices.DeleteFunc(found, func(d diff.Difference) bool {
 				will, _, _ := diff.Counterpart(v.Doc, after, d.Path)
-				return d.Actual != nil && reflect.DeepEqual(will, d.Actual)
+				is, _ := d.Path.Get(v.Doc)
+				return d.Actual != nil && reflect.DeepEqual(will, is)
 			})
 		}
 	}
@@ -66,7 +67,10 @@ func (s *Scene) compare(t Target, v live.View) ([]diff.Difference, *Replacement,
 		return isToolMark(d.Path) || d.Path[0] == "status" || d.Wanted == "" && isUsualDefault(t, d, v.Doc)
 	})
 	_, zeros := dropped(t, r.body, v.Doc)
-	lost := slices.DeleteFunc(diff.Lacking(r.merged, v.Doc, isToolMark), func(d diff.Difference) bool { return isUsualDefault(t, d, v.Doc) })
+	lost := slices.DeleteFunc(diff.Lacking(r.merged, v.Doc, isToolMark), func(d diff.Difference) bool {
+		// Helm gives that label to a Namespace that it makes.
+		return isUsualDefault(t, d, v.Doc) || t.GroupKind() == object.NamespaceKind && d.Path.String() == "/metadata/labels/name" && d.Actual == t.Name
+	})
 	return append(changed, besides(changed, slices.Concat(zeros, lost))...), r, nil
 }
 

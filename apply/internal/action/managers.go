@@ -27,9 +27,17 @@ func isPredecessor(entry metav1.ManagedFieldsEntry) bool {
 func AsAdopted(v live.View) live.View {
 	entries := slices.Clone(v.Meta.ManagedFields)
 	for i, entry := range entries {
-		if isPredecessor(entry) {
-			entries[i].Manager, entries[i].Operation = live.FieldManager, metav1.ManagedFieldsOperationUpdate
+		if !isPredecessor(entry) {
+			continue
 		}
+		entry.Manager, entry.Operation = live.FieldManager, metav1.ManagedFieldsOperationUpdate
+		// An apply of a Secret's stringData owns that, though the server stores it as data.
+		if fields := live.FieldsOf(entry); v.Doc["kind"] == "Secret" && fields["f:stringData"] != nil {
+			fields["f:data"] = fields["f:data"].Union(fields["f:stringData"])
+			delete(fields, "f:stringData")
+			entry = withFields(entry, fields)
+		}
+		entries[i] = entry
 	}
 	return v.ManagedBy(entries)
 }

@@ -45,6 +45,8 @@ type Target struct {
 	At object.Key
 	// Temporary objects belong to a batch, and are in no manifest.
 	Temporary bool
+	// Replicas, if set, is the count to create it with, which it inherits.
+	Replicas *int64
 	// FormerValues is the object with new generated values, if it has some and its snapshot is of format 1.
 	FormerValues map[string]any
 }

@@ -63,7 +63,9 @@ type Handover struct {
 type Workloads interface {
 	// Exists is also for those of other content.
 	Exists(object.Key) bool
-	// Done is true once a workload is healthy as it is wanted.
+	// Applied is true once a workload is as it is wanted.
+	Applied(object.Key) bool
+	// Done is true once it is also healthy.
 	Done(object.Key) bool
 }
 
@@ -85,8 +87,9 @@ func (s *Scene) Handover(t Target, l *live.Object, on Workloads) *Handover {
 					continue
 				}
 				selector := bridge(serving, next, was, wanted.Selector)
-				// A headless Service is how new pods find each other, and the pods of a StatefulSet or DaemonSet that is recreated are relabelled.
-				if selector == nil && maps.Equal(actual, was) && wanted.ClusterIP != "None" && (serving.Key != next.Key || next.Kind == "Deployment") {
+				// A headless Service is how a new workload's pods find each other, and the pods of a StatefulSet or DaemonSet that is recreated are relabelled.
+				needsNew := serving.Key != next.Key && wanted.ClusterIP == "None" || serving.Key == next.Key && next.Kind != "Deployment" && on.Applied(next.Key)
+				if selector == nil && maps.Equal(actual, was) && !needsNew {
 					selector = was
 				}
 				if selector != nil {
@@ -96,6 +99,11 @@ func (s *Scene) Handover(t Target, l *live.Object, on Workloads) *Handover {
 		}
 	}
 	return nil
+}
+
+// Backends returns the wanted workloads that a Service selects.
+func (s *Scene) Backends(service Target) []*object.Object {
+	return selectedIn(s.Wanted, service.Namespace, serviceOf(service.Public).Spec.Selector)
 }
 
 func selectedIn(r *contents.Rendering, namespace string, selector labels.Set) (workloads []*object.Object) {

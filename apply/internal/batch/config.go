@@ -19,19 +19,24 @@ var referenceFields = map[[2]string]string{
 	{"secret", "name"}: "Secret", {"secret", "secretName"}: "Secret", {"secretRef", "name"}: "Secret", {"secretKeyRef", "name"}: "Secret",
 }
 
+// ConfigKindAt returns ConfigMap or Secret if a field of a workload names one, and otherwise "".
+func ConfigKindAt(path object.Path) string {
+	if len(path) <= 2 {
+		return ""
+	}
+	return referenceFields[[2]string(path[len(path)-2:])]
+}
+
 func references(doc map[string]any, namespace string) (refs []reference) {
 	object.Walk(doc, func(path object.Path, value any) {
-		if name, ok := value.(string); ok && len(path) > 2 {
-			if kind := referenceFields[[2]string(path[len(path)-2:])]; kind != "" {
-				refs = append(refs, reference{object.Key{Kind: kind, Namespace: namespace, Name: name}, slices.Clone(path)})
-			}
+		if name, ok := value.(string); ok && ConfigKindAt(path) != "" {
+			refs = append(refs, reference{object.Key{Kind: ConfigKindAt(path), Namespace: namespace, Name: name}, slices.Clone(path)})
 		}
 	})
 	return refs
 }
 
-// ConfigOf lists the ConfigMaps and Secrets that a workload mounts or reads.
-func ConfigOf(o *object.Object) (keys []object.Key) {
+func configOf(o *object.Object) (keys []object.Key) {
 	for _, ref := range references(object.Decode(o.Public), o.Namespace) {
 		keys = append(keys, ref.Key)
 	}
@@ -42,7 +47,7 @@ func ConfigOf(o *object.Object) (keys []object.Key) {
 // configure keeps configuration that is edited in place from the old pods. It returns the names of the canary's copies.
 func (o *overlay) configure(hold, copyForCanary bool) map[object.Key]string {
 	copies := map[object.Key]string{}
-	for _, key := range ConfigOf(o.stable) {
+	for _, key := range configOf(o.stable) {
 		old, updated := o.Stable.Find(key), o.Update.Find(key)
 		if old == nil {
 			continue
@@ -71,6 +76,6 @@ func (o *overlay) configure(hold, copyForCanary bool) map[object.Key]string {
 func (o *overlay) separable(config *object.Object) bool {
 	return o.Workload.Kind == kruise.Deployment && !slices.ContainsFunc(config.Hidden, func(h object.Hidden) bool { return h.Generated }) &&
 		!slices.ContainsFunc(o.wanted.Objects, func(other *object.Object) bool {
-			return other.Key != o.Workload && (other.Group == "apps" || other.Group == "batch") && slices.Contains(ConfigOf(other), config.Key)
+			return other.Key != o.Workload && (other.Group == "apps" || other.Group == "batch") && slices.Contains(configOf(other), config.Key)
 		})
 }

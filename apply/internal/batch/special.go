@@ -168,7 +168,7 @@ func (r *round) unhealthy() string {
 func (r *round) restartPause() { r.Since = time.Time{} }
 
 func (r *round) unobserved() string {
-	return when(!r.Seen.Observed, "the cluster has yet to take in its latest change")
+	return cmp.Or(when(r.Seen.Refused, "it cannot start"), when(!r.Seen.Observed, "the cluster has yet to take in its latest change"))
 }
 
 func (r *round) atPause() bool { return r.State == record.Pausing && r.Plan.Pauses(r.Step) }

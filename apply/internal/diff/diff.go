@@ -46,6 +46,9 @@ func drift(path object.Path, wanted, live any, owned Fields, found *[]Difference
 			*found = append(*found, Difference{path, wanted, live})
 			return
 		}
+		if (owned == nil || slices.Contains(runInOrder, path[len(path)-1])) && keyed(w) && reordered(w, l) {
+			*found = append(*found, Difference{path, keysOf(w), keysOf(l)})
+		}
 		for i, item := range w {
 			itemFields := owned.item(item)
 			switch at := match(w, i, l); {
@@ -60,6 +63,30 @@ func drift(path object.Path, wanted, live any, owned Fields, found *[]Difference
 			*found = append(*found, Difference{path, wanted, live})
 		}
 	}
+}
+
+// runInOrder are the lists whose order matters, though no manager owns it.
+var runInOrder = []string{"initContainers", "env"}
+
+func reordered(wanted, live []any) bool {
+	var places []int
+	for i := range wanted {
+		if at := match(wanted, i, live); at >= 0 {
+			places = append(places, at)
+		}
+	}
+	return !slices.IsSorted(places)
+}
+
+// keysOf stands for a list by the order of its items. Their values are beside the point, and may be secret.
+func keysOf(list []any) (keys []any) {
+	for _, item := range list {
+		fields, _ := item.(map[string]any)
+		if i := slices.IndexFunc(itemKeys, func(name string) bool { return fields[name] != nil }); i >= 0 {
+			keys = append(keys, fields[itemKeys[i]])
+		}
+	}
+	return keys
 }
 
 // itemKeys tell the items of a list apart, in the order in which they are tried.

@@ -89,7 +89,7 @@ func replicaSet(o reading) Verdict {
 	case !o.get("status.observedGeneration").Exists():
 		return Unobserved
 	case available >= wanted:
-		return healthy
+		return serving(wanted > 0)
 	case failure.isTrue():
 		return ailing("its pods cannot be created").quoting(failure.message)
 	}

@@ -63,7 +63,7 @@ var (
 	// needs are true once the manifest has been taken up. While one is false, a summary may be about an earlier manifest.
 	needs = regexp.MustCompile(`^(Synced|Reconciled|Accepted|Admitted|Programmed|ResolvedRefs|Valid|Healthy|Installed)$`)
 	// failures are true while the whole is unwell, whatever the summary says.
-	failures = regexp.MustCompile(`^(Degraded|Failed|Failure|Error|Invalid|NotReady|Fallback)$`)
+	failures = regexp.MustCompile(`^(Degraded|Failed|Failure|Error|Invalid|NotReady|Fallback|Denied)$`)
 	// activities are true while a controller is at work.
 	activities = regexp.MustCompile(`^(Issuing|Pending|Installing|Provisioning|Creating|RollingUpdate|In-progress)$|(Reconciling|Upgrading|Updating|RolloutProgressing)$`)
 
@@ -72,14 +72,14 @@ var (
 	faults = regexp.MustCompile(`^(Invalid|Failed|Error|Partially)|(Degraded|Failed|Failure|Errors?|Invalid|Unhealthy|Terminal)$`)
 
 	// The words of a phase, or of a reason.
-	badWords  = regexp.MustCompile(`(?i)fail|error|invalid|degraded|unhealthy|rejected|health_err|^(red|warning)$`)
+	badWords  = regexp.MustCompile(`(?i)fail(ed|ure|ing|s|$)|error|invalid|degraded|unhealthy|rejected|denied|crash|aborted|timedout|health_err|^(red|warning|lost|down|offline|expired)$`)
 	busyWords = regexp.MustCompile(`(?i)pending|progress|waiting|not_?(ready|reconciled|found)|scaling(up|down)|^unknown$|` +
 		`(provision|creat|initiali[sz]|finali[sz]|deploy|install|updat|upgrad|reconcil|start|stopp|promot|migrat|apply|expand|sett)ing`)
 	// settledWords make a true Progressing condition mean that it has progressed, as a Deployment's does.
 	settledWords = regexp.MustCompile(`(?i)available|complete|succe|finished|ready|paused`)
 	// phaseNames are those of the fields that hold a phase, and reportNames those of the parts of a status that hold such a field.
-	reportNames = regexp.MustCompile(`^(statuses|applicationState|conditionedStatus|aggregatedStatus|ingress|ceph)$|JobResult$`)
-	phaseNames  = regexp.MustCompile(`^(phase|state|status|health)$|^(current|overall|update|app|printable|stage|certificate|lastOperation)(Phase|State|Status)$|(Cluster|Deployment)Status$`)
+	reportNames = regexp.MustCompile(`^(statuses|health|jobStatus|applicationState|conditionedStatus|aggregatedStatus|ingress|ceph)$|JobResult$`)
+	phaseNames  = regexp.MustCompile(`^(phase|state|status|health)$|^(current|overall|update|app|printable|stage|certificate|lifecycle|lastOperation)(Phase|State|Status)$|(Cluster|Deployment)Status$`)
 )
 
 // suspended reports whether the manifest tells its controller to rest. Its status may then never catch up.
@@ -203,7 +203,7 @@ func byFlags(o reading) (verdict Verdict, applies bool) {
 // podCounts pair the fields that say how many pods are ready with those that say how many should be.
 var podCounts = [][2]string{
 	{"status.readyReplicas", "spec.replicas"}, {"status.availableReplicas", "spec.replicas"}, {"status.readyReplicas", "status.replicas"},
-	{"status.numberReady", "status.desiredNumberScheduled"}, {"status.availableNodes", "status.expectedNodes"},
+	{"status.availableReplicas", "status.replicas"}, {"status.numberReady", "status.desiredNumberScheduled"}, {"status.availableNodes", "status.expectedNodes"},
 }
 
 // byPodCounts is for workloads that have no Ready condition to sum their pods up.
@@ -216,6 +216,10 @@ func byPodCounts(o reading) (verdict Verdict, applies bool) {
 	_, _ = fmt.Sscanf(o.get("status.scale.statusReplicas").Str, "%d/%d", &ready, &wanted)
 	if i := slices.IndexFunc(podCounts, func(pair [2]string) bool { return o.get(pair[0]).Exists() && o.get(pair[1]).Exists() }); i >= 0 {
 		ready, wanted = o.get(podCounts[i][0]).Int(), o.get(podCounts[i][1]).Int()
+	}
+	if unavailable := o.get("status.unavailableReplicas").Int(); wanted == 0 && unavailable > 0 {
+		wanted = max(o.get("status.replicas").Int(), unavailable)
+		ready = wanted - unavailable
 	}
 	return starting("%d of %d pods ready", ready, wanted), ready < wanted
 }

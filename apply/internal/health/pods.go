@@ -1,11 +1,13 @@
 package health
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -39,6 +41,25 @@ func PodTrouble(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		if trouble := containerTrouble(pod.Status); trouble != "" && pod.DeletionTimestamp == nil {
 			return trouble
+		}
+	}
+	return ""
+}
+
+// StatefulSetObstacle names a pod that its controller waits for in vain, or returns "".
+func StatefulSetObstacle(raw []byte, pods []corev1.Pod) string {
+	var set appsv1.StatefulSet
+	// What does not fit stays empty.
+	_ = json.Unmarshal(raw, &set)
+	for _, pod := range pods {
+		for _, claim := range set.Spec.VolumeClaimTemplates {
+			if !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name && v.PersistentVolumeClaim != nil }) {
+				return fmt.Sprintf("pod %s lacks the claim %s, which its controller cannot add; delete it, and then each next pod", pod.Name, claim.Name)
+			}
+		}
+		old := pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision && pod.DeletionTimestamp == nil
+		if trouble := containerTrouble(pod.Status); old && trouble != "" && set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+			return fmt.Sprintf("its controller waits for the old pod %s, whose %s; delete that pod", pod.Name, trouble)
 		}
 	}
 	return ""

@@ -30,7 +30,8 @@ func MissingNamespace(err error) bool {
 }
 
 var immutablePhrases = []string{
-	"immutable", "updates to ", "pod updates may not", "may not change once set", "may not be changed", "cannot be changed", "cannot change roleRef",
+	"immutable", "updates to ", "pod updates may not", "may not change once set", "cannot change roleRef",
+	"not be changed", "not be modified", "not be updated",
 }
 
 // RefusedFields lists the fields that make an object invalid: those that an update may not change, and the others.

@@ -175,6 +175,21 @@ func TestAServiceStopsBeingHeadlessOnlyByBeingRecreated(t *testing.T) {
 	s.contains("its address", s.field(staging, "services/db", "/spec/clusterIP"), "10.96.")
 }
 
+func TestStepsThatSomeoneReordersArePutBack(t *testing.T) {
+	s := newSeries(t)
+	s.rollOut(strings.Replace(idle("", ""), "containers:", "initContainers: [{name: migrate, image: a}, {name: seed, image: a}], containers:", 1))
+	const steps = "/spec/template/spec/initContainers"
+	s.request(staging, http.MethodPatch, "deployments/web", "", "application/json-patch+json", `[{"op":"move","from":"`+steps+`/1","path":"`+steps+`/0"}]`)
+	s.awaitField(staging, "deployments/web", steps+"/0/name", "migrate")
+}
+
+func TestAdoptionRemovesASecretsKeyThatWasAppliedAsText(t *testing.T) {
+	s := newSeries(t)
+	s.kubectlApply(staging, f.Doc("v1", "Secret", "NS/db", "stringData: {a: x, b: x}"), "--server-side")
+	s.rollOut(f.Doc("v1", "Secret", "NS/db", "data: {a: eA==}"))
+	s.has("secrets/db", "/data", `{"a":"eA=="}`)
+}
+
 func TestAFalseThatSomeoneRemovesIsPutBack(t *testing.T) {
 	s := newSeries(t)
 	s.rollOut(f.Doc("v1", "ServiceAccount", "NS/app", "automountServiceAccountToken: false"))

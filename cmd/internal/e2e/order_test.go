@@ -2,13 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
 	"testing"
-
-	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -17,8 +12,6 @@ import (
 )
 
 // This file is about the order of deleting.
-
-const recreatable = ", annotations: {fleetwave.dev/recreate: enabled}"
 
 func service(id, spec string) string {
 	return f.Doc("v1", "Service", id, "spec: {ports: [{port: 80}], "+spec+"}")
@@ -119,40 +112,42 @@ func TestAServiceSelectsTheOldPodsUntilTheNewAreHealthy(t *testing.T) {
 	}
 }
 
-func TestRecreatingAWorkloadLeavesItsPodsToItsSuccessor(t *testing.T) {
-	reselected := func(kind, image, spec string) string {
-		return strings.ReplaceAll(f.Workload(kind, "NS/web"+recreatable, image, spec), "{app: web}", "{app: web, tier: new}")
+func TestAnAddressMovesOnlyToPodsThatAreReady(t *testing.T) {
+	s := newSeries(t)
+	named := func(name, image string) string {
+		return f.Workload("Deployment", "NS/"+name, image, "") + service("NS/"+name, "clusterIP: 10.96.0.80, selector: {app: "+name+"}")
 	}
-	for kind, spec := range map[string]string{"Deployment": "replicas: 2", "StatefulSet": "replicas: 2", "DaemonSet": "updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}"} {
-		t.Run(kind, func(t *testing.T) {
-			s := newSeries(t)
-			s.rollOut(f.Workload(kind, "NS/web", "web:1", spec))
-			first := "pods/" + s.pods(staging)[0]
-			uid, count := s.uid(staging, first), len(s.pods(staging))
-			s.release(reselected(kind, "web:broken", spec))
-			s.says(record.Ailing, "cannot be pulled")
-			s.equal("an old pod, while the new ones fail", s.uid(staging, first), uid)
-			s.until("no old pod is left", func() bool {
-				s.setFate(staging, sandbox.Fine)
-				pods := s.pods(staging)
-				return s.isClean() && len(pods) == count &&
-					!slices.ContainsFunc(pods, func(pod string) bool { return s.field(staging, "pods/"+pod, "/spec/containers/0/image") == "web:1" })
-			})
-		})
-	}
+	s.rollOut(named("old", "web:1"))
+	s.release(named("new", "web:broken"))
+	s.says(record.Ailing, "cannot be pulled")
+	s.equal("whether the old Service is there", s.exists(staging, "services/old"), true)
+	s.rollOut(named("new", "web:2"))
 }
 
-func TestRecreatingDeletesNoDataAndNothingThatCannotComeBack(t *testing.T) {
+func TestWhatAWorkloadStillNamesStays(t *testing.T) {
 	s := newSeries(t)
-	s.rollOut(claim("NS/data", "slow") + f.Job("NS/once", "job:1", ""))
-	uids := func() string { return s.uid(staging, "persistentvolumeclaims/data") + s.uid(staging, "jobs/once") }
-	before := uids()
-	s.release(claim("NS/data"+recreatable, "fast") + f.Job("NS/once", "job:1", ""))
-	s.says(record.Rejected, "fleetwave.dev/prune: enabled to have it deleted with its data")
-	s.admitAfterWait("batch", "jobs", f.Job("NS/probe", "job:1", ""), func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
-		return admissionv1.AdmissionResponse{Allowed: request.Operation != admissionv1.Create, Result: &metav1.Status{Code: http.StatusForbidden, Message: "no new jobs"}}
-	})
-	s.release(claim("NS/data", "slow") + f.Job("NS/once"+recreatable, "job:2", ""))
-	s.says(record.Rejected, "no new jobs")
-	s.equal("UIDs", uids(), before)
+	user := strings.Replace(web("web:1"), "containers:", "volumes: [{name: a, configMap: {name: needed}}, {name: b, configMap: {name: extra, optional: true}}], containers:", 1)
+	s.rollOut(user + f.ConfigMap("NS/needed", "x") + f.ConfigMap("NS/extra", "x"))
+	s.release(user)
+	s.says(record.Healthy, "it stays while Deployment NS/web names it")
+	s.awaitGone(staging, "configmaps/extra")
+	s.rollOut(web("web:1"))
+	s.has("configmaps/needed", "/metadata/uid", absent)
+}
+
+func TestWhatKeepsOldPodsAgainstGitIsNamed(t *testing.T) {
+	s := newSeries(t)
+	both := func(image string) string { return web(image) + f.Workload("StatefulSet", "NS/db", image, "") }
+	s.rollOut(both("web:1"))
+	s.edit(staging, "kubectl-rollout", "deployments/web", `{"spec":{"paused":true}}`)
+	s.edit(staging, "someone", "statefulsets/db", `{"spec":{"updateStrategy":{"rollingUpdate":{"partition":1}}}}`)
+	s.release(both("web:2"))
+	s.says(record.Starting, "spec.paused, which git does not set, keeps its old pods; it was set by kubectl-rollout")
+	s.edit(staging, "kubectl-rollout", "deployments/web", `{"spec":{"paused":false}}`)
+	s.says(record.Starting, "partition, which git does not set")
+	s.edit(staging, "someone", "statefulsets/db", `{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}`)
+	s.release(both("web:broken"))
+	s.eventually("its pod is broken", func() bool { return s.field(staging, "pods/db-0", "/status/message") == sandbox.Broken })
+	s.release(both("web:3"))
+	s.says(record.Starting, "its controller waits for the old pod db-0")
 }

@@ -15,7 +15,7 @@ type specimen struct {
 const containerChoices = `{name: main, image: "<web:1|web:2|web|web:latest|host:5000/web>", <||imagePullPolicy: Never,>
 	<|args: [a],|args: [b, a],> <|resources: {},|resources: {limits: {cpu: 0.5}},|resources: {requests: {memory: 1024Mi}},>
 	<|env: [{name: A, value: "1"}],|env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: B}],|
-		env: [{name: A, value: "1"}, {name: B, value: b}, {name: A, value: "2"}],|env: [{name: B, value: ""}, {name: A, value: "2"}],>
+		env: [{name: A, value: "1"}, {name: B, value: b}, {name: A, value: "2"}],|env: [{name: B, value: ""}, {name: A, value: "2"}],|env: [{name: A, value: "2"}, {name: B}],>
 	<|ports: [{containerPort: 80}],|ports: [{containerPort: 80, name: a}, {containerPort: 80, name: b}],|ports: [{containerPort: 80, protocol: UDP}, {containerPort: 80}],>
 	<|livenessProbe: {httpGet: {port: 80}},|livenessProbe: {exec: {command: [ok]}, periodSeconds: 3},|livenessProbe: {tcpSocket: {port: 80}},>
 	<|securityContext: {runAsUser: 0},|securityContext: {capabilities: {drop: [ALL]}},>}`

@@ -41,7 +41,8 @@ func TestAnErrorWhoseTextVariesMakesNoCommit(t *testing.T) {
 	tip, seen := w.git("ls-remote", "origin", statusBranch), calls.Load()
 	w.eventually("it has been tried twice more", func() bool { return calls.Load() >= seen+2 })
 	w.stop()
-	w.equal("the status branch", w.git("ls-remote", "origin", statusBranch), tip)
+	w.once(1)
+	w.equal("the status branch, after a restart too", w.git("ls-remote", "origin", statusBranch), tip)
 }
 
 func TestAServersWarningsStayInStatusUntilTheNextWrite(t *testing.T) {

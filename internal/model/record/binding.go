@@ -210,6 +210,7 @@ const (
 	HeldByOrder   = "DeletionOrder"
 	HeldByHealth  = "NotHealthy"
 	HeldByOldPods = "OldPods"
+	HeldByUser    = "InUse"
 	HeldForOther  = "OtherPlacement"
 )
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Verdict is how things stand, for an exit status. A later one is worse.
@@ -40,7 +41,13 @@ func (j *Judgement) addPhase(p *Placement) {
 		verdict = Wrong
 	default:
 	}
-	j.add(verdict, "%s: %s", p.ID, cmp.Or(p.Status.Message, string(p.Status.Phase)))
+	message := cmp.Or(p.Status.Message, string(p.Status.Phase))
+	// Status leaves out what a cluster that is only starting waits for, since that changes often.
+	i := slices.IndexFunc(p.Status.Bindings, func(b *Binding) bool { return b.Health == Starting && b.Message != "" })
+	if i >= 0 && p.Status.Phase == Updating && !strings.Contains(message, "(") {
+		message += " (" + p.Status.Bindings[i].Cluster + ": " + p.Status.Bindings[i].Message + ")"
+	}
+	j.add(verdict, "%s: %s", p.ID, message)
 }
 
 // Judge sums up the whole fleet.

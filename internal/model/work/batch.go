@@ -20,6 +20,8 @@ type Workload struct {
 	UID   string
 	// Observed is set once the batch's objects are applied, and their controllers have seen them.
 	Observed bool
+	// Refused is set, and Observed is not, if the change cannot be made in batches.
+	Refused bool
 	// Settled is set if the workload is healthy as it was last applied.
 	Settled bool
 	// StableFails is set if the old version is visibly in trouble, so that waiting for it is in vain.

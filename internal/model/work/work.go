@@ -88,6 +88,8 @@ type Report struct {
 	Message string
 	// Quotes is set if the message has a controller's own words. That of a failure always may.
 	Quotes bool
+	// Retrying is set while a refusal is too new to count.
+	Retrying bool
 	// Rechecked is the assignment's Recheck, once that has been done.
 	Rechecked time.Time
 	// Resizing is a lapse in health that follows only from someone's scaling.

@@ -40,8 +40,10 @@ func Fleet(fleet *record.Fleet) []byte {
 		waiting := max(0, slices.IndexFunc(groups, func(g record.Group) bool { return waitsIn(placement, g.Stage) }))
 		for i, group := range groups {
 			wait := ""
-			if i == waiting {
-				wait = quoted(placement.Status.Wait.String())
+			if status := placement.Status; i == waiting && status.Wait.Reason == "" && status.Phase != record.Failed && status.Phase != record.Invalid {
+				wait = quoted(status.Message)
+			} else if i == waiting {
+				wait = quoted(status.Wait.String())
 			}
 			rows = append(rows, append(lead, text.Code(group.Stage), text.Code(group.Versions()), group.Healthy(), wait))
 			lead = []string{"", ""}
