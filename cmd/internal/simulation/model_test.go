@@ -138,7 +138,10 @@ func (w *world) checkWrite(c *cluster, p *placement, name string, r *release, cr
 
 // twoWriters reports whether two processes run, or one has yet to hear what the other pushed before it ended.
 func (w *world) twoWriters() bool {
-	return len(w.processes) > 1 || slices.ContainsFunc(w.processes, func(p *process) bool { return p.outrun })
+	return len(w.processes) > 1 || slices.ContainsFunc(w.processes, func(p *process) bool {
+		known := p.knownGrants.Load()
+		return p.outrun || known != 0 && known < w.recorded.Ledger.Grants
+	})
 }
 
 // calledOff reports whether one of two writers may have sent a release as the other took its grant back. That write is undone.

@@ -37,8 +37,9 @@ type process struct {
 	crash           context.CancelFunc
 	nudged, polling chan struct{}
 	paused          atomic.Bool
-	// outrun is set from another process's push until this one works from what it says. reread is set once it has fetched that.
-	outrun, reread bool
+	// outrun is set from another process's push until this one reads the branch again. knownGrants shows whether it has taken that up.
+	outrun      bool
+	knownGrants atomic.Int64
 	// storing is the record that is being pushed.
 	storing *record.Fleet
 	ended   chan error
@@ -91,9 +92,7 @@ func (p *process) Turned(fleet *record.Fleet) {
 	if err := binding.CheckFleet(fleet); err != nil {
 		p.fail("%v", err)
 	}
-	if p.outrun && p.reread && fleet.Ledger.Grants >= p.recorded.Ledger.Grants {
-		p.outrun = false
-	}
+	p.knownGrants.Store(fleet.Ledger.Grants)
 	if p.paused.Load() {
 		p.pause(p.alive, "turn", atOnce{})
 	}
@@ -196,7 +195,7 @@ func (h host) List(ctx context.Context) (refs git.Refs, err error) {
 func (h host) Tip(ctx context.Context, name string) (tip *git.Commit, err error) {
 	err = h.process.attempt(ctx, "load", &h.process.statusLink, func() (err error) {
 		tip, err = h.Memory.Tip(ctx, name)
-		h.process.reread = true
+		h.process.outrun = false
 		return err
 	})
 	return tip, err
@@ -209,7 +208,7 @@ func (h host) Push(ctx context.Context, name, expected string, draft *git.Draft)
 		if err == nil {
 			p.pushed(p.name, draft, p.storing)
 			for _, other := range p.processes {
-				other.outrun, other.reread = other != p, false
+				other.outrun = other != p
 			}
 		}
 		return err
