@@ -37,7 +37,9 @@ type Fleet struct {
 	running sync.WaitGroup
 	rules   ruleCache
 	bodies  bodyCache
-	queue   queue
+	// heeded holds, by key, the last reply about a large object that had all which was asked.
+	heeded sync.Map
+	queue  queue
 
 	turnstiles
 

@@ -143,6 +143,9 @@ func (l *Object) WithoutJSON() *Object {
 	return &light
 }
 
+// IsTwinOf reports whether two objects differ only in their UIDs, versions and times.
+func (l *Object) IsTwinOf(other *Object) bool { return l.form == other.form }
+
 // ID returns the object's namespace and name.
 func (l *Object) ID() types.NamespacedName {
 	return types.NamespacedName{Namespace: l.Namespace, Name: l.Name}
