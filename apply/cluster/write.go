@@ -73,7 +73,7 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 
 // unheeded compares a large reply only for the first cluster that gives it, since decoding it takes megabytes.
 func (p *pass) unheeded(it *item, reply *live.Object) []string {
-	if heeded, known := p.fleet.heeded.Load(it.Key); known && reply.IsTwinOf(heeded.(*live.Object)) {
+	if heeded, known := p.fleet.heeded.Load(it.Key); known && reply.Hash == it.Hash && reply.IsTwinOf(heeded.(*live.Object)) {
 		return nil
 	}
 	fields := p.Unheeded(it.Target, reply)
