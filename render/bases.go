@@ -21,14 +21,6 @@ func formerBases(set *api.Set, memory *record.Memory) map[string]bool {
 	return former
 }
 
-// declaredIn returns the plain file or the kustomization that an object comes from, through a chart or not.
-func declaredIn(o *object.Object) string {
-	if o.Build != nil {
-		return o.Build.File
-	}
-	return o.Origin.File
-}
-
 // withoutFormerBases takes out what such a base gave. It was meant for the clusters of its overlays, and alone it would reach all.
 func (c *confinement) withoutFormerBases(r *Resolved) *Resolved {
 	former := formerBases(r.Set, c.memory)
@@ -38,10 +30,10 @@ func (c *confinement) withoutFormerBases(r *Resolved) *Resolved {
 	set := *r.Set
 	dropped := map[object.Key]bool{}
 	drop := func(o *object.Object) bool {
-		if former[declaredIn(o)] {
+		if former[api.DeclaredIn(o)] {
 			dropped[o.Key] = true
 		}
-		return former[declaredIn(o)]
+		return former[api.DeclaredIn(o)]
 	}
 	set.Pool = slices.DeleteFunc(slices.Clone(set.Pool), drop)
 	set.Envelopes = slices.DeleteFunc(slices.Clone(set.Envelopes), func(w api.Wrapped) bool { return drop(w.Envelope) })

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
@@ -56,7 +57,7 @@ func (r *Resolved) Confine(past Past) (*Resolved, *record.Memory) {
 }
 
 func (c *confinement) confineGaps() *Resolved {
-	if !slices.ContainsFunc(c.Set.Problems, func(p api.Problem) bool { return p.Gap != nil }) {
+	if !slices.ContainsFunc(c.Set.Problems, func(p api.Problem) bool { return p.Gap != nil || !p.Warning && c.Set.MountOf(p.File) != nil }) {
 		return c.Resolved
 	}
 	c.lost = c.findLost()
@@ -66,7 +67,7 @@ func (c *confinement) confineGaps() *Resolved {
 	concerned := map[*api.Gap][]string{}
 	for i := range set.Problems {
 		p := &set.Problems[i]
-		if p.Gap == nil || p.Warning && !c.wasOurs(p.Gap) {
+		if p.Gap == nil || p.Warning && !c.wasOurs(p.Gap) || set.Mounts[p.Gap.File] != nil {
 			continue
 		}
 		if changed = true; p.Warning {
@@ -78,9 +79,19 @@ func (c *confinement) confineGaps() *Resolved {
 				continue
 			}
 			c.took[p.Gap] = c.takers(p.Gap)
+			if m := set.MountOf(p.Gap.File); m.Walled() {
+				users := c.usersOf(m)
+				c.took[p.Gap] = slices.DeleteFunc(c.took[p.Gap], func(id string) bool { return !slices.Contains(users, id) })
+			}
 			concerned[p.Gap] = c.existing(slices.Concat(c.took[p.Gap], c.wouldTake(p.Gap)))
 		}
 		p.Contained, p.Placements = true, concerned[p.Gap]
+	}
+	for i, p := range set.Problems {
+		if m := set.MountOf(p.Home()); m != nil && !p.Warning && p.Object == (object.Key{}) {
+			c.confineToMount(&set.Problems[i], m)
+			changed = true
+		}
 	}
 	if !changed {
 		return c.Resolved
@@ -98,7 +109,7 @@ func (c *confinement) wasOurs(gap *api.Gap) bool {
 		return false
 	}
 	movedHere := func(source string) bool { return mattered(source) && path.Base(source) == path.Base(gap.File) }
-	return c.amnesic || slices.ContainsFunc(c.vanished(), movedHere) || len(c.losersOf(gap.Mentions)) > 0
+	return c.amnesic || slices.ContainsFunc(c.vanished(gap), movedHere) || len(c.losersOf(gap.Mentions)) > 0
 }
 
 // maySteer reports whether fleet kinds may be missing. Then nothing can go on: a placement, an override or a window would look removed.
@@ -121,8 +132,15 @@ func (c *confinement) seen(gap *api.Gap) bool {
 	return seen
 }
 
-// vanished lists the remembered sources that give nothing now, and have no gap of their own to show for it.
-func (c *confinement) vanished() (sources []string) {
+// vanished is vanishedAnywhere, within a gap's own repository. A chart's name does not say where it was.
+func (c *confinement) vanished(gap *api.Gap) []string {
+	return slices.DeleteFunc(c.vanishedAnywhere(), func(source string) bool {
+		return c.Set.MountOf(source) != c.Set.MountOf(gap.File) && !strings.HasPrefix(source, api.ChartKind+" ")
+	})
+}
+
+// vanishedAnywhere lists the remembered sources that give nothing now, and have no gap of their own to show for it.
+func (c *confinement) vanishedAnywhere() (sources []string) {
 	failed := map[string]bool{}
 	for _, p := range c.Set.Problems {
 		if p.Gap != nil && !p.Warning {
@@ -130,7 +148,7 @@ func (c *confinement) vanished() (sources []string) {
 		}
 	}
 	for _, source := range slices.AppendSeq(slices.Clone(c.memory.Steering), maps.Keys(c.feedsBefore)) {
-		if _, feeds := c.feedsNow[source]; !feeds && !c.Set.Steering[source] && !failed[source] {
+		if _, feeds := c.feedsNow[source]; !feeds && !c.Set.Steering[source] && !failed[source] && !c.unread(source) {
 			sources = append(sources, source)
 		}
 	}
@@ -140,9 +158,9 @@ func (c *confinement) vanished() (sources []string) {
 // swallowed lists the vanished sources that may have gone into a gap. One that is new may be any of them, renamed.
 func (c *confinement) swallowed(gap *api.Gap) []string {
 	if !c.seen(gap) || gap.Opaque {
-		return c.vanished()
+		return c.vanished(gap)
 	}
-	return slices.DeleteFunc(c.vanished(), func(source string) bool { return !gap.Inputs[source] })
+	return slices.DeleteFunc(c.vanished(gap), func(source string) bool { return !gap.Inputs[source] })
 }
 
 // takers lists the placements that have objects from a gap, or may have. They stay invalid until it closes.
@@ -184,7 +202,7 @@ func (c *confinement) aimsAt(placement *api.Placement, gap *api.Gap) bool {
 	namespace := within(placement)
 	return slices.ContainsFunc(placement.Spec.ResourceSelectors, func(s api.ResourceSelector) bool {
 		if s.SelectsBuilds() {
-			return names(placement, s, gap.Build)
+			return c.pool.names(placement, s, gap.Build)
 		}
 		if slices.ContainsFunc(c.pool.wholeNamespaces(s), func(name string) bool { return gap.Namespaces[name] }) {
 			return true
@@ -202,13 +220,8 @@ func (c *confinement) aimsAt(placement *api.Placement, gap *api.Gap) bool {
 // findLost lists, by placement, the objects of its newest content that the commit does not define for the same clusters.
 func (c *confinement) findLost() map[string][]object.Key {
 	defined := map[contents.Place]bool{}
-	for _, o := range c.Set.Pool {
+	for _, o := range c.Set.Objects() {
 		defined[contents.PlaceOf(o)] = true
-	}
-	for _, w := range c.Set.Envelopes {
-		for _, o := range w.Entries {
-			defined[contents.PlaceOf(o)] = true
-		}
 	}
 	lost := map[string][]object.Key{}
 	for id, content := range c.past.Contents {
@@ -265,5 +278,7 @@ func (c *confinement) existing(ids []string) []string {
 
 // MayHold reports whether an object may be in a file or a build that failed.
 func (r *Resolved) MayHold(key object.Key) bool {
-	return slices.ContainsFunc(r.Set.Problems, func(p api.Problem) bool { return p.Gap != nil && !p.Warning && p.Gap.Mentions(key) })
+	return slices.ContainsFunc(r.Set.Problems, func(p api.Problem) bool {
+		return p.Gap != nil && !p.Warning && p.Gap.Mentions(key) && r.Set.MountOf(p.Gap.File).Admits(key.Namespace)
+	})
 }

@@ -73,6 +73,15 @@ func (r *Resolved) feeds() feeds {
 		for _, o := range r.selection(id) {
 			f.addFrom(o.Origin.File, o.Build, id)
 		}
+		for m := range r.mountsOf(id) {
+			f.add(m.Dir(), id)
+		}
+	}
+	for dir, m := range r.Set.Mounts {
+		// One that has never been read stays unseen.
+		if r.Set.Fetched[dir] != nil {
+			f.add(dir, m.Steers...)
+		}
 	}
 	// A chart that is rendered for each cluster may have no object in the pool.
 	for id, content := range r.Contents {
@@ -112,7 +121,9 @@ func (c *confinement) remember(confined *Resolved) *record.Memory {
 	}
 	fed := maps.Clone(c.feedsNow)
 	for gap, placements := range c.took {
-		fed.addFrom(gap.File, gap.Build, placements...)
+		if _, seen := c.feedsBefore[gap.File]; seen || c.Set.Mounts[gap.File] == nil || c.Set.Fetched[gap.File] != nil {
+			fed.addFrom(gap.File, gap.Build, placements...)
+		}
 	}
 	// An invalid placement keeps the content that it had, and so the sources of that.
 	for source, placements := range c.feedsBefore {
@@ -122,8 +133,20 @@ func (c *confinement) remember(confined *Resolved) *record.Memory {
 			}
 		}
 	}
+	// What is known of a source outlasts an outage.
+	steering := maps.Clone(c.Set.Steering)
+	for _, source := range c.memory.Steering {
+		if c.unread(source) {
+			steering[source] = true
+		}
+	}
+	for source, placements := range c.feedsBefore {
+		if c.unread(source) {
+			fed.add(source, placements...)
+		}
+	}
 	next := &record.Memory{
-		Feeds: fed.grouped(), Steering: slices.Sorted(maps.Keys(c.Set.Steering)),
+		Feeds: fed.grouped(), Steering: slices.Sorted(maps.Keys(steering)),
 		Bases: c.nextBases(fed), Unsure: c.nextUnsure(confined), Namespaced: c.nextScopes(),
 	}
 	if reflect.DeepEqual(next, c.past.Memory) {
@@ -141,6 +164,7 @@ func (c *confinement) nextBases(fed feeds) (bases []string) {
 			bases = append(bases, file)
 		}
 	}
+	bases = append(bases, slices.DeleteFunc(slices.Clone(c.memory.Bases), func(file string) bool { return !c.unread(file) })...)
 	slices.Sort(bases)
 	return bases
 }

@@ -19,6 +19,9 @@ type Resolved struct {
 	Set *api.Set
 	// Contents holds the valid placements. It is empty if the commit is invalid as a whole.
 	Contents map[string]*contents.Content
+	// Sources and Accounts are by placement too: what its content has from outside the repository, and the service account that a source gives it.
+	Sources  map[string][]api.Fetched
+	Accounts map[string]api.ServiceAccount
 	// Problems has those of the set and those of selection, by file and line.
 	Problems []api.Problem
 
@@ -28,6 +31,7 @@ type Resolved struct {
 // Resolve selects each placement's objects and overrides.
 func Resolve(set *api.Set) *Resolved {
 	r := &Resolved{Set: set, Contents: map[string]*contents.Content{}, Problems: slices.Clone(set.Problems), pool: newPool(set)}
+	r.Sources, r.Accounts = map[string][]api.Fetched{}, map[string]api.ServiceAccount{}
 	if len(api.Errors(r.Problems, "")) == 0 {
 		r.selectAll()
 	}
@@ -69,7 +73,12 @@ func (r *Resolved) selectAll() {
 			}
 		}
 	}
-	r.findDuplicates()
+	if r.findDuplicates(); len(r.Set.Mounts) > 0 {
+		r.guardTeams(selectedBy, selections)
+		for id := range r.Set.Placements {
+			r.findAccount(id, selections[id])
+		}
+	}
 	for i, p := range r.Problems {
 		if p.Object != (object.Key{}) {
 			r.Problems[i].Placements = slices.Compact(slices.Clone(selectedBy[p.Object]))
@@ -98,6 +107,7 @@ func (r *Resolved) admit(id string, content *contents.Content) {
 		return
 	}
 	r.Contents[id] = content
+	r.Sources[id] = r.sourcesOf(id)
 }
 
 func (r *Resolved) placementsIn(namespace string, selectedBy map[object.Key][]string) (ids []string) {
@@ -122,7 +132,7 @@ func (r *Resolved) contentOf(id string, objects []*object.Object) *contents.Cont
 	for _, chart := range r.Set.Charts {
 		scope := r.pool.scopeOf(r.Set.Placements[id], chart.Build)
 		// On some cluster a chart may make objects, though its shared rendering has none.
-		mayTake := chart.Release.PerCluster && (scope.Whole || slices.Contains(scope.Namespaces, chart.Release.Namespace))
+		mayTake := chart.Release.PerCluster && r.pool.sees(r.Set.Placements[id], chart.Build.File) && (scope.Whole || slices.Contains(scope.Namespaces, chart.Release.Namespace))
 		if !mayTake && !slices.ContainsFunc(chart.Rendered, func(v string) bool { return variants[v] }) {
 			continue
 		}
@@ -132,15 +142,12 @@ func (r *Resolved) contentOf(id string, objects []*object.Object) *contents.Cont
 		}
 		charts = append(charts, chart)
 	}
-	return contents.New(objects, overrides, charts)
+	return contents.New(objects, overrides, charts, r.Set.Values)
 }
 
 // findDuplicates reports two definitions of one object that some cluster would both get.
 func (r *Resolved) findDuplicates() {
-	all := slices.DeleteFunc(slices.Clone(r.Set.Pool), func(o *object.Object) bool { return o.Role == object.Hook })
-	for _, w := range r.Set.Envelopes {
-		all = append(all, w.Entries...)
-	}
+	all := slices.DeleteFunc(r.Set.Objects(), func(o *object.Object) bool { return o.Role == object.Hook })
 	object.Sort(all)
 	reach := r.reach()
 	for start, end := 0, 1; start < len(all); start, end = end, end+1 {

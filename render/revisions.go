@@ -22,7 +22,7 @@ func (r *Resolved) Salvage(id string, memory *record.Memory) *contents.Content {
 		at := contents.PlaceOf(o)
 		twins[at] = append(twins[at], o)
 	}
-	wasBase := func(o *object.Object) bool { return orEmpty(memory).WasBase(declaredIn(o)) }
+	wasBase := func(o *object.Object) bool { return orEmpty(memory).WasBase(api.DeclaredIn(o)) }
 	var objects []*object.Object
 	for _, candidates := range twins {
 		if len(candidates) > 1 {
@@ -54,14 +54,14 @@ func (r *Resolved) ConfineFor(id string, past Past) *Resolved {
 		return confined
 	}
 	former, selected := formerBases(r.Set, orEmpty(past.Memory)), r.selection(id)
-	i := slices.IndexFunc(selected, func(o *object.Object) bool { return former[declaredIn(o)] })
+	i := slices.IndexFunc(selected, func(o *object.Object) bool { return former[api.DeclaredIn(o)] })
 	loses := slices.ContainsFunc(past.Contents[id].Objects, func(o *object.Object) bool { return !confined.Contents[id].Holds(o.Key) })
 	if i < 0 || !loses {
 		return confined
 	}
 	set := *confined.Set
 	set.Problems = append(slices.Clone(set.Problems), api.Problem{
-		Origin: object.Origin{File: declaredIn(selected[i])}, Contained: true, Placements: []string{id},
+		Origin: object.Origin{File: api.DeclaredIn(selected[i])}, Contained: true, Placements: []string{id},
 		Message: "it is a base on the branch, and nothing uses it at this commit, so it is unclear whether to place it; " +
 			"name a commit that deletes it, or annotates it " + api.ClusterSelectorAnnotation,
 	})

@@ -23,6 +23,8 @@ type pool struct {
 	entries     map[*object.Object][]*object.Object
 	// built holds what charts and kustomizations made.
 	built []*object.Object
+	// trusted lists the builds that are not from walled sources, if there are any such sources.
+	trusted []*object.Build
 }
 
 func newPool(set *api.Set) *pool {
@@ -41,7 +43,30 @@ func newPool(set *api.Set) *pool {
 			p.built = append(p.built, o)
 		}
 	}
+	if len(set.Mounts) > 0 {
+		p.findTrusted()
+	}
 	return p
+}
+
+func (p *pool) findTrusted() {
+	seen := map[object.Build]bool{}
+	note := func(b *object.Build) {
+		if b != nil && !seen[*b] && p.teamOf(b.File) == nil {
+			seen[*b], p.trusted = true, append(p.trusted, b)
+		}
+	}
+	for _, o := range p.built {
+		note(o.Build)
+	}
+	for _, chart := range p.set.Charts {
+		note(chart.Build)
+	}
+	for _, problem := range p.set.Problems {
+		if problem.Gap != nil {
+			note(problem.Gap.Build)
+		}
+	}
 }
 
 // namespaced tells a kind's scope, where that can be known without a cluster.
@@ -70,7 +95,7 @@ func (p *pool) misspelt(s api.ResourceSelector) bool {
 }
 
 // withHiddenLabel returns an object of which a selector cannot tell whether it matches. A wrong guess could delete it.
-func (p *pool) withHiddenLabel(s api.ResourceSelector) *object.Object {
+func (p *pool) withHiddenLabel(s api.ResourceSelector, namespace string) *object.Object {
 	if s.LabelSelector == nil {
 		return nil
 	}
@@ -79,7 +104,7 @@ func (p *pool) withHiddenLabel(s api.ResourceSelector) *object.Object {
 		keys = append(keys, e.Key)
 	}
 	for _, o := range p.byKind[s.GroupKind()] {
-		if slices.ContainsFunc(keys, func(key string) bool { return o.Labels[key] == object.Masked }) {
+		if (!o.Walled || o.Namespace == namespace) && slices.ContainsFunc(keys, func(key string) bool { return o.Labels[key] == object.Masked }) {
 			return o
 		}
 	}
@@ -129,7 +154,7 @@ func within(placement *api.Placement) string {
 func (p *pool) scopeOf(placement *api.Placement, chart *object.Build) api.Scope {
 	scope := api.Scope{Within: within(placement)}
 	for _, s := range placement.Spec.ResourceSelectors {
-		scope.Whole = scope.Whole || names(placement, s, chart)
+		scope.Whole = scope.Whole || p.names(placement, s, chart)
 		scope.Namespaces = append(scope.Namespaces, p.wholeNamespaces(s)...)
 		if !s.SelectsBuilds() && s.GroupKind() != object.NamespaceKind {
 			scope.Selectors = append(scope.Selectors, s)
@@ -139,8 +164,21 @@ func (p *pool) scopeOf(placement *api.Placement, chart *object.Build) api.Scope 
 }
 
 // names reports whether a selector names a build. A ResourcePlacement sees no HelmChart of another namespace.
-func names(placement *api.Placement, s api.ResourceSelector, b *object.Build) bool {
-	return s.Names(b) && (placement.Namespace == "" || b.Namespace == "" || b.Namespace == placement.Namespace)
+// A team cannot get into another's placement by giving its build the name of a trusted one.
+func (p *pool) names(placement *api.Placement, s api.ResourceSelector, b *object.Build) bool {
+	return s.Names(b) && (placement.Namespace == "" || b.Namespace == "" || b.Namespace == placement.Namespace) && p.sees(placement, b.File) &&
+		(p.teamOf(b.File) == p.teamOf(placement.Origin.File) || !p.trustedBuild(s))
+}
+
+// trustedBuild reports whether a selector names a build that is not from a walled source, even one that has failed.
+func (p *pool) trustedBuild(s api.ResourceSelector) bool {
+	return slices.ContainsFunc(p.trusted, s.Names)
+}
+
+// sees is false for a team's placement and what is not the team's own.
+func (p *pool) sees(placement *api.Placement, file string) bool {
+	team := p.teamOf(placement.Origin.File)
+	return team == nil || team == p.teamOf(file)
 }
 
 // selection is one placement's selecting.
@@ -168,6 +206,9 @@ func (p *pool) selectFor(placement *api.Placement) (selected []*object.Object, p
 			choose = sel.ofBuild
 		}
 		for _, o := range choose(i, s) {
+			if !p.sees(placement, api.DeclaredIn(o)) {
+				continue
+			}
 			first, twice := reachedBy[o]
 			// A build is usually selected beside its namespace, and their overlap is no mistake.
 			if twice && !s.SelectsBuilds() && !selectors[first].SelectsBuilds() {
@@ -196,13 +237,13 @@ func (sel *selection) ofKind(item int, s api.ResourceSelector) (chosen []*object
 		return nil
 	case namespaced && namespace == "":
 		// A chart or a kustomization gives its namespace to every kind whose scope it does not know.
-		chosen = slices.DeleteFunc(slices.Clone(sel.byKind[s.GroupKind()]), func(o *object.Object) bool { return !s.Matches(o) })
+		chosen = slices.DeleteFunc(slices.Clone(sel.byKind[s.GroupKind()]), func(o *object.Object) bool { return !s.Matches(o) || o.Walled })
 	case namespaced:
 		chosen = sel.choose(s, namespace)
 	case known:
 		chosen = sel.choose(s, "")
 	}
-	if o := sel.withHiddenLabel(s); o != nil {
+	if o := sel.withHiddenLabel(s, within(sel.placement)); o != nil {
 		sel.report(item, false, "it reads a label of %s that SOPS has encrypted; leave labels unencrypted", o.Key)
 	}
 	if len(chosen) == 0 {
@@ -215,13 +256,13 @@ func (sel *selection) ofKind(item int, s api.ResourceSelector) (chosen []*object
 func (p *pool) guessed(kind schema.GroupKind) bool {
 	_, defined := p.set.Namespaced[kind]
 	return !defined && !object.BuiltIn(kind.Group) && kind.Group != api.PlacementGroup &&
-		!slices.ContainsFunc(p.byKind[kind], func(o *object.Object) bool { return o.Build == nil })
+		!slices.ContainsFunc(p.byKind[kind], func(o *object.Object) bool { return o.Build == nil && !o.Walled })
 }
 
 func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*object.Object) {
 	own := sel.placement.Namespace
 	for _, o := range sel.built {
-		if !names(sel.placement, s, o.Build) {
+		if !sel.names(sel.placement, s, o.Build) {
 			continue
 		}
 		if own != "" && o.Namespace != own {
@@ -230,9 +271,12 @@ func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*objec
 		}
 		chosen = append(chosen, o)
 	}
-	empty := func(c api.ChartVariants) bool { return names(sel.placement, s, c.Build) }
+	if i := slices.IndexFunc(chosen, func(o *object.Object) bool { return o.Walled }); i >= 0 && own == "" && s.Name == chosen[i].Build.Name {
+		sel.report(item, true, "any team could give a %s this name; write it as %s", s.Kind, chosen[i].Build.FullName())
+	}
+	empty := func(c api.ChartVariants) bool { return sel.names(sel.placement, s, c.Build) }
 	failed := func(p api.Problem) bool {
-		return p.Gap != nil && p.Gap.Build != nil && names(sel.placement, s, p.Gap.Build)
+		return p.Gap != nil && p.Gap.Build != nil && sel.names(sel.placement, s, p.Gap.Build)
 	}
 	if len(chosen) == 0 && !slices.ContainsFunc(sel.set.Charts, empty) && !slices.ContainsFunc(sel.set.Problems, failed) {
 		var others []string

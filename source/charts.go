@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"sync"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/artifact"
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 )
 
@@ -27,6 +27,8 @@ type renderedChart struct {
 	source   *build.Chart
 	api.ChartVariants
 	variants []*variant
+	// archives are the chart's and its dependencies', as far as they were fetched.
+	archives []*artifact.Artifact
 }
 
 // variant is a chart with the values of some clusters.
@@ -53,17 +55,23 @@ func (r *reader) buildChart(manifest *api.HelmChart) map[string]bool {
 	if !ok || r.overLimit() {
 		return used
 	}
+	if why := r.secretValueIn(values); why != "" && r.mount.Walled() {
+		r.failChart(manifest, manifest.Origin, why)
+		return used
+	}
+	sets := r.clusterValuesIn(values, &c.ChartVariants)
+	c.Unfilled = map[string]string{}
 	var lacking, err error
 	for _, clusterLabels := range r.audiencesOf(selector) {
 		v := &variant{name: c.VariantFor(clusterLabels)}
 		if slices.Contains(c.Rendered, v.name) {
 			continue
 		}
-		release, unfilled := releaseFor(manifest, c.ChartVariants, values, clusterLabels)
+		release, unfilled := releaseFor(manifest, c.ChartVariants, values, sets.For(clusterLabels))
 		if unfilled != nil {
 			// Only a placement that sends the chart to this cluster is at fault, and rendering reports that.
 			if clusterLabels != nil {
-				lacking = unfilled
+				lacking, c.Unfilled[v.name] = unfilled, unfilled.Error()
 			}
 			continue
 		}
@@ -98,7 +106,7 @@ func (r *reader) audiencesOf(selector labels.Selector) (audiences []map[string]s
 	if audiences == nil {
 		audiences = []map[string]string{nil}
 	}
-	for _, guest := range r.guests {
+	for _, guest := range r.Guests {
 		if selector.Matches(labels.Set(guest)) {
 			audiences = append(audiences, guest)
 		}
@@ -110,6 +118,11 @@ func (r *reader) reportChart(manifest *api.HelmChart, err error) {
 	failure, ok := errors.AsType[*chart.Error](err)
 	if !ok || failure.Origin.File == "" {
 		r.failChart(manifest, manifest.Origin, err.Error())
+		// Another HelmChart may share the gap, and have failed for good.
+		if last := &r.set.Problems[len(r.set.Problems)-1]; outageOf(err) != api.NoOutage {
+			last.Gap = new(*last.Gap)
+			last.Gap.Outage = outageOf(err)
+		}
 		return
 	}
 	message := failure.Message
@@ -121,14 +134,14 @@ func (r *reader) reportChart(manifest *api.HelmChart, err error) {
 
 // render tries one variant alone first, so that a chart which runs into a limit takes up only one worker.
 func (c *renderedChart) render(r *reader) (err error) {
-	if c.source, err = r.builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), c.manifest.Spec.Chart)); err != nil || len(c.variants) == 0 {
+	if c.source, err = r.loadChart(c); err != nil || len(c.variants) == 0 {
 		return err
 	}
 	// Output counts against the commit's limits as it comes, and equal documents count once.
 	var charging sync.Mutex
 	charged := map[string]bool{}
 	render := func(v *variant) error {
-		if err := v.render(r.builds, c.source); err != nil {
+		if err := v.render(r.Builds, c.source); err != nil {
 			return err
 		}
 		charging.Lock()
@@ -141,7 +154,13 @@ func (c *renderedChart) render(r *reader) (err error) {
 		}
 		return nil
 	}
-	if err := render(c.variants[0]); err != nil {
+	err = render(c.variants[0])
+	if failure, ok := errors.AsType[*chart.Error](err); ok && failure.Lacking != nil {
+		if c.source, err = r.withDependencies(c, failure.Lacking); err == nil {
+			err = render(c.variants[0])
+		}
+	}
+	if err != nil {
 		return err
 	}
 	group, failed := errgroup.WithContext(context.Background())
@@ -179,7 +198,7 @@ func (v *variant) render(builds *build.Cache, source *build.Chart) (err error) {
 }
 
 func withRemedy(err error, remedy string) error {
-	if failure, ok := errors.AsType[*chart.Error](err); ok {
+	if failure, ok := errors.AsType[*chart.Error](err); ok && failure.Lacking == nil {
 		return &chart.Error{Origin: failure.Origin, Message: failure.Message + "; " + remedy}
 	}
 	return err

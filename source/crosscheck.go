@@ -24,7 +24,7 @@ func sorted[V any](m map[string]V) []V {
 // crossCheck follows the references between manifests. If fleet kinds could not be
 // read, a missing target is probably among them, so nothing more is said. A gap that may yet be confined is no reason to stop.
 func (r *reader) crossCheck() {
-	if slices.ContainsFunc(api.Errors(r.set.Problems, ""), func(p api.Problem) bool { return p.Gap == nil || p.Gap.Steers }) {
+	if slices.ContainsFunc(api.Errors(r.set.Problems, ""), func(p api.Problem) bool { return r.isOwn(p) && (p.Gap == nil || p.Gap.Steers) }) {
 		return
 	}
 	for _, p := range sorted(r.set.Placements) {
@@ -178,12 +178,17 @@ func (r *reader) cycleFrom(chain []string, seen map[string]bool) []string {
 
 func (r *reader) checkOverrides() {
 	const most = 100
-	owners, counts := map[object.Key]*api.Override{}, map[string]int{}
+	type scope struct {
+		namespace string
+		team      *api.Mount
+	}
+	owners, counts := map[object.Key]*api.Override{}, map[scope]int{}
 	for _, o := range r.set.Overrides {
 		if id := o.PlacementID(); id != "" && !r.declares(id) {
 			r.warn(o.Origin, "%s %s: there is no placement %q, so it does nothing", o.Kind, o.Name, id)
 		}
-		if counts[o.Namespace]++; counts[o.Namespace] == most+1 {
+		in := scope{o.Namespace, r.teamOf(o.Header())}
+		if counts[in]++; counts[in] == most+1 {
 			r.fail(o.Origin, "%s %s: there may be at most %d of this kind in one scope; merge some", o.Kind, o.Name, most)
 		}
 		for _, s := range o.Spec.Selectors() {

@@ -25,6 +25,8 @@ func identity(manifest kinds.Manifest) string {
 		return "run " + m.Header().ID()
 	case *api.RolloutPolicy:
 		return "RolloutPolicy for placement " + m.Ref(m.Spec.PlacementName)
+	case *api.Source:
+		return "source " + m.ID()
 	case *api.HelmChart:
 		return fmt.Sprintf("HelmChart %s %s", m.ID(), m.Annotations[api.ClusterSelectorAnnotation])
 	default:
@@ -81,6 +83,13 @@ func steers(manifest kinds.Manifest, doc document) bool {
 // register checks a manifest against the others, and files it.
 func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.Problem) {
 	meta := manifest.Header()
+	if why := breach(r.mount, manifest); why != "" {
+		// It takes no name, and is charged to no placement but the source's own.
+		r.failManifest(meta, "%s", why)
+		return
+	}
+	r.manifests = append(r.manifests, manifest)
+	source, isSource := manifest.(*api.Source)
 	envelope, isEnvelope := manifest.(*api.Envelope)
 	chart, isChart := manifest.(*api.HelmChart)
 	if isChart && doc.audience.Selector != "" && chart.Annotations[api.ClusterSelectorAnnotation] == "" {
@@ -99,6 +108,8 @@ func (r *reader) register(manifest kinds.Manifest, doc document, problems []api.
 		r.declared[identity(manifest)] = meta.Origin
 	}
 	switch {
+	case isSource && doc.namespace == "":
+		r.addMount(source, problems)
 	case len(problems) > 0 && isChart:
 		r.rejectChart(chart, doc, problems)
 	case len(problems) > 0:
@@ -141,6 +152,8 @@ func (r *reader) store(manifest kinds.Manifest) {
 		set.Budgets[id] = m
 	case *api.RolloutWindow:
 		set.Windows[id] = m
+	case *api.ClusterValues:
+		r.declaredValues = append(r.declaredValues, m)
 	case *api.RolloutPolicy:
 		set.Policies[m.Ref(m.Spec.PlacementName)] = m
 	case *api.Override:

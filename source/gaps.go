@@ -89,10 +89,13 @@ func (r *reader) chartGap(chart *api.HelmChart) *api.Gap {
 		gap.Namespaces[chart.Spec.Namespace] = true
 	}
 	dir := path.Dir(chart.Origin.File)
-	for _, group := range append([]api.ClusterValues{{ValuesFiles: chart.Spec.ValuesFiles}}, chart.Spec.ClusterValues...) {
+	for _, group := range append([]api.ChartValues{{ValuesFiles: chart.Spec.ValuesFiles}}, chart.Spec.ClusterValues...) {
 		for _, name := range group.ValuesFiles {
 			gap.Inputs[path.Join(dir, name)] = true
 		}
+	}
+	if chart.Spec.Repository != "" {
+		return gap
 	}
 	folder := r.realPath(path.Join(dir, chart.Spec.Chart))
 	for _, name := range r.layout.plain {

@@ -66,9 +66,17 @@ func (r *reader) buildKustomization(k *kustomization) kustomized {
 		result.problems = []api.Problem{problem(k.at("metadata", "annotations"), "%s is not a label selector such as env=prod: %v", api.ClusterSelectorAnnotation, err)}
 		return result
 	}
-	output, err := r.builds.Kustomize(r.tree, k.file)
+	var missing error
+	output, err := build.KustomizeWith(r.Builds, r.tree, k.file, func(remote api.Remote) (build.Fetched, error) {
+		fetched, err := r.fetch(k.file, object.Origin{File: k.file}, remote)
+		if missing = cmp.Or(missing, err); err != nil {
+			return build.Fetched{}, err
+		}
+		return build.Fetched{Pin: fetched.Pin, Files: fetched.Files, Data: fetched.Data}, nil
+	})
 	if err != nil {
 		result.problems = []api.Problem{r.buildProblem(k, err)}
+		r.kustomizationGap(k.file).Outage = outageOf(missing)
 		return result
 	}
 	if text := output.Files[0].YAML; r.charge(k.file, text) {

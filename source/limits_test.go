@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/fleetwave/fleetwave/internal/remote/files"
-	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -39,12 +38,12 @@ func TestLimitsHoldForAWholeCommit(t *testing.T) {
 
 func TestFilesThatAreNotParsedAgainStillCountTowardsTheLimits(t *testing.T) {
 	tree := files.Memory{"a.yaml": swelling("a"), "c.yaml": swelling("c")}
-	first, memos := readAgain(files.New(tree), ".", nil, sops.Keys{}, nil)
+	first, memos := readAgain(files.New(tree), ".", Options{})
 	if len(first.Pool) != 2 || memos["a.yaml"].pending != 0 {
 		t.Fatalf("got %v and %s", first.Pool, problemsOf(first.Problems))
 	}
 	tree["b.yaml"] = swelling("b")
-	got, _ := readAgain(files.New(tree), ".", nil, sops.Keys{}, memos)
+	got, _ := readAgain(files.New(tree), ".", Options{earlier: memos})
 	if want := read(tree); len(got.Problems) != 1 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", problemsOf(got.Problems), problemsOf(want.Problems))
 	}

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"fmt"
+
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
@@ -8,7 +10,7 @@ import (
 
 // memo is what came of one plain file. Manifests and objects are immutable, so the next commit can use them again.
 type memo struct {
-	// digest covers the bytes, and where a link leads.
+	// digest covers the bytes, where a link leads, and the wall.
 	digest    string
 	manifests []kinds.Manifest
 	objects   []*object.Object
@@ -24,6 +26,9 @@ type memos map[string]*memo
 // recall reports whether a file is as it was. Otherwise it prepares to remember the file.
 func (r *reader) recall(name string, data []byte) bool {
 	digest := object.Digest(data) + r.layout.linked[name]
+	if r.mount.Walled() {
+		digest += fmt.Sprint(r.mount.Spec.Namespaces)
+	}
 	old := r.earlier[name]
 	if old == nil || old.digest != digest || old.pending != 0 {
 		// What was decrypted depends on the keys, too.

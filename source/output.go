@@ -17,29 +17,12 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
-	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 
 // This file turns a chart's output into objects: for the pool now, and for a cluster later.
 
 func fieldsOf(d build.Document) map[string]any { return object.Decode([]byte(d.JSON.Value())) }
-
-// addCharts needs the scopes that plain files give, and adds those that charts do.
-func (r *reader) addCharts() {
-	defined := map[string]bool{}
-	for _, c := range r.rendered {
-		for d := range c.documents {
-			if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
-				kind, namespaced := object.Defines(fieldsOf(d))
-				r.set.Namespaced[kind], defined[d.Digest] = namespaced, true
-			}
-		}
-	}
-	for _, c := range r.rendered {
-		r.addChart(c)
-	}
-}
 
 // documents yields those of every variant.
 func (c renderedChart) documents(yield func(build.Document) bool) {
@@ -58,13 +41,16 @@ func (r *reader) addChart(c renderedChart) {
 		Name: spec.ReleaseName, Namespace: spec.Namespace, NoWait: spec.Wait != nil && !*spec.Wait, Renewal: spec.RenewCertificates,
 		PerCluster: slices.ContainsFunc(c.variants, (*variant).perCluster),
 	}
+	if r.mount.Walled() {
+		c.Release.Wall = r.mount.Spec.Namespaces
+	}
 	c.Recipes = map[string]*chart.Recipe{}
 	// Most objects are the same in every variant.
 	converted := map[string]*object.Object{}
 	var all []*object.Object
 	for _, v := range c.variants {
 		out := outputReader{
-			namespace: spec.Namespace, tests: spec.Test, build: c.Build, namespaced: r.set.Namespaced,
+			namespace: spec.Namespace, tests: spec.Test, build: c.Build, namespaced: r.set.Namespaced, mount: r.mount,
 			audience: object.Audience{Selector: c.Selector, Variant: v.name},
 		}
 		shared, byDigest, problems := out.readShared(v, converted)
@@ -79,6 +65,7 @@ func (r *reader) addChart(c renderedChart) {
 			c.Recipes[v.name] = recipeFor(c.source, v, out, shared, byDigest)
 		}
 	}
+	r.keepArchives(c, all)
 	r.set.Pool, r.set.Charts = append(r.set.Pool, all...), append(r.set.Charts, c.ChartVariants)
 }
 
@@ -97,6 +84,10 @@ func (r *reader) reportOutput(manifest *api.HelmChart, problems []api.Problem) (
 func (r *reader) addFleetKinds(out outputReader, rendering *build.Rendering) {
 	for _, d := range rendering.Documents {
 		if kinds.Claims(d.Type) {
+			if r.set.MountOf(d.File) != r.mount {
+				// What is wrong with them must be charged to this source, and a remote chart's files are no source's.
+				d.File = out.build.File
+			}
 			docs, _ := parse(out.template(d), []byte(d.JSON.Value()))
 			r.addAll(docs)
 		}
@@ -140,6 +131,7 @@ type outputReader struct {
 	build      *object.Build
 	audience   object.Audience
 	namespaced map[schema.GroupKind]bool
+	mount      *api.Mount
 }
 
 // readShared also returns, by their documents' digests, the objects that a cluster can take as they are.
@@ -170,8 +162,8 @@ func (out outputReader) readShared(v *variant, converted map[string]*object.Obje
 
 // read keeps the objects that Helm would leave on a cluster: of two with one name, the last.
 func (out outputReader) read(rendering *build.Rendering, objectOf func(scratch *reader, i int) *object.Object) (objects []*object.Object, problems []api.Problem) {
-	scratch := newReader(files.New(files.Memory{}), nil, sops.NewVault(sops.Keys{}))
-	scratch.set.Namespaced = out.namespaced
+	scratch := newReader(files.New(files.Memory{}), Options{})
+	scratch.set.Namespaced, scratch.mount = out.namespaced, out.mount
 	positions := map[object.Key]int{}
 	for i, d := range rendering.Documents {
 		if kinds.Claims(d.Type) {

@@ -135,7 +135,8 @@ func (r *reader) withoutChartInputs(plain []*plainFile, built []document) []*pla
 				values[r.realPath(name)] = true
 			}
 			chart, _, _ := unstructured.NestedString(doc.fields, "spec", "chart")
-			if folder := path.Join(path.Dir(doc.file), chart); chart != "" && !inFolder(doc.file, folder) {
+			_, remote := object.Path{"spec", "repository"}.Get(doc.fields)
+			if folder := path.Join(path.Dir(doc.file), chart); chart != "" && !remote && !inFolder(doc.file, folder) {
 				folders = append(folders, r.realPath(folder))
 			}
 		}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+	"github.com/fleetwave/fleetwave/internal/remote/allow"
+	"github.com/fleetwave/fleetwave/internal/remote/artifact"
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
@@ -51,19 +55,38 @@ type Repository struct {
 	polling sync.Mutex
 	nudged  chan struct{}
 
+	follower *artifact.Follower
+	patience time.Duration
+
 	mu      sync.Mutex // guards the rest
 	mirror  *git.Mirror
 	builds  build.Cache
 	head    *Commit
 	trusted trusted
 	memos   memos
+	// seen is the follower's count of changes, as of head.
+	seen int
 }
 
 // Open prepares to read a branch through a disposable cache. Branches that
 // start with one of skip are never fetched.
 func Open(remote *git.Remote, branch, dir, cacheDir string, skip ...string) *Repository {
-	return &Repository{remote: remote, branch: branch, dir: dir, skip: skip, nudged: make(chan struct{}, 1), mirror: git.NewMirror(remote, cacheDir)}
+	r := &Repository{remote: remote, branch: branch, dir: dir, skip: skip, nudged: make(chan struct{}, 1), mirror: git.NewMirror(remote, cacheDir)}
+	r.FetchWith(&artifact.Fetcher{Rules: &allow.Rules{}}, artifact.Forever)
+	return r
 }
+
+// FetchWith must come before the first use. Without it, nothing outside the repository is fetched. A poll waits
+// for a remote's first fetch only until that is as old as patience; then its placements wait, and the others go on.
+func (r *Repository) FetchWith(fetcher *artifact.Fetcher, patience time.Duration) {
+	r.follower, r.patience = artifact.NewFollower(fetcher, r.Nudge), patience
+}
+
+// Recall takes in the pins of a record that has been read, so that what is published again under their versions is not taken.
+func (r *Repository) Recall(pins []api.Pin) { r.follower.Recall(pins) }
+
+// NudgeRemotes has some of the remotes that the head names polled at once.
+func (r *Repository) NudgeRemotes(fits func(api.Remote) bool) { r.follower.Poll(fits) }
 
 // Poll lists the repository's refs, and reads the branch's head if it is new.
 // Polls are reported in order, so an older head never follows a newer one.
@@ -95,41 +118,56 @@ func (r *Repository) poll(ctx context.Context) Poll {
 	if trusted.version != r.trusted.version {
 		r.trusted, r.head = trusted, nil
 	}
-	if r.head == nil || r.head.ID != id {
-		r.builds.Age()
-		head, err := r.read(func() (*git.Commit, error) { return r.mirror.Commit(ctx, r.branch, id) })
-		if err != nil {
+	if r.head == nil || r.head.ID != id || r.seen != r.follower.Changes() {
+		if err := r.readHead(ctx, id); err != nil {
 			return Poll{Err: err}
 		}
-		if head.Refusal != "" {
-			// Not even a Stop or a rollback counts.
-			head.Set = &api.Set{Problems: []api.Problem{{Message: head.Refusal}}}
-		}
-		r.head = head
 	}
 	return Poll{Head: r.head, Refs: refs}
+}
+
+func (r *Repository) readHead(ctx context.Context, id string) (err error) {
+	r.builds.Age()
+	var head *Commit
+	asked, seen := r.follower.Settle(ctx, r.patience, func(fetch artifact.Fetch) {
+		head, err = r.read(func() (*git.Commit, error) { return r.mirror.Commit(ctx, r.branch, id) }, fetch, nil)
+	})
+	if err != nil {
+		return err
+	}
+	if head.Refusal != "" {
+		// Not even a Stop or a rollback counts.
+		head.Set = &api.Set{Problems: []api.Problem{{Message: head.Refusal}}}
+	}
+	r.follower.Keep(asked)
+	r.head, r.seen = head, seen
+	return nil
 }
 
 // At reads the commit that a tag or a commit id names. The error is
 // git.ErrNoRevision if the repository was reached and has none.
 func (r *Repository) At(ctx context.Context, revision string) (*Commit, error) {
-	return r.AtFor(ctx, revision, nil)
+	return r.AtFor(ctx, work.Revision{Name: revision, Fresh: true})
 }
 
-// AtFor is like At, but reads the commit as ReadFor does.
-func (r *Repository) AtFor(ctx context.Context, revision string, guests []map[string]string) (*Commit, error) {
+// AtFor is like At, for a commit as a snapshot has it. No lock is held while a remote is fetched.
+func (r *Repository) AtFor(ctx context.Context, revision work.Revision) (commit *Commit, err error) {
+	r.follower.Supply(ctx, revision.Fresh, revision.Pins(), func(fetch artifact.Fetch) { commit, err = r.at(ctx, revision, fetch) })
+	return commit, cmp.Or(err, ctx.Err())
+}
+
+func (r *Repository) at(ctx context.Context, revision work.Revision, fetch artifact.Fetch) (_ *Commit, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.head != nil && r.head.ID == revision && r.head.Refusal == "" && guests == nil {
-		return r.head, nil
-	}
-	if r.head == nil {
-		var err error
+	switch head := r.head; {
+	case head == nil:
 		if r.trusted, err = r.Trust.load(); err != nil {
 			return nil, err
 		}
+	case head.ID == revision.Name && head.Refusal == "" && revision.Guests() == nil && head.Set.Has(revision.Pins()...):
+		return head, nil
 	}
-	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision, r.skip...) }, guests...)
+	return r.read(func() (*git.Commit, error) { return r.mirror.Find(ctx, revision.Name, r.skip...) }, fetch, revision.Guests())
 }
 
 // Introduction finds the commit that brought a file to the branch as it is at
@@ -163,14 +201,18 @@ func (r *Repository) Lineage(ctx context.Context, head string) (ids []string, er
 }
 
 // read never returns what a damaged cache gave: that would look like deleted manifests.
-func (r *Repository) read(open func() (*git.Commit, error), guests ...map[string]string) (*Commit, error) {
+func (r *Repository) read(open func() (*git.Commit, error), fetch artifact.Fetch, guests []map[string]string) (*Commit, error) {
 	for retried := false; ; retried = true {
 		commit, err := open()
 		if err != nil {
 			return nil, err
 		}
-		set, memos := readAgain(files.New(commit), r.dir, &r.builds, r.trusted.keys, r.memos, guests...)
 		refusal := r.trusted.refusal(commit)
+		options := Options{Builds: &r.builds, Keys: r.trusted.keys, Guests: guests, signers: r.trusted.signers, earlier: r.memos}
+		if refusal == "" {
+			options.Fetch = fetch
+		}
+		set, memos := readAgain(files.New(commit), r.dir, options)
 		base, err := commit.Base()
 		if err == nil && commit.Damage() == nil {
 			r.memos = memos
@@ -194,6 +236,8 @@ func (r *Repository) Nudge() {
 // and at once when a local repository changes.
 func (r *Repository) Watch(ctx context.Context, interval time.Duration, report func(Poll)) {
 	r.watchRefs(ctx)
+	// Each remote is polled by itself, and nudges if it has moved.
+	go wait.UntilWithContext(ctx, func(context.Context) { r.follower.Poll(func(api.Remote) bool { return true }) }, interval)
 	const firstRetry, longestRetry = time.Second, 2 * time.Minute
 	retry := firstRetry
 	for {

@@ -22,22 +22,44 @@ const (
 	tooMany    = "the repository holds more than %d objects; split it with --path"
 )
 
-func (r *reader) overfull() bool { return len(r.plain)+r.replayed+len(r.declared) > maxObjects }
+func (r *reader) overfull() bool { return len(r.plain)+r.replayed+len(r.manifests) > maxObjects }
 
-// fillPool turns plain documents into objects. It runs last, since a kind's
-// scope may be set by a CRD anywhere in the repository.
-func (r *reader) fillPool() {
-	if r.overfull() {
-		r.fail(object.Origin{}, tooMany, maxObjects)
+// noteScopes reads the definitions of plain files and of charts. A walled source's count for nothing.
+func (r *reader) noteScopes() {
+	if r.mount.Walled() {
 		return
+	}
+	define := func(definition map[string]any) {
+		kind, namespaced := object.Defines(definition)
+		r.set.Namespaced[kind] = namespaced
 	}
 	for _, doc := range r.plain {
 		if doc.gvk.GroupKind() == object.CRDKind {
-			kind, namespaced := object.Defines(doc.fields)
-			r.set.Namespaced[kind] = namespaced
+			define(doc.fields)
 		}
 	}
-	r.addCharts()
+	defined := map[string]bool{}
+	for _, c := range r.rendered {
+		for d := range c.documents {
+			if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
+				define(fieldsOf(d))
+				defined[d.Digest] = true
+			}
+		}
+	}
+}
+
+// fillPool turns documents into objects. It runs last, since a kind's scope may be set by a CRD anywhere.
+func (r *reader) fillPool() {
+	if r.overfull() {
+		r.refuse("", tooMany, maxObjects)
+	}
+	if r.overLimit() {
+		return
+	}
+	for _, c := range r.rendered {
+		r.addChart(c)
+	}
 	for _, doc := range r.plain {
 		if problems := len(r.set.Problems); madeByCluster(doc) {
 			r.warn(doc.at(), "%s: skipped, as it is a dump of something that a cluster made itself, or was deleting; to place it, remove its uid, resourceVersion, ownerReferences and deletionTimestamp", doc.gvk.Kind)
@@ -50,6 +72,9 @@ func (r *reader) fillPool() {
 	for _, w := range r.envelopes {
 		r.set.Envelopes = append(r.set.Envelopes, r.unwrap(w))
 	}
+}
+
+func (r *reading) sortPool() {
 	// Of two definitions of an object, the same one must come first however they were read.
 	slices.SortStableFunc(r.set.Pool, func(a, b *object.Object) int { return cmp.Compare(a.Origin.File, b.Origin.File) })
 	object.Sort(r.set.Pool)
@@ -101,6 +126,11 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	if !ok {
 		return nil
 	}
+	// Before any error that is charged to the object, which may have the name of another team's.
+	if why := outside(r.mount, key.Namespace); why != "" {
+		r.fail(doc.at(), "%s: %s", key, why)
+		return nil
+	}
 	fail := func(path object.Path, format string, args ...any) {
 		r.failObject(cmp.Or(owner, key), doc.at(path...), "%s: %s", strings.Join(path, "."), fmt.Sprintf(format, args...))
 	}
@@ -130,6 +160,7 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	}
 	o := object.FromPair(public, doc.fields)
 	o.Origin, o.Audience, o.Build, o.Role = doc.at(), doc.audience, doc.build, doc.role
+	o.Walled = r.mount.Walled()
 	if kruise.Carried(o) {
 		_, faults := kruise.Parse(o)
 		for _, fault := range faults {

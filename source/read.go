@@ -2,7 +2,6 @@
 package source
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -14,24 +13,42 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/artifact"
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
+	"github.com/fleetwave/fleetwave/internal/remote/signature"
 	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 
-// reader accumulates one set.
+// reading accumulates one set, from the main repository and the sources that it names.
+type reading struct {
+	Options
+	set  *api.Set
+	root *reader
+	// readers has one for each source that has been opened, and root first.
+	readers []*reader
+	unread  []*api.Mount
+
+	declaredValues []*api.ClusterValues
+	// chartValues are those in order, with tokens for what is encrypted.
+	chartValues api.ValueSets
+	// declared finds a second fleet manifest of one type and name.
+	declared map[string]object.Origin
+	rejected []rejection
+	memos    memos
+}
+
+// reader reads one repository.
 type reader struct {
+	*reading
+	// mount is nil for the main repository.
+	mount *api.Mount
 	// tree has tokens in place of what SOPS has encrypted, and rawTree does not.
 	tree, rawTree *files.Tree
 	vault         *sops.Vault
-	builds        *build.Cache
-	set           *api.Set
-
 	// dir is the folder that is read.
 	dir string
-	// guests are the labels of clusters that the commit lacks, and that its charts are rendered for too.
-	guests []map[string]string
 
 	layout         layout
 	kustomizations map[string]*kustomization
@@ -40,17 +57,14 @@ type reader struct {
 	gaps  map[object.Build]*api.Gap
 	spent spending
 
+	manifests []kinds.Manifest
+	sources   int
 	charts    []*api.HelmChart
 	rendered  []renderedChart
 	plain     []document
 	envelopes []wrapper
-	// declared finds a second fleet manifest of one type and name.
-	declared map[string]object.Origin
-	rejected []rejection
-
-	// earlier are the last commit's memos. replayed counts the objects that came from them.
-	earlier, memos memos
-	replayed       int
+	// replayed counts the objects that came from the last commit's memos.
+	replayed int
 }
 
 // document is a manifest on its way to the set.
@@ -89,11 +103,23 @@ func (d *document) readType() bool {
 	return d.gvk.Version != "" && kind != ""
 }
 
-func newReader(tree *files.Tree, builds *build.Cache, vault *sops.Vault) *reader {
+func newReader(tree *files.Tree, options Options) *reader {
+	if options.Builds == nil {
+		options.Builds = &build.Cache{}
+	}
+	if options.Fetch == nil {
+		options.Fetch = artifact.Refuse
+	}
+	all := &reading{Options: options, set: emptySet(), declared: map[string]object.Origin{}, memos: memos{}}
+	all.root = all.readerOf(tree, sops.NewVault(options.Keys))
+	all.readers = []*reader{all.root}
+	return all.root
+}
+
+func (all *reading) readerOf(tree *files.Tree, vault *sops.Vault) *reader {
 	return &reader{
-		tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault, builds: builds, set: emptySet(),
-		declared: map[string]object.Origin{}, used: map[string]bool{}, gaps: map[object.Build]*api.Gap{},
-		kustomizations: map[string]*kustomization{},
+		reading: all, tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault,
+		used: map[string]bool{}, gaps: map[object.Build]*api.Gap{}, kustomizations: map[string]*kustomization{},
 	}
 }
 
@@ -105,6 +131,7 @@ func emptySet() *api.Set {
 		Budgets: map[string]*api.DisruptionBudget{}, Windows: map[string]*api.RolloutWindow{},
 		Policies: map[string]*api.RolloutPolicy{}, Broken: map[string]*api.Run{},
 		Namespaced: map[schema.GroupKind]bool{}, Roles: map[string]api.Role{}, Steering: map[string]bool{},
+		Mounts: map[string]*api.Mount{}, Fetched: map[string][]api.Fetched{},
 	}
 }
 
@@ -117,21 +144,60 @@ func Read(tree *files.Tree, dir string, builds *build.Cache) *api.Set {
 
 // ReadWithKeys is like Read, but decrypts.
 func ReadWithKeys(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys) *api.Set {
-	return ReadFor(tree, dir, builds, keys, nil)
+	return ReadWith(tree, dir, Options{Builds: builds, Keys: keys})
 }
 
-// ReadFor is like ReadWithKeys, but also renders the charts for guests: the labels of clusters that came after the commit.
-func ReadFor(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, guests []map[string]string) *api.Set {
-	set, _ := readAgain(tree, dir, builds, keys, nil, guests...)
+// Options are what a reading uses besides its tree. Any may be left out.
+type Options struct {
+	Builds *build.Cache
+	Keys   sops.Keys
+	// Guests are the labels of clusters that came after the commit. Its charts are rendered for them too.
+	Guests []map[string]string
+	// Fetch gives what the manifests name outside the repository. Without it, all of that is refused.
+	Fetch artifact.Fetch
+
+	// signers, if set, must have signed the commit of each GitSource.
+	signers *signature.Signers
+	// earlier are the last commit's memos.
+	earlier memos
+}
+
+// ReadWith is like Read, with all the options.
+func ReadWith(tree *files.Tree, dir string, options Options) *api.Set {
+	set, _ := readAgain(tree, dir, options)
 	return set
 }
 
-// readAgain takes from earlier what has not changed.
-func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys, earlier memos, guests ...map[string]string) (*api.Set, memos) {
-	r := newReader(tree, cmp.Or(builds, &build.Cache{}), sops.NewVault(keys))
-	r.dir, r.guests, r.earlier, r.memos = path.Clean(dir), guests, earlier, memos{}
-	r.layout = r.survey(r.dir)
+// readAgain takes from the earlier memos what has not changed.
+func readAgain(tree *files.Tree, dir string, options Options) (*api.Set, memos) {
+	r := newReader(tree, options)
+	r.dir = path.Clean(dir)
+	r.gather()
+	r.gatherMounts()
+	r.orderValues()
+	// Each step needs the one before it to be done for all sources.
+	for _, step := range []func(*reader){(*reader).buildCharts, (*reader).readBeside, (*reader).noteScopes, (*reader).fillPool, (*reader).refuseMount} {
+		for _, each := range r.readers {
+			step(each)
+		}
+	}
+	if r.overLimit() {
+		return r.refusedSet(), options.earlier
+	}
+	r.sortPool()
+	r.attribute()
+	r.guardGates()
+	r.guardOverrides()
+	for _, each := range r.readers {
+		each.noteSteering()
+	}
+	r.crossCheck()
+	return r.set, r.memos
+}
 
+// gather finds a repository's fleet manifests, and the documents that will become its objects.
+func (r *reader) gather() {
+	r.layout = r.survey(r.dir)
 	// Builds say which files are theirs, so nothing joins the set until they have spoken.
 	built := r.buildKustomizations()
 	plain := r.loadPlain(slices.DeleteFunc(slices.Clone(r.layout.plain), r.lent))
@@ -139,14 +205,6 @@ func readAgain(tree *files.Tree, dir string, builds *build.Cache, keys sops.Keys
 		r.addFile(file)
 	}
 	r.addAll(built)
-	r.buildCharts()
-	r.readBeside()
-	if r.fillPool(); r.overLimit() {
-		return r.refusedSet(), earlier
-	}
-	r.attribute()
-	r.crossCheck()
-	return r.set, r.memos
 }
 
 func (r *reader) buildCharts() {
@@ -162,7 +220,7 @@ func (r *reader) buildCharts() {
 
 // readBeside deals with the files in kustomizations' folders that no build has read.
 func (r *reader) readBeside() {
-	readable := len(api.Errors(r.set.Problems, "")) == 0
+	readable := !slices.ContainsFunc(api.Errors(r.set.Problems, ""), r.isOwn)
 	var requests []string
 	for _, name := range r.layout.beside {
 		switch {
@@ -178,18 +236,23 @@ func (r *reader) readBeside() {
 	}
 }
 
+func (r *reader) isOwn(p api.Problem) bool { return r.set.MountOf(p.Home()) == r.mount }
+
 // CheckFile checks a file document by document, without cross-references.
 func CheckFile(name string, data []byte) []api.Problem {
 	if build.IsKustomization(name) {
 		return []api.Problem{warning(object.Origin{File: name}, "skipped: to check a kustomization, name its folder")}
 	}
-	vault, nothing := sops.NewVault(sops.Keys{StandIns: true}), files.New(files.Memory{})
-	file := &plainFile{name: name, data: vault.Unlock(data)}
-	newReader(nothing, nil, vault).parsePlain(file)
+	nothing := files.New(files.Memory{})
+	whole := newReader(nothing, Options{Keys: sops.Keys{StandIns: true}})
+	file := &plainFile{name: name, data: whole.vault.Unlock(data)}
+	whole.parsePlain(file)
 	problems := file.problems
 	for _, doc := range file.docs {
-		r := newReader(nothing, nil, vault)
+		r := newReader(nothing, Options{})
+		r.vault = whole.vault
 		r.addAll([]document{doc})
+		r.noteScopes()
 		r.fillPool()
 		r.attribute()
 		problems = append(problems, r.set.Problems...)

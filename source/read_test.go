@@ -14,7 +14,6 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
-	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -114,7 +113,7 @@ func TestEachRuleOfADocument(t *testing.T) {
 		{window(`schedule: "TZ=UTC", duration: 1h`), "put the zone in timeZone"},
 		{window(`schedule: "0 9 * * *", duration: 1h, timeZone: Europe/Berln`), "unknown time zone"},
 		{window(`from: 2026-12-24, until: 2026-12-23`), "must be later than from"},
-		{f.Own("HelmChart", "h", "chart: 'oci://example.com/x', namespace: n1"), "vendor it with `helm pull --untar`"},
+		{f.Own("HelmChart", "h", "chart: 'oci://example.com/x', namespace: n1"), "in spec.repository"},
 		{envelope("ResourceEnvelope", "a/e", "ConfigMap, metadata: {name: c, namespace: b}"), "with metadata.namespace: a"},
 		{envelope("ResourceEnvelope", "a/e", "Namespace, metadata: {name: c, namespace: a}"), "must be a namespaced kind"},
 		{envelope("ClusterResourceEnvelope", "e", "ConfigMap, metadata: {name: c, namespace: b}"), "put it in a ResourceEnvelope"},
@@ -310,7 +309,7 @@ func TestReadingOnlyWhatChangedGivesWhatReadingEverythingDoes(t *testing.T) {
 	var earlier memos
 	for range 300 {
 		tree[fmt.Sprint(random.IntN(5), ".yaml")] = contents[random.IntN(len(contents))]
-		got, next := readAgain(files.New(tree), ".", nil, sops.Keys{}, earlier)
+		got, next := readAgain(files.New(tree), ".", Options{earlier: earlier})
 		if want := read(tree); !reflect.DeepEqual(got, want) {
 			t.Fatalf("for %v:\n%s%s\nwant:\n%s%s", tree, poolOf(got), problemsOf(got.Problems), poolOf(want), problemsOf(want.Problems))
 		}

@@ -68,11 +68,11 @@ func (r *reader) dropSOPSField(doc document) (problems []api.Problem) {
 		return nil
 	}
 	object.Walk(doc.fields, func(path object.Path, value any) {
-		carries := doc.gvk.Kind == "HelmChart" && slices.Contains(path, "values") || slices.Contains(path, "jsonPatchOverrides") && slices.Contains(path, "value") ||
-			path[0] == "data"
+		carries := (doc.gvk.Kind == api.ChartKind || doc.gvk.Kind == "ClusterValues") && slices.Contains(path, "values") ||
+			slices.Contains(path, "jsonPatchOverrides") && slices.Contains(path, "value") || path[0] == "data"
 		if text, _ := value.(string); r.vault.Holds(text) && !carries && problems == nil {
 			problems = append(problems, problem(doc.at(path...),
-				"%s: of a fleet kind, only the values of patches, charts and envelopes may be encrypted; use `sops --encrypted-regex '^(values?|data)$'`", doc.gvk.Kind))
+				"%s: of a fleet kind, only the values of patches, charts, envelopes and ClusterValues may be encrypted; use `sops --encrypted-regex '^(values?|data)$'`", doc.gvk.Kind))
 		}
 	})
 	return problems

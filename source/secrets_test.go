@@ -21,9 +21,9 @@ import (
 
 // sealer encrypts with the sops program.
 type sealer struct {
-	t         *testing.T
-	recipient string
-	keys      sops.Keys
+	t                   *testing.T
+	recipient, identity string
+	keys                sops.Keys
 }
 
 func newSealer(t *testing.T) sealer {
@@ -35,7 +35,7 @@ func newSealer(t *testing.T) sealer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return sealer{t, identity.Recipient().String(), keys}
+	return sealer{t, identity.Recipient().String(), identity.String(), keys}
 }
 
 func (s sealer) seal(name, content string, flags ...string) string {

@@ -56,17 +56,21 @@ func (t Trust) load() (loaded trusted, err error) {
 	return loaded, err
 }
 
-// refusal says why a commit must not be rolled out, or returns "".
+// refusal says why a commit must not be rolled out, or returns "". One that cannot be read is damaged, which its reader sees.
 func (t trusted) refusal(commit *git.Commit) string {
 	if t.signers == nil {
 		return ""
 	}
-	payload, signed, err := commit.Signature()
-	if err == nil {
-		err = t.signers.Verify(payload, signed, time.Now())
+	payload, signed, _ := commit.Signature()
+	return refusalOf(t.signers, commit.ID, payload, signed)
+}
+
+func refusalOf(signers *signature.Signers, commit string, payload, signed []byte) string {
+	if signers == nil {
+		return ""
 	}
-	if err != nil {
-		return fmt.Sprintf("commit %s is refused: %v; it needs the signature of one of --allowed-signers", text.ShortCommit(commit.ID), err)
+	if err := signers.Verify(payload, signed, time.Now()); err != nil {
+		return fmt.Sprintf("commit %s is refused: %v; it needs the signature of one of --allowed-signers", text.ShortCommit(commit), err)
 	}
 	return ""
 }

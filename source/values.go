@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,12 +16,12 @@ import (
 // valueLayers reads the chart's values in the order in which they merge, and describes each in variants.
 func (r *reader) valueLayers(chart *api.HelmChart, variants *api.ChartVariants) (values []json.RawMessage, used map[string]bool, ok bool) {
 	used, ok = map[string]bool{}, true
-	base := api.ClusterValues{ClusterSelector: &metav1.LabelSelector{}, ValuesFiles: chart.Spec.ValuesFiles, Values: chart.Spec.Values}
-	for _, group := range append([]api.ClusterValues{base}, chart.Spec.ClusterValues...) {
+	base := api.ChartValues{ClusterSelector: &metav1.LabelSelector{}, ValuesFiles: chart.Spec.ValuesFiles, Values: chart.Spec.Values}
+	for _, group := range append([]api.ChartValues{base}, chart.Spec.ClusterValues...) {
 		selector, _ := metav1.LabelSelectorAsSelector(group.ClusterSelector)
 		add := func(layer json.RawMessage) {
 			values = append(values, layer)
-			keys := slices.Compact(slices.Sorted(slices.Values(api.VariableLabels(layer))))
+			keys, _ := api.VariablesIn(layer)
 			variants.Layers = append(variants.Layers, api.ValuesLayer{Selector: selector.String(), Labels: keys})
 		}
 		for _, name := range group.ValuesFiles {
@@ -56,6 +55,11 @@ func (r *reader) valuesFile(chart *api.HelmChart, name string) (layers []json.Ra
 		if _, err := r.vault.Open(fields); err != nil {
 			errs = append(errs, &yamldoc.Error{Line: doc.Line(object.Path{"sops"}), Message: err.Error()})
 		}
+		object.Walk(fields, func(at object.Path, value any) {
+			if text, isText := value.(string); isText && api.CheckVariables([]byte(text)) != nil {
+				errs = append(errs, &yamldoc.Error{Line: doc.Line(at), Message: api.CheckVariables([]byte(text)).Error()})
+			}
+		})
 		layers = append(layers, object.Encode(doc.Value))
 	}
 	for _, err := range errs {
@@ -64,14 +68,24 @@ func (r *reader) valuesFile(chart *api.HelmChart, name string) (layers []json.Ra
 	return layers, len(errs) == 0
 }
 
-func releaseFor(chart *api.HelmChart, variants api.ChartVariants, values []json.RawMessage, clusterLabels map[string]string) (build.Release, error) {
+// clusterValuesIn returns the ClusterValues that some layers read. Which of those match a cluster decides its variant too.
+func (r *reader) clusterValuesIn(values []json.RawMessage, variants *api.ChartVariants) api.ValueSets {
+	_, names := api.VariablesIn(values...)
+	sets := r.chartValues.Only(names, nil)
+	for _, set := range sets {
+		variants.Layers = append(variants.Layers, api.ValuesLayer{Selector: set.Selector, Labels: set.Labels})
+	}
+	return sets
+}
+
+func releaseFor(chart *api.HelmChart, variants api.ChartVariants, values []json.RawMessage, cluster api.Variables) (build.Release, error) {
 	release := build.Release{
 		Chart: path.Join(path.Dir(chart.Origin.File), chart.Spec.Chart), Name: chart.Spec.ReleaseName,
 		Namespace: chart.Spec.Namespace, KubeVersion: chart.Spec.KubeVersion, APIVersions: chart.Spec.APIVersions,
 	}
-	for i, layer := range variants.Layers {
-		if api.MatchesString(layer.Selector, clusterLabels) {
-			filled, err := api.Substitute(values[i], clusterLabels)
+	for i, layer := range values {
+		if api.MatchesString(variants.Layers[i].Selector, cluster.Labels) {
+			filled, err := cluster.Substitute(layer)
 			if err != nil {
 				return release, err
 			}

@@ -116,6 +116,7 @@ func (e *encoder) placements(old, next *record.Fleet) {
 		}
 		if before != p {
 			e.removeParts(before, p)
+			e.archives(before, p)
 			e.placement(next, before, p)
 		}
 		if e.base.outdated {

@@ -85,6 +85,7 @@ func (e *encoder) object(name string, o *object.Object) {
 
 // snapshots reads the content of each of a placement's snapshots, in either format.
 func (d *decoder) snapshots(p *record.Placement) {
+	d.archives(p)
 	shelf := contents.NewShelf()
 	if d.format > 1 {
 		d.objectFiles[p.ID] = d.objects(p.ID, shelf)

@@ -139,6 +139,9 @@ func (p *pass) openCharts(ctx context.Context) bool {
 		}
 		if c.wanted != nil || !p.releaseWantedByOthers(c) {
 			c.inventory = c.ledger.Inventory(p.Placement)
+			for _, stub := range c.inventory {
+				stub.Walled = c.known[0].Wall != nil
+			}
 		}
 	}
 	p.localiseBatches(ctx)

@@ -31,6 +31,9 @@ func (c *comparison) version() string {
 
 // reportDiff only reads.
 func (p *pass) reportDiff(ctx context.Context, it *item) result {
+	if r, refused := p.outOfBounds(it); refused && it.Walled && it.kind.err == nil {
+		return r
+	}
 	r := result{Verdict: health.Verdict{Health: record.Healthy}}
 	l, err := p.readToCompare(ctx, it)
 	if server.NotServed(err) {

@@ -42,10 +42,13 @@ func (f *facts) Capabilities() (_ *chart.Capabilities, err error) {
 	return f.capabilities, err
 }
 
-// namespaces are those that lookup may read: the placement's.
+// namespaces are those that lookup may read: the placement's, or those of the chart's wall.
 func (f *facts) namespaces() []string {
 	if f.Namespace != "" {
 		return []string{f.Namespace}
+	}
+	if wall := f.chart.wanted.Wall; wall != nil {
+		return wall
 	}
 	names := append([]string{f.chart.key.Namespace}, f.chart.wanted.Scope.Namespaces...)
 	for _, o := range slices.Concat(f.Assignment.Wanted.Objects, f.chart.wanted.Hooks) {
@@ -72,6 +75,8 @@ func (f *facts) LookUp(q chart.Query) (answer chart.Lookup, err error) {
 	var found map[string]any
 	switch allowed := f.namespaces(); {
 	case err != nil:
+	case !r.Namespaced && f.chart.wanted.Wall != nil:
+		answer.Outside = true
 	case !r.Namespaced:
 		found, err = f.find(r, []string{""}, q.Name)
 	case q.Namespace == "" && q.Name == "":
@@ -155,7 +160,7 @@ func (f *facts) Live(o *object.Object) (map[string]any, error) {
 		return nil, err
 	}
 	key := r.Stored(o.Key)
-	if f.Namespace != "" && key.Namespace != "" && key.Namespace != f.Namespace {
+	if f.Namespace != "" && key.Namespace != "" && key.Namespace != f.Namespace || o.Walled && key.Namespace == "" {
 		return nil, nil
 	}
 	found, err := f.find(r, []string{key.Namespace}, key.Name)

@@ -207,8 +207,8 @@ func (s *hookStep) create(it *item) (r result, again bool) {
 
 func (s *hookStep) removeHook(it *item) (r result, again bool) {
 	l := s.liveOf(it)
-	if s.Namespace != "" && it.At.Namespace != s.Namespace {
-		return rejected(action.ApplyFailed, "a ResourcePlacement cannot reach outside its own namespace"), false
+	if r, refused := s.outOfBounds(it); refused {
+		return r, false
 	}
 	switch err := s.delete(s.ctx, it.address(), l.UID); {
 	case errors.Is(err, errOvertaken) || server.Outdated(err):

@@ -142,6 +142,8 @@ func (p *pass) openKinds(ctx context.Context) {
 			it.At = it.watch.Stored(it.Key)
 		}
 	}
+	// It was never written, so whatever has its name is someone else's.
+	p.leftovers = slices.DeleteFunc(p.leftovers, func(it *item) bool { return it.Walled && it.At.Namespace == "" })
 }
 
 func (p *pass) openKind(ctx context.Context, gvk schema.GroupVersionKind, k *kind, exactVersion bool) {

@@ -95,6 +95,17 @@ func (p *pass) settled(it *item) *live.Object {
 	return l
 }
 
+// outOfBounds refuses an object whose kind has turned out to be cluster-scoped, if it must stay in a namespace.
+func (p *pass) outOfBounds(it *item) (r result, refused bool) {
+	switch {
+	case p.Namespace != "" && it.At.Namespace != p.Namespace:
+		return rejected(action.ApplyFailed, "this kind has no namespace on the cluster, and a ResourcePlacement cannot reach outside its own"), true
+	case it.Walled && it.At.Namespace == "":
+		return rejected(action.ApplyFailed, "this kind has no namespace on the cluster, and a walled source cannot reach outside its own"), true
+	}
+	return r, false
+}
+
 // sync brings one object to its manifest.
 func (p *pass) sync(ctx context.Context, it *item) result {
 	if it.kind.err != nil {
@@ -110,8 +121,8 @@ func (p *pass) sync(ctx context.Context, it *item) result {
 	if it.memory.setback.aboutKind {
 		it.memory.setback = setback{}
 	}
-	if p.Namespace != "" && it.At.Namespace != p.Namespace {
-		return rejected(action.ApplyFailed, "this kind has no namespace on the cluster, and a ResourcePlacement cannot reach outside its own")
+	if r, refused := p.outOfBounds(it); refused {
+		return r
 	}
 	l, m := it.cached(), it.memory
 	if settled := p.settled(it); settled != nil {

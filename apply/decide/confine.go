@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/render"
@@ -46,13 +47,17 @@ func (s *pass) pinned(commit *Commit) *Commit {
 	}
 	for _, snapshot := range s.p.Snapshots {
 		// A snapshot of the commit shows what it gave when the memory still fitted it.
-		if snapshot.Revision == commit.ID {
+		if snapshot.Revision == commit.ID && commit.Set.Has(snapshot.Sources...) {
 			content := snapshot.Content
 			if salvaged := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); salvaged != nil && !content.Whole() {
 				content = content.Restore(salvaged)
 			}
 			resolved := *commit.Resolved
 			resolved.Contents = map[string]*contents.Content{s.p.ID: content}
+			resolved.Sources = map[string][]api.Fetched{}
+			for _, pin := range snapshot.Sources {
+				resolved.Sources[s.p.ID] = append(resolved.Sources[s.p.ID], api.Fetched{Pin: pin})
+			}
 			return commit.with(&resolved)
 		}
 	}

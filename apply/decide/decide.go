@@ -8,6 +8,7 @@
 package decide
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -31,6 +32,8 @@ type Commit struct {
 	Refusal  string
 
 	confined *confined
+	// reading is the key, once it has been asked for.
+	reading string
 }
 
 // World is everything that a decision rests on, besides the record.
@@ -101,10 +104,10 @@ type decision struct {
 	newHead bool
 	// relabelled is set if the fleet's description changed in this decision.
 	relabelled bool
-	// failures are the head's errors.
-	failures []api.Problem
-	requests map[string][]request
-	owners   map[string]string
+	// failures are the head's errors. outages are those that only tell of a missing remote, and stop some placements.
+	failures, outages []api.Problem
+	requests          map[string][]request
+	owners            map[string]string
 	// rebuilt holds the clusters whose identity was replaced in this decision.
 	rebuilt    map[string]bool
 	candidates []schedule.Cluster
@@ -161,7 +164,7 @@ func (d *decision) allPlacements() []string {
 	ids := slices.Collect(maps.Keys(d.Fleet.Placements))
 	if d.unreadable == "" {
 		ids = slices.AppendSeq(ids, maps.Keys(d.Head.Set.Placements))
-		for _, p := range d.failures {
+		for _, p := range slices.Concat(d.failures, d.outages) {
 			ids = append(ids, p.Placements...)
 		}
 	}
@@ -194,11 +197,18 @@ func (d *decision) inDependencyOrder(ids []string) (ordered []string) {
 
 // policyOf returns a placement's policy at the head, with dependsOn resolved to IDs.
 func (d *decision) policyOf(id string) *api.RolloutPolicySpec {
-	if d.Head == nil || d.Head.Set.Policies[id] == nil {
+	if d.Head == nil {
 		return nil
 	}
-	manifest := d.Head.Set.Policies[id]
+	manifest, account := d.Head.Set.Policies[id], d.Head.Accounts[id]
+	if manifest == nil && account.Name == "" {
+		return nil
+	} else if manifest == nil {
+		_, name := api.SplitID(id)
+		return &api.RolloutPolicySpec{PlacementName: name, ServiceAccount: account}
+	}
 	policy := manifest.Spec
+	policy.ServiceAccount = cmp.Or(account, policy.ServiceAccount)
 	policy.DependsOn = slices.Clone(policy.DependsOn)
 	for i, name := range policy.DependsOn {
 		policy.DependsOn[i] = d.Head.Set.Dependency(manifest, name)

@@ -190,7 +190,7 @@ func (s *pass) mayPrune(b *record.Binding) bool {
 
 // sheltered reports whether a leftover may be meant for a placement whose errors hide what it selects.
 func (s *pass) sheltered(b *record.Binding) bool {
-	if !slices.ContainsFunc(s.failures, func(p api.Problem) bool { return len(p.Placements) > 0 }) {
+	if len(s.outages) == 0 && !slices.ContainsFunc(s.failures, func(p api.Problem) bool { return len(p.Placements) > 0 }) {
 		return false
 	}
 	var wanted *contents.Rendering

@@ -109,6 +109,8 @@ func (s *pass) bind(b *record.Binding, g record.Grant) {
 		b.ApplyStrategy = s.rollingStrategy(b)
 	}
 	entry := entryFor(snapshot, g.Run)
+	// The placement's own history has them, once for all its clusters.
+	entry.Sources = nil
 	if entry.Stage = g.Stage; g.Revert {
 		entry.Note = "returned here after a failure"
 	}

@@ -21,7 +21,12 @@ func (d *decision) readHead(all bool) {
 		world, confined := *d.World, d.Head.confine(d.Fleet)
 		world.Head, memory = confined.head, confined.after
 		d.World = &world
-		d.failures = forRecord(d.Head.Problems, isError)
+		d.failures = forRecord(d.Head.Problems, func(p api.Problem) bool { return isError(p) && !isOutage(p) })
+		for _, p := range d.Head.Problems {
+			if isOutage(p) {
+				d.outages = append(d.outages, p)
+			}
+		}
 		d.collectRequests()
 	}
 	switch {
@@ -37,7 +42,9 @@ func (d *decision) readHead(all bool) {
 		d.noteWindows()
 	}
 	if all && d.unreadable == "" {
-		d.Fleet.Ledger.Memory = memory
+		if d.newHead || !d.fetching() {
+			d.Fleet.Ledger.Memory = memory
+		}
 		d.noteClusters()
 		d.noteArrivals()
 	}
@@ -49,6 +56,8 @@ func (d *decision) readHead(all bool) {
 }
 
 func isWarning(p api.Problem) bool { return p.Warning }
+
+func isOutage(p api.Problem) bool { return p.Contained && p.Outage() != api.NoOutage }
 
 // forRecord picks problems, and leaves out their gaps, which are large and never stored.
 func forRecord(problems []api.Problem, wanted func(api.Problem) bool) (picked []api.Problem) {
@@ -79,14 +88,25 @@ func (d *decision) noteSource() {
 	if d.Head == nil {
 		return
 	}
+	moved := d.noteRemotes()
+	if !moved && source.Revision == d.Head.ID && d.fetching() && len(d.failures) == 0 {
+		return
+	}
 	const mostProblems = 100
-	source.Problems = slices.Concat(d.failures, forRecord(d.Head.Problems, isWarning))
+	unreachable := forRecord(d.outages, func(p api.Problem) bool { return p.Outage() == api.Unreachable })
+	for _, p := range unreachable {
+		if !slices.ContainsFunc(source.Problems, func(told api.Problem) bool { return told.Message == p.Message }) {
+			d.say(record.Trouble, "%s", p)
+		}
+	}
+	source.Problems = slices.Concat(d.failures, unreachable, forRecord(d.Head.Problems, isWarning))
 	source.Problems = source.Problems[:min(len(source.Problems), mostProblems)]
-	if source.Revision == d.Head.ID {
+	if source.Revision != d.Head.ID {
+		d.say(record.Detail, "read commit %s", text.ShortCommit(d.Head.ID))
+	} else if !moved {
 		return
 	}
 	source.Revision, source.Heads, d.newHead = d.Head.ID, source.Heads+1, true
-	d.say(record.Detail, "read commit %s", text.ShortCommit(d.Head.ID))
 	for _, p := range d.failures[:min(len(d.failures), mostProblems)] {
 		verdict := "is invalid"
 		if p.Contained {

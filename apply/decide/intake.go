@@ -129,7 +129,7 @@ func (s intake) takeUpRuns() {
 
 // current reports whether the latest snapshot is known to be the head's content.
 func (s *pass) current() bool {
-	return s.frozen == "" && !s.p.Status.Terminating && s.p.Compared == s.Head.ID && s.p.Latest() != nil
+	return s.frozen == "" && !s.p.Status.Terminating && s.p.Compared == s.Head.key() && s.p.Latest() != nil
 }
 
 func (s intake) obsolete(run *record.Run) string {
@@ -163,7 +163,7 @@ func (s intake) takeUp(r request) {
 			run.Spec.State = api.StateStop
 		}
 	case s.p.Status.Terminating, run != nil && run.Started(), s.ownerOf(r.ID) != "", slices.Contains(s.Fleet.Ledger.RetiredRuns, r.ID):
-	case s.current() || s.frozen != "" && r.Trigger == record.ByRollback:
+	case s.current() || (s.frozen != "" || s.stalled != nil) && r.Trigger == record.ByRollback:
 		s.p.Runs = slices.DeleteFunc(s.p.Runs, func(old *record.Run) bool { return old == run })
 		run = s.addRun(r.Run)
 		run.Arrival = cmp.Or(s.Fleet.Ledger.Arrivals[runArrival(r.ID)], run.Arrival)
@@ -243,7 +243,7 @@ func (s *pass) resolveContent(run *record.Run) error {
 		run.Snapshot = &index
 		return nil
 	}
-	commit, known := s.commitAt(work.Revision{Name: run.Revision})
+	commit, known := s.commitAt(work.Revision{Name: run.Revision, Fresh: true})
 	switch commit = s.pinned(commit); {
 	case !known:
 		return errNotYet

@@ -3,6 +3,7 @@ package decide
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
@@ -21,7 +22,7 @@ func revisionOf(snapshot *record.Snapshot, guests []string) work.Revision {
 		maps.Copy(pinned, snapshot.Labels[name])
 		labels = append(labels, pinned)
 	}
-	return work.RevisionFor(snapshot.Revision, labels)
+	return work.RevisionFor(snapshot.Revision, snapshot.Sources, labels)
 }
 
 // welcome adds to a snapshot what its own commit's charts give the clusters that have come since.
@@ -33,15 +34,22 @@ func (s *pass) welcome(snapshot *record.Snapshot) (tried bool) {
 			guests = append(guests, b.Cluster)
 		}
 	}
-	if len(guests) == len(snapshot.Guests) || slices.Equal(guests, snapshot.Invited) {
+	if len(guests) == len(snapshot.Guests) || slices.Equal(guests, snapshot.Invited) && (snapshot.Reinvite.IsZero() || !s.reached(snapshot.Reinvite)) {
 		return true
 	}
 	commit, known := s.commitAt(revisionOf(snapshot, guests))
 	if !known {
 		return false
 	}
-	if snapshot.Invited = guests; commit != nil && contents.Extends(commit.Contents[s.p.ID], snapshot.Content) {
-		wider := commit.Contents[s.p.ID]
+	if snapshot.Invited, snapshot.Reinvite = guests, (time.Time{}); commit == nil {
+		return true
+	}
+	if !commit.Set.Has(snapshot.Sources...) {
+		snapshot.Reinvite = s.Now.Add(remoteRetry)
+		s.wakeAt(snapshot.Reinvite)
+	}
+	// Other placements' remotes were not fetched for this reading, so it may be invalid as a whole.
+	if wider := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); contents.Extends(wider, snapshot.Content) {
 		s.tell(record.Detail, "", "%s is rendered for %s too", snapshot.Version, text.List(guests[len(snapshot.Guests):], 3))
 		snapshot.Content, snapshot.ContentDigest, snapshot.Guests = wider, wider.Digest(), guests
 	}
@@ -77,7 +85,7 @@ func (s *pass) releasing() bool {
 }
 
 // putOffRelabelling reports whether the head differs from the latest snapshot only on clusters
-// that have been relabelled, and a release is in flight. The next snapshot then waits for its end.
+// that have been relabelled, or came with values that it lacks, and a release is in flight. The next snapshot then waits for its end.
 func (s *pass) putOffRelabelling(unchanged bool) bool {
 	status, latest, before := &s.p.Status, s.p.Latest(), s.p.Status.Relabelled
 	if status.Relabelled = nil; unchanged || latest == nil || !s.releasing() || latest.ApplyStrategy != s.p.Spec.Strategy.ApplyStrategy {
@@ -85,7 +93,7 @@ func (s *pass) putOffRelabelling(unchanged bool) bool {
 	}
 	var relabelled []string
 	for _, b := range status.Bindings {
-		if b.Picked() && !maps.Equal(latest.Labels[b.Cluster], latest.Content.Pin(s.Fleet.LabelsOf(b.Cluster))) {
+		if b.Picked() && (!maps.Equal(latest.Labels[b.Cluster], latest.Content.Pin(s.Fleet.LabelsOf(b.Cluster))) || latest.For(b.Cluster).Failure != nil) {
 			relabelled = append(relabelled, b.Cluster)
 		}
 	}

@@ -22,6 +22,8 @@ type pass struct {
 	content *contents.Content
 	// frozen is why nothing new may be authorised and nothing deleted, or "".
 	frozen string
+	// stalled is set while the head lacks a remote that the placement needs. Then content is nil too.
+	stalled *api.Problem
 	// numbers holds the grants made in this pass, so that clusters share them.
 	numbers map[record.Move]int64
 	// recheck is Run.Recheck as the last pass left it, for the run that is being advanced.
@@ -80,9 +82,13 @@ func (s *pass) readManifest() {
 	status := &s.p.Status
 	if s.Head != nil {
 		status.Problems = slices.Concat(api.Errors(s.failures, s.p.ID), s.runProblems())
+		s.hearOfOutages()
 	}
 	if s.frozen == "" && s.p.Invalid() {
 		s.frozen = "the placement is invalid at commit " + text.ShortCommit(s.Head.ID)
+	}
+	if s.stalled != nil {
+		s.p.Compared = ""
 	}
 	if s.frozen != "" {
 		return
@@ -107,7 +113,13 @@ func (s *pass) readManifest() {
 		status.Terminating, status.Latest = false, nil
 	}
 	s.content = s.Head.Contents[s.p.ID]
+	account := s.p.Rules().ServiceAccount
 	s.p.Spec, s.p.Policy, s.p.TakeOverFrom = manifest.Spec, s.policyOf(s.p.ID), manifest.Annotations[api.TakeOverAnnotation]
+	if s.stalled != nil && account.Name != "" && s.p.Rules().ServiceAccount.Name == "" {
+		// It may be a source's, and follow from objects that are missing.
+		policy := s.p.Rules()
+		policy.ServiceAccount, s.p.Policy = account, &policy
+	}
 }
 
 func (s *pass) warn(at object.Origin, format string, args ...any) {

@@ -39,7 +39,7 @@ func Picks(p *record.Placement) (picks []schedule.Pick) {
 func (s *pass) pickClusters() (gained bool) {
 	status, policy := &s.p.Status, s.p.Spec.Policy
 	usesProperties := len(policy.PropertyNames()) > 0
-	if s.p.Compared == s.Head.ID && !usesProperties {
+	if s.p.Compared == s.Head.key() && !usesProperties {
 		return false
 	}
 	for _, b := range slices.Clone(status.Bindings) {

@@ -29,7 +29,8 @@ func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
 	}
 	for id, p := range fleet.Placements {
 		was, is := old.Contents[id], next.Contents[id]
-		if asked[id] == nil && was != nil && is != nil && was.Same(is) && atRest(p) {
+		if asked[id] == nil && was != nil && is != nil && was.Same(is) && atRest(p) && old.Accounts[id] == next.Accounts[id] &&
+			!slices.ContainsFunc(next.Sources[id], func(f api.Fetched) bool { return f.Stale+f.Notice != "" }) {
 			resting[id] = true
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/history"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -15,7 +17,7 @@ import (
 
 // commitAt returns a commit of the source. known is false until the caller has looked for it.
 func (s *pass) commitAt(revision work.Revision) (commit *Commit, known bool) {
-	if s.Head != nil && revision == (work.Revision{Name: s.Head.ID}) && s.Head.Refusal == "" {
+	if s.Head != nil && revision.Name == s.Head.ID && revision.Guests() == nil && s.Head.Set.Has(revision.Pins()...) && s.Head.Refusal == "" {
 		return s.Head, true
 	}
 	if commit, known = s.Revisions[revision]; !known {
@@ -34,25 +36,40 @@ func (s *pass) restoreSecrets() {
 		if snapshot := &s.p.Snapshots[i]; snapshot == latest || snapshot.Blocked != "" || used[snapshot.Index] && !atRest {
 			s.restore(snapshot)
 		}
+		if snapshot := &s.p.Snapshots[i]; snapshot.Lacks != "" && used[snapshot.Index] {
+			s.warn(object.Origin{}, "%s", lackOf(snapshot))
+		}
 	}
 }
 
+// remoteRetry is how often a snapshot that lacks a remote is read again.
+const remoteRetry = 30 * time.Second
+
 // restore reports whether the snapshot's values are as complete as they will get.
 func (s *pass) restore(snapshot *record.Snapshot) bool {
-	if snapshot.Restored || snapshot.Content.Whole() {
+	if snapshot.Content.Whole() || snapshot.Restored && (snapshot.Retry.IsZero() || !s.reached(snapshot.Retry)) {
 		return true
 	}
 	commit, known := s.commitAt(revisionOf(snapshot, snapshot.Guests))
 	if !known {
-		return false
+		return snapshot.Restored
 	}
-	if commit != nil {
+	lacks := ""
+	if snapshot.Retry = (time.Time{}); commit != nil {
 		if fresh := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); fresh != nil {
 			snapshot.Content = snapshot.Content.Restore(fresh)
 		}
+		if !snapshot.Content.Whole() && len(commit.Set.Missing) > 0 {
+			lacks, snapshot.Retry = lackingIn(commit, snapshot.Sources), s.Now.Add(remoteRetry)
+			s.wakeAt(snapshot.Retry)
+		}
 	}
 	lost := !snapshot.Content.Whole()
-	if lost && !snapshot.SecretsLost {
+	told := snapshot.Lacks != ""
+	switch snapshot.Lacks = lacks; {
+	case lacks != "" && !told:
+		s.tell(record.Trouble, "", "%s", lackOf(snapshot))
+	case lost && !snapshot.SecretsLost:
 		s.tell(record.Trouble, "", "the secret values of %s cannot be read from commit %s any more; live Secrets are left alone",
 			snapshot.Version, text.ShortCommit(snapshot.Revision))
 	}
@@ -76,13 +93,18 @@ func (s *pass) reread(snapshot *record.Snapshot) bool {
 // takeSnapshot makes the next snapshot if the head would give any cluster something else than the latest does.
 func (s *pass) takeSnapshot(gainedCluster bool) {
 	latest := s.p.Latest()
-	if s.p.Compared == s.Head.ID && !gainedCluster && (len(s.p.Status.Relabelled) == 0 || s.releasing()) {
+	if s.p.Compared == s.Head.key() && !gainedCluster && (len(s.p.Status.Relabelled) == 0 || s.releasing()) {
 		return
 	}
 	s.p.Compared = ""
 	s.pinLabels()
-	if latest != nil && !s.welcome(latest) {
+	if latest != nil && !s.welcome(latest) || s.stalled != nil {
 		return
+	}
+	if latest != nil && !latest.Retry.IsZero() && latest.Tried != s.Head.key() {
+		// What it lacked may be back. Without it the head would pass for new content.
+		latest.Restored, latest.Tried = false, s.Head.key()
+		s.restore(latest)
 	}
 	if slices.ContainsFunc(s.p.Snapshots, func(old record.Snapshot) bool {
 		return (old.Blocked != "" || latest != nil && old.Index == latest.Index) && !old.Restored && !old.Content.Whole()
@@ -97,7 +119,7 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		}
 		unchanged = latest.Reread != nil && s.matches(latest, latest.Reread, s.content)
 	}
-	s.p.Compared = s.Head.ID
+	s.p.Compared = s.Head.key()
 	if s.putOffRelabelling(unchanged) {
 		return
 	}
@@ -160,14 +182,15 @@ func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Conten
 }
 
 func (s *pass) addSnapshot(commit *Commit, content *contents.Content) *record.Snapshot {
-	revision := commit.ID
+	revision, sources := commit.ID, s.sourcesAt(commit)
 	snapshot := record.Snapshot{
-		Index: s.p.Status.NextIndex, Revision: revision, Version: cmp.Or(s.Tags[revision], text.ShortCommit(revision)),
+		Index: s.p.Status.NextIndex, Revision: revision, Version: s.versionWith(cmp.Or(s.Tags[revision], text.ShortCommit(revision)), sources), Sources: sources,
 		Verified: commit.Verified, Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,
 		Reading: record.Reading,
 	}
 	if content.HoldsSecrets() {
-		snapshot.SecretsRevision = revision
+		// Secret values may change with a source alone, and an approval must not cover those.
+		snapshot.SecretsRevision = revision + api.ShortKey(sources)
 		if latest := s.p.Latest(); latest != nil && latest.SecretsRevision != "" && latest.Content.SameSecrets(content) {
 			snapshot.SecretsRevision = latest.SecretsRevision
 		}
@@ -181,7 +204,10 @@ func (s *pass) addSnapshot(commit *Commit, content *contents.Content) *record.Sn
 }
 
 func entryFor(snapshot *record.Snapshot, run string) record.Entry {
-	return record.Entry{Release: record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, Snapshot: snapshot.Index, Run: run, Verified: snapshot.Verified}
+	return record.Entry{
+		Release: record.Release{Version: snapshot.Version, Revision: snapshot.Revision}, Snapshot: snapshot.Index, Run: run, Verified: snapshot.Verified,
+		Sources: record.UsesOf(snapshot.Sources),
+	}
 }
 
 // trim lets go of old snapshots, and of the runs that were made for them.
@@ -224,7 +250,7 @@ func (s *pass) retire(run *record.Run) {
 	}
 	retired := append(slices.Clone(s.Fleet.Ledger.RetiredRuns), run.ID)
 	// An error may hide a manifest that is still there.
-	if s.unreadable == "" && len(s.failures) == 0 {
+	if s.unreadable == "" && len(s.failures)+len(s.outages) == 0 {
 		gone := slices.DeleteFunc(slices.Clone(retired), s.requested)
 		oldest := gone[:max(0, len(gone)-mostRetiredRuns)]
 		retired = slices.DeleteFunc(retired, func(id string) bool { return slices.Contains(oldest, id) })

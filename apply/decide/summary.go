@@ -63,9 +63,11 @@ func (s summary) firstWait(outsideRuns record.Wait) record.Wait {
 		return newest.Status.Wait
 	}
 	picked, latest := s.p.Picked(), s.p.Latest()
-	switch wanted := s.p.Spec.Policy.Wanted(picked); {
+	switch wanted, outage := s.p.Spec.Policy.Wanted(picked), s.outageWait(); {
 	case s.unreadable != "" && !s.p.Invalid():
 		return waiting(record.ForSource, "%s", s.unreadable)
+	case outage.Reason != "":
+		return outage
 	case latest == nil || s.p.Status.Terminating:
 	case s.p.Status.Comparing:
 		return waiting(record.ForClusters, "reading earlier commits, to compare the new one with them")
@@ -175,8 +177,19 @@ func (s summary) phase() (record.Phase, string) {
 		return record.Current, held[0] + ": " + record.Summarise(s.p.Binding(held[0]).Undeleted)
 	}
 	for _, b := range status.Bindings {
-		if b.Current.Snapshot != nil && s.p.Snapshot(*b.Current.Snapshot).SecretsLost {
+		if b.Current.Snapshot == nil {
+			continue
+		}
+		switch snapshot := s.p.Snapshot(*b.Current.Snapshot); {
+		case snapshot.Lacks != "":
+			return record.Current, lackOf(snapshot)
+		case snapshot.SecretsLost:
 			return record.Current, "the commit with the secret values of " + b.Version + " is gone; live Secrets are left alone"
+		}
+	}
+	for i := 0; s.Head != nil && i < len(s.Head.Sources[s.p.ID]); i++ {
+		if notice := s.Head.Sources[s.p.ID][i].Notice; notice != "" {
+			return record.Current, notice
 		}
 	}
 	if latest := s.p.Latest(); latest != nil && latest.Blocked != "" {

@@ -29,8 +29,7 @@ const defaultStatusBranch = "fleetwave/status"
 func (a *access) addFlags(flags *pflag.FlagSet) {
 	a.flags = flags
 	flags.StringVar(&a.shard, "shard", "", "only the placements labelled "+api.ShardLabel+" with this `name`, on status branch "+defaultStatusBranch+"-NAME")
-	flags.StringVar(&a.caFile, "ca-file", "", "a `file` with more certificate authorities to trust, for git, the forge and notifications")
-	flags.StringVar(&a.proxy, "proxy", "", "the `URL` of a proxy for git, the forge and notifications, but not for clusters (default: $HTTPS_PROXY)")
+	a.addEgressFlags(flags)
 	flags.StringVar(&a.repo, "repo", "", "the source repository: an HTTPS, HTTP or SSH `URL`, or a local path")
 	flags.StringVar(&a.statusRepo, "status-repo", "", "the `URL` of the repository that holds the status branch (default: --repo)")
 	flags.StringVar(&a.statusBranch, "status-branch", defaultStatusBranch, "the status branch's `name`")
@@ -40,6 +39,11 @@ func (a *access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.statusTokenFile, "status-token-file", "", "a `file` with the token for --status-repo, if it needs another")
 	flags.StringVar(&a.credentials.SSHKeyFile, "ssh-key", "", "a private key `file` for git over SSH (default: the SSH agent)")
 	flags.StringVar(&a.credentials.KnownHostsFile, "ssh-known-hosts", "", "a known_hosts `file` (default: the user's and the system's)")
+}
+
+func (a *access) addEgressFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&a.caFile, "ca-file", "", "a `file` with more certificate authorities to trust, for git, sources, the forge and notifications")
+	flags.StringVar(&a.proxy, "proxy", "", "the `URL` of a proxy for git, sources, the forge and notifications, but not for clusters (default: $HTTPS_PROXY)")
 }
 
 func tokenFromFile(name string) func(context.Context) (string, error) {

@@ -82,6 +82,9 @@ func historyOf(fleet *record.Fleet, placement, cluster string) ([]record.Entry, 
 	entries := slices.Clone(p.Binding(cluster).Versions.History)
 	for i, entry := range entries {
 		entries[i].Approvals = status.ApprovalsFor(entry, p.Versions.History, true)
+		if own := slices.IndexFunc(p.Versions.History, func(e record.Entry) bool { return e.Snapshot == entry.Snapshot }); own >= 0 {
+			entries[i].Sources = p.Versions.History[own].Sources
+		}
 	}
 	return entries, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,9 +18,9 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/text"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
-	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/render"
 	"github.com/fleetwave/fleetwave/source"
 )
@@ -28,51 +30,24 @@ type folder struct {
 	*render.Resolved
 	// given is the folder as the user named it, and within its path in the checkout.
 	given, within string
-	keys          sops.Keys
 }
 
-// ageKeys is the flag of the offline commands. Without it, what SOPS has encrypted gets stand-ins.
-type ageKeys struct{ file string }
-
-func ageKeysFlag(cmd *cobra.Command) *ageKeys {
-	k := &ageKeys{}
-	cmd.Flags().StringVar(&k.file, "age-key-file", "", "a `file` with the age keys that open SOPS files (default: use stand-ins for their values)")
-	return k
-}
-
-func (k *ageKeys) load() (keys sops.Keys, err error) {
-	if k.file == "" {
-		return sops.Keys{StandIns: true}, nil
-	}
-	data, err := os.ReadFile(k.file)
-	if err == nil {
-		keys, err = sops.ParseKeys(data)
-	}
-	if err != nil {
-		return keys, fmt.Errorf("--age-key-file: %w", err)
-	}
-	return keys, nil
-}
-
-func readFolder(dir string, k *ageKeys) (folder, error) {
-	keys, err := k.load()
-	if err != nil {
-		return folder{}, err
-	}
+// readFolder needs an open reader.
+func readFolder(ctx context.Context, dir string, reader *offlineReader) (folder, error) {
 	top, within, err := files.Checkout(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return folder{}, fmt.Errorf("there is no folder %s", dir)
 	} else if err != nil {
 		return folder{}, err
 	}
-	return folder{render.Resolve(source.ReadWithKeys(files.New(top), within, nil, keys)), dir, within, keys}, nil
+	return folder{render.Resolve(reader.read(ctx, top, within, work.Revision{Fresh: true})), dir, within}, nil
 }
 
 // local renames the problems' files so that they open from where the user is.
 func (f folder) local(problems []api.Problem) []api.Problem {
 	problems = append([]api.Problem{}, problems...)
 	for i, p := range problems {
-		if relative, err := filepath.Rel(f.within, p.File); err == nil && p.File != "" {
+		if relative, err := filepath.Rel(f.within, p.File); err == nil && p.File != "" && !strings.HasPrefix(p.File, api.RemotePrefix) {
 			problems[i].File = filepath.Join(f.given, relative)
 		}
 	}
@@ -102,15 +77,17 @@ func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate DIR | FILE...",
 		Short: "Check manifests, offline",
-		Long: `Check manifests without a cluster or a network. A folder is checked as a whole, with
-warnings of likely mistakes. Files are checked document by document, without cross-references.`,
+		Long: `Check manifests without a cluster. Remote charts and sources are fetched if
+--allow-source covers them, and otherwise come from the cache. A folder is checked
+as a whole, with warnings of likely mistakes. Files are checked document by document,
+without cross-references.`,
 		Example: "  fleetwave validate .\n  fleetwave validate placements/*.yaml",
 		Args:    cobra.MinimumNArgs(1),
 	}
 	buildLimitFlags(cmd)
-	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "text", "json")
+	reader, output := offlineFlags(cmd.Flags(), nil), outputFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		problems, summary, err := validate(args, keys)
+		problems, summary, err := validate(cmd.Context(), args, reader)
 		if err != nil {
 			return err
 		}
@@ -139,7 +116,10 @@ warnings of likely mistakes. Files are checked document by document, without cro
 	return cmd
 }
 
-func validate(args []string, keys *ageKeys) (problems []api.Problem, summary string, err error) {
+func validate(ctx context.Context, args []string, reader *offlineReader) (problems []api.Problem, summary string, err error) {
+	if err := reader.open(); err != nil {
+		return nil, "", err
+	}
 	for _, name := range args {
 		info, err := os.Stat(name)
 		switch {
@@ -148,14 +128,14 @@ func validate(args []string, keys *ageKeys) (problems []api.Problem, summary str
 		case info.IsDir() && len(args) > 1:
 			return nil, "", usage("%s is a folder; give one folder, or only files", name)
 		case info.IsDir():
-			f, err := readFolder(name, keys)
+			f, err := readFolder(ctx, name, reader)
 			if err != nil {
 				return nil, "", err
 			}
 			return f.local(plan.Lint(f.Resolved)), fmt.Sprintf("valid: %s, %s, %s", text.Count(len(f.Set.Clusters), "cluster"),
 				text.Count(len(f.Set.Placements), "placement"), text.Count(object.Count(f.Set.Pool), "object")), nil
-		case keys.file != "":
-			return nil, "", usage("--age-key-file needs a folder")
+		case reader.ageKeyFile != "" || len(reader.Allowed)+len(reader.Mirrors) > 0:
+			return nil, "", usage("--age-key-file, --allow-source and --source-mirror need a folder")
 		case info.Size() > files.MaxSize:
 			return nil, "", fmt.Errorf("%s: %w", name, files.ErrTooLarge)
 		}
@@ -170,7 +150,7 @@ func validate(args []string, keys *ageKeys) (problems []api.Problem, summary str
 
 func newRenderCommand() *cobra.Command {
 	var name string
-	var showSecrets bool
+	var showSecrets, explain bool
 	cmd := &cobra.Command{
 		Use:   "render DIR --cluster NAME",
 		Short: "Print what one cluster would get, offline",
@@ -182,13 +162,20 @@ A chart is shown as a first install, with its hooks, and with placeholders for w
 	}
 	cmd.Flags().StringVar(&name, "cluster", "", "the MemberCluster's `name`")
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print secret values too")
+	cmd.Flags().BoolVar(&explain, "explain", false, "print the cluster's ClusterValues, and where each came from, in place of its objects")
 	_ = cmd.MarkFlagRequired("cluster")
 	buildLimitFlags(cmd)
-	keys, output := ageKeysFlag(cmd), outputFlag(cmd, "yaml", "json")
+	reader, output := offlineFlags(cmd.Flags(), nil), outputFlag(cmd, "yaml", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		f, err := readFolder(args[0], keys)
+		if err := reader.open(); err != nil {
+			return err
+		}
+		f, err := readFolder(cmd.Context(), args[0], reader)
 		if err != nil {
 			return err
+		}
+		if explain {
+			return f.explainValues(cmd, name, showSecrets, output.json())
 		}
 		objects, err := f.objectsFor(name)
 		if err != nil {
@@ -225,9 +212,9 @@ func (f folder) objectsFor(cluster string) (objects []*object.Object, err error)
 	if err := invalid(f.Problems...); err != nil {
 		return nil, err
 	}
-	member := f.Set.Clusters[cluster]
-	if member == nil {
-		return nil, fmt.Errorf("there is no MemberCluster %q; %s", cluster, text.Suggest(cluster, sortedKeys(f.Set.Clusters)))
+	member, err := f.member(cluster)
+	if err != nil {
+		return nil, err
 	}
 	for _, id := range sortedKeys(f.Contents) {
 		if !slices.Contains(plan.Picks(f.Set, id), cluster) {
@@ -242,6 +229,46 @@ func (f folder) objectsFor(cluster string) (objects []*object.Object, err error)
 	object.Sort(objects)
 	// Two placements may share a Namespace.
 	return slices.CompactFunc(objects, func(a, b *object.Object) bool { return a.Hash == b.Hash }), nil
+}
+
+func (f folder) member(cluster string) (*api.MemberCluster, error) {
+	if member := f.Set.Clusters[cluster]; member != nil {
+		return member, nil
+	}
+	return nil, fmt.Errorf("there is no MemberCluster %q; %s", cluster, text.Suggest(cluster, sortedKeys(f.Set.Clusters)))
+}
+
+// explainValues works whatever is wrong with a chart or a placement, since a missing value may be the cause.
+func (f folder) explainValues(cmd *cobra.Command, cluster string, showSecrets, asJSON bool) error {
+	for _, p := range f.local(api.Errors(f.Problems, "")) {
+		if p.Gap == nil || p.Gap.Steers {
+			return errors.New(text.Line(p.String()))
+		}
+	}
+	member, err := f.member(cluster)
+	if err != nil {
+		return err
+	}
+	sets := f.Set.Values
+	if showSecrets {
+		sets = sets.Revealed()
+	}
+	explained := append([]api.Provenance{}, sets.Explain(member.Labels)...)
+	var rows [][]string
+	for i, p := range explained {
+		explained[i].Origin = f.local([]api.Problem{{Origin: p.Origin}})[0].Origin
+		rows = append(rows, []string{p.Name, text.Clip(string(p.Value), 60), p.From, explained[i].Origin.String(), strings.Join(p.Over, ", ")})
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), map[string][]api.Provenance{"values": explained})
+	}
+	s := newScreen(cmd)
+	if rows == nil {
+		s.line(plain, "No ClusterValues gives %s a value.", cluster)
+	} else {
+		s.table("", []string{"NAME", "VALUE", "FROM", "AT", "OVER"}, rows)
+	}
+	return s.flush()
 }
 
 func newSchemaCommand() *cobra.Command {

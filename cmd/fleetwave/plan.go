@@ -18,11 +18,9 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 	"github.com/fleetwave/fleetwave/internal/model/work"
-	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/render"
-	"github.com/fleetwave/fleetwave/source"
 )
 
 // workingTree stands for the commit that the working tree would become.
@@ -32,7 +30,7 @@ type planFlags struct {
 	*recorded
 	base    string
 	explain bool
-	keys    *ageKeys
+	reader  *offlineReader
 }
 
 func newPlanCommand() *cobra.Command {
@@ -48,7 +46,8 @@ contacts no cluster. DIR defaults to the folder that the reconciler reads.`,
   fleetwave plan --explain`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	f, output := &planFlags{recorded: newRecorded(cmd), keys: ageKeysFlag(cmd)}, outputFlag(cmd, "text", "markdown", "json")
+	f, output := &planFlags{recorded: newRecorded(cmd)}, outputFlag(cmd, "text", "markdown", "json")
+	f.reader = offlineFlags(cmd.Flags(), &f.access)
 	buildLimitFlags(cmd)
 	cmd.Flags().StringVar(&f.base, "base", "", "compare with this `revision` of the checkout, not with the status branch")
 	cmd.Flags().BoolVar(&f.explain, "explain", false, "say why each cluster is or is not picked, and which override sets each field")
@@ -96,7 +95,11 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 		}
 	}
 	in.Recorded.Format.Shard = cmp.Or(in.Recorded.Format.Shard, f.shard)
-	tree, err := readFolder(dir, f.keys)
+	if err := f.reader.open(); err != nil {
+		return plan.Plan{}, err
+	}
+	f.reader.follower.Recall(in.Recorded.Pins())
+	tree, err := readFolder(ctx, dir, f.reader)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -107,7 +110,7 @@ func (f *planFlags) make(ctx context.Context, args []string) (plan.Plan, error) 
 		return commit
 	}
 	if f.base != "" {
-		if in.Head, err = read(work.Revision{Name: f.base}); err != nil {
+		if in.Head, err = read(work.Revision{Name: f.base, Fresh: true}); err != nil {
 			return plan.Plan{}, fmt.Errorf("--base %s: %w", f.base, err)
 		}
 		in.Recorded = plan.Settled(in)
@@ -136,7 +139,7 @@ func (f *planFlags) commitReader(ctx context.Context, top string, tree folder) f
 		if err != nil {
 			return nil, err
 		}
-		set := source.ReadFor(files.New(commit), tree.within, nil, tree.keys, revision.Guests())
+		set := f.reader.read(ctx, commit, tree.within, revision)
 		return &decide.Commit{ID: id, Resolved: render.Resolve(set)}, commit.Damage()
 	}
 }

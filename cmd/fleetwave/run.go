@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/cmd/internal/loop"
 	"github.com/fleetwave/fleetwave/cmd/internal/monitor"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 	"github.com/fleetwave/fleetwave/internal/remote/lease"
@@ -92,6 +94,9 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
+	if !f.once {
+		f.patience = 3 * time.Second
+	}
 	ctx, log := cmd.Context(), newLogger(cmd.ErrOrStderr(), f.logFormat.value)
 	in, err := f.wire(ctx, log)
 	if err != nil {
@@ -134,11 +139,16 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 		in.Observers = append(in.Observers, sender)
 	}
 	lead, poll := func(ctx context.Context, work func(context.Context) error) error { return work(ctx) }, in.repository.Nudge
+	// A standby does not say which repository was pushed to.
+	pollAll := func() {
+		in.repository.Nudge()
+		in.repository.NudgeRemotes(func(remote api.Remote) bool { return remote.Type == api.RemoteGit || remote.Type == api.RemoteOCI })
+	}
 	if f.leaseName != "" {
 		host, _ := os.Hostname()
 		election, err := lease.New(in.home.config, lease.Options{
 			Namespace: in.home.namespace, Name: f.leaseName, Identity: host + "_" + strings.ToLower(rand.Text()[:8]),
-			Duration: f.leaseDuration, Nudged: in.repository.Nudge, Log: in.Log,
+			Duration: f.leaseDuration, Nudged: pollAll, Log: in.Log,
 			// A standby that was not ready would stall its Deployment's rollout.
 			StandingBy: in.Ready,
 		})
@@ -156,7 +166,9 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 	if f.listen != "" {
 		mux := http.NewServeMux()
 		if watcher.Register(mux); f.webhookSecretFile != "" {
-			mux.Handle("POST /webhook", webhook.NewReceiver(tokenFromFile(f.webhookSecretFile), f.branch, poll))
+			receiver := webhook.NewReceiver(tokenFromFile(f.webhookSecretFile), f.branch, poll)
+			receiver.Others = in.hearOfPush
+			mux.Handle("POST /webhook", receiver)
 		}
 		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", f.listen)
 		if err != nil {
@@ -172,6 +184,15 @@ func (f *runFlags) reconcile(ctx context.Context, in *installation) (fleet *reco
 		return err
 	})
 	return fleet, err
+}
+
+// hearOfPush polls the remotes that an event names. It reports whether the leader should be told, as a standby knows of none.
+func (in *installation) hearOfPush(event webhook.Event) (forward bool) {
+	if slices.ContainsFunc(in.ownBranches, func(prefix string) bool { return strings.HasPrefix(event.Ref, "refs/heads/"+prefix) }) {
+		return false
+	}
+	in.repository.NudgeRemotes(func(remote api.Remote) bool { return event.Names(remote.URL) })
+	return in.Leading != nil && !in.Leading()
 }
 
 // stopReason takes a file that cannot be read for a stop too.

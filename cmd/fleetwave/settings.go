@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/fleetwave/fleetwave/cmd/internal/loop"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/remote/artifact"
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/internal/remote/prometheus"
@@ -28,6 +30,7 @@ import (
 type settings struct {
 	access
 	clusterAccess
+	sources                           sourceAccess
 	branch, path, cacheDir            string
 	trust                             source.Trust
 	signing                           status.Signing
@@ -36,16 +39,19 @@ type settings struct {
 	forgeTokenFile, appID, appKeyFile string
 	// scratch keeps the copy of the source apart from any other process's.
 	scratch bool
+	// patience is how long a poll waits for a remote. Zero is for ever.
+	patience time.Duration
 }
 
 func (f *settings) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.access.addFlags(flags)
 	f.clusterAccess.addFlags(flags)
+	f.sources.addFlags(flags)
 	buildLimitFlags(cmd)
 	flags.StringVar(&f.branch, "branch", "main", "the source branch's `name`")
 	flags.StringVar(&f.path, "path", ".", "the `folder` of the repository to read")
-	flags.StringVar(&f.cacheDir, "cache-dir", "", "a `folder` for a disposable copy of the source (default: a temporary one)")
+	flags.StringVar(&f.cacheDir, "cache-dir", "", "a `folder` for a disposable copy of the source, and of what it names (default: a temporary one)")
 	flags.StringVar(&f.trust.AllowedSigners, "allowed-signers", "", "a `file` of SSH or OpenPGP public keys, of which one must have signed a source commit")
 	flags.StringVar(&f.trust.AgeKeys, "age-key-file", "", "a `file` with the age keys that open SOPS files")
 	flags.StringSliceVar((*[]string)(&f.signing.Keys), "signing-key", nil, "a private key `file` that signs status commits; a tip without its signature is refused. Repeat it to recognise an older key")
@@ -94,7 +100,9 @@ type installation struct {
 	branch               *status.Branch
 	forge                forge.Forge
 	home                 *home
-	close                func()
+	// ownBranches are the prefixes of those that Fleetwave pushes.
+	ownBranches []string
+	close       func()
 }
 
 // wire contacts nothing but, for --cluster-secrets, the home cluster.
@@ -122,14 +130,21 @@ func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, e
 	}
 	family := object.Digest(object.Encode([]string{strings.ToLower(in.remote.Host()), in.remote.Project(), f.path, familyBranch}))[:16]
 	in.Installation, in.Shard, in.Log = object.ShardOf(family, f.shard), f.shard, log
-	cache := filepath.Join(f.cacheDir, "source-"+in.Installation)
+	cache := f.cacheDir
 	if f.cacheDir == "" || f.scratch {
 		if cache, err = os.MkdirTemp(f.cacheDir, "fleetwave-"); err != nil {
 			return nil, fmt.Errorf("%w; set --cache-dir", err)
 		}
 		in.close = func() { _ = os.RemoveAll(cache) }
 	}
-	in.repository, in.branch = source.Open(in.remote, f.branch, f.path, cache, familyBranch, record.ApprovalBranchPrefix), status.Open(in.statusRemote, f.statusBranch)
+	fetcher, err := f.sources.fetcher(cmp.Or(f.cacheDir, cache), f.transport)
+	if err != nil {
+		in.close()
+		return nil, err
+	}
+	in.repository = source.Open(in.remote, f.branch, f.path, filepath.Join(cache, "source-"+in.Installation), familyBranch, record.ApprovalBranchPrefix)
+	in.repository.FetchWith(fetcher, cmp.Or(f.patience, artifact.Forever))
+	in.branch, in.ownBranches = status.Open(in.statusRemote, f.statusBranch), []string{familyBranch, record.ApprovalBranchPrefix}
 	f.signing.Installation = in.Installation
 	in.repository.Trust, in.branch.Signing, in.branch.RefuseEdits = f.trust, f.signing, true
 	in.Source, in.Status = in.repository, in.branch

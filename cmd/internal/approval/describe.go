@@ -9,6 +9,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/cmd/internal/plan"
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/history"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
@@ -90,6 +91,7 @@ func describeGate(out *strings.Builder, fleet *record.Fleet, world *decide.World
 	if run.Status.Commit != "" {
 		fmt.Fprintf(out, "\nThe content is that of commit %s.\n", run.Status.Commit)
 	}
+	describeSources(out, p, snapshot)
 	if len(run.Waivers) > 0 {
 		fmt.Fprintf(out, "\nThe run waives %s: %s\n", text.Code(text.List(run.Waivers, 20)), text.Code(text.Clip(run.Reason, 400)))
 	}
@@ -117,6 +119,26 @@ func describeGate(out *strings.Builder, fleet *record.Fleet, world *decide.World
 		out.WriteString("\nNo object changes before the run ends or meets its next approval.\n")
 	}
 	return fmt.Sprintf("%s: let %s %s", p.ID, what, goal)
+}
+
+// describeSources compares with the last release that was completed.
+func describeSources(out *strings.Builder, p *record.Placement, snapshot *record.Snapshot) {
+	if snapshot == nil || len(snapshot.Sources) == 0 {
+		return
+	}
+	var earlier *record.Snapshot
+	if entry, found := history.LastCompleted(p.Versions.History); found {
+		earlier = p.Snapshot(entry.Snapshot)
+	}
+	const most = 50
+	sources := plan.SourcesOf(earlier, snapshot)
+	out.WriteString("\nFrom outside the repository it takes:\n\n")
+	for _, source := range sources[:min(len(sources), most)] {
+		out.WriteString("- " + source.Words(text.Code) + "\n")
+	}
+	if len(sources) > most {
+		fmt.Fprintf(out, "- and %d more, all listed in the placement's snapshots.yaml\n", len(sources)-most)
+	}
 }
 
 func isApproval(task record.Task) bool { return task.Type == api.ApprovalTask }

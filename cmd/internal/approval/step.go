@@ -28,6 +28,7 @@ func describeStep(out *strings.Builder, fleet *record.Fleet, p *record.Placement
 	}
 	fmt.Fprintf(out, "Merging lets %s of placement %s go past step %d on %s, also on those that get there later. "+
 		"Closing this request returns the clusters in flight to the stable version.\n", text.Code(version), text.Code(p.ID), gate.Step, where)
+	describeSources(out, p, p.Snapshot(gate.Snapshot))
 	fmt.Fprintf(out, "\n### So far\n\n%s\n### What changes\n", strings.Join(lines[:min(len(lines), 20)], ""))
 	plan.WriteMarkdown(out, plan.Groups(fleet, p.ID, moves), room)
 	return fmt.Sprintf("%s: let %s go past step %d on %s", p.ID, version, gate.Step, where)

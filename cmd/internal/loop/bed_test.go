@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/cmd/internal/approval"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -188,14 +189,16 @@ func (b *bed) Nudge() {
 	}
 }
 
-func (b *bed) AtFor(_ context.Context, revision string, _ []map[string]string) (*source.Commit, error) {
+func (b *bed) AtFor(_ context.Context, revision work.Revision) (*source.Commit, error) {
 	for _, commit := range read(b, &b.commits) {
-		if commit.ID == revision {
+		if commit.ID == revision.Name {
 			return commit, nil
 		}
 	}
 	return nil, git.ErrNoRevision
 }
+
+func (*bed) Recall([]api.Pin) {}
 
 func (b *bed) List(ctx context.Context) (git.Refs, error) {
 	b.mu.Lock()

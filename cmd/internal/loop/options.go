@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fleetwave/fleetwave/cmd/internal/approval"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
@@ -21,7 +22,8 @@ type Source interface {
 	Poll(ctx context.Context, report func(source.Poll)) error
 	Watch(ctx context.Context, interval time.Duration, report func(source.Poll))
 	Nudge()
-	AtFor(ctx context.Context, revision string, guests []map[string]string) (*source.Commit, error)
+	AtFor(ctx context.Context, revision work.Revision) (*source.Commit, error)
+	Recall(pins []api.Pin)
 }
 
 // Status is a status.Branch.

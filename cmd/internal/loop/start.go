@@ -33,6 +33,9 @@ func (l *loop) start() error {
 	if err != nil {
 		return err
 	}
+	if recorded != nil {
+		l.Source.Recall(recorded.Pins())
+	}
 	if recorded == nil || l.Once {
 		poll := func() error { return l.Source.Poll(l.ctx, l.takePoll) }
 		if err := l.insist("the source cannot be read", poll); err != nil {

@@ -154,6 +154,9 @@ func (l *loop) reload(suspicion string, suspected *record.Fleet) {
 	moved := l.Status.Tip() != tip
 	if err == nil && moved {
 		// The other writer may have read a later head. Ours would look like a revert, and be rolled out.
+		if recorded != nil {
+			l.Source.Recall(recorded.Pins())
+		}
 		_ = l.refresh(l.ctx)
 	}
 	l.post(func() {

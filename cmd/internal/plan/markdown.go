@@ -11,6 +11,9 @@ import (
 
 // Notes words what the plan says of clusters, windows and the deletion budget. quote wraps names.
 func (p Placement) Notes(quote func(string) string) (notes []string) {
+	for _, source := range p.Sources {
+		notes = append(notes, "Takes "+source.Words(quote)+".")
+	}
 	for _, part := range []struct {
 		words    string
 		clusters []string
@@ -33,6 +36,15 @@ func (p Placement) Notes(quote func(string) string) (notes []string) {
 		notes = append(notes, fmt.Sprintf("Deleting %s is over the deletion budget, and will wait for an approval.", p.OverBudget))
 	}
 	return notes
+}
+
+// Words names a source with its version, its author and its address. quote wraps what others wrote.
+func (s Source) Words(quote func(string) string) string {
+	words := quote(s.Use.String()) + " from " + quote(text.Clip(s.URL, 200))
+	if s.Was != "" {
+		words += ", in place of " + quote(s.Was)
+	}
+	return words
 }
 
 // Lines words an explanation: the verdict, then what each override does.

@@ -33,7 +33,9 @@ type Plan struct {
 type Placement struct {
 	Name string `json:"name"`
 	// Summary says how the change would travel.
-	Summary string   `json:"summary"`
+	Summary string `json:"summary"`
+	// Sources are what the new content has from outside the repository.
+	Sources []Source `json:"sources,omitempty"`
 	Gained  []string `json:"clustersGained,omitempty"`
 	Lost    []string `json:"clustersLost,omitempty"`
 	// Forgotten clusters have left the fleet. Their objects stay.
@@ -44,6 +46,32 @@ type Placement struct {
 	OverBudget  string        `json:"overDeletionBudget,omitempty"`
 	Groups      []Group       `json:"groups,omitempty"`
 	Explanation []Explanation `json:"explanation,omitempty"`
+}
+
+// Source is a remote chart, a base, a GitSource or an OCISource.
+type Source struct {
+	record.Use
+	URL string `json:"url"`
+	// Was is the version in the snapshot before, if that is another.
+	Was string `json:"was,omitempty"`
+}
+
+// SourcesOf compares a snapshot's with those of an earlier one, which may be nil.
+func SourcesOf(earlier, snapshot *record.Snapshot) (sources []Source) {
+	for i, use := range record.UsesOf(snapshot.Sources) {
+		pin := snapshot.Sources[i]
+		source := Source{Use: use, URL: pin.Remote.String()}
+		for _, old := range cmp.Or(earlier, snapshot).Sources {
+			if old.URL == pin.URL && old.Digest == pin.Digest {
+				source.Was = ""
+				break
+			} else if old.URL == pin.URL {
+				source.Was = old.Version
+			}
+		}
+		sources = append(sources, source)
+	}
+	return sources
 }
 
 // Stage is one stage of the run that would start.
@@ -176,6 +204,9 @@ func placementPlan(fleet *record.Fleet, world *decide.World, before, p *record.P
 	fresh := snapshot != nil && before.Snapshot(snapshot.Index) == nil
 	if planned.Summary = summary(before, p, run, fresh, len(planned.Gained)+len(planned.Lost)+len(planned.Forgotten) > 0); planned.Summary == "" {
 		return planned
+	}
+	if snapshot != nil && (fresh || run != nil && run.Snapshot != nil) {
+		planned.Sources = SourcesOf(before.Latest(), snapshot)
 	}
 	preview := decide.Foresee(fleet, world, p.ID, snapshot)
 	if !fresh && (run == nil || run.Snapshot == nil) {

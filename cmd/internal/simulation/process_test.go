@@ -14,6 +14,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/cmd/internal/approval"
 	"github.com/fleetwave/fleetwave/cmd/internal/loop"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -154,10 +155,12 @@ func (p *process) Nudge() {
 	}
 }
 
-func (p *process) AtFor(ctx context.Context, revision string, _ []map[string]string) (found *source.Commit, err error) {
-	err = p.attempt(ctx, "fetch "+revision, &p.sourceLink, func() error { found = p.commit(revision).read(); return nil })
+func (p *process) AtFor(ctx context.Context, revision work.Revision) (found *source.Commit, err error) {
+	err = p.attempt(ctx, "fetch "+revision.Name, &p.sourceLink, func() error { found = p.commit(revision.Name).read(); return nil })
 	return found, err
 }
+
+func (*process) Recall([]api.Pin) {}
 
 func (p *process) Handle(ctx context.Context, job approval.Job, _ *source.Commit) work.Answer {
 	if err := p.attempt(ctx, "request "+job.Name, &p.sourceLink, func() error { p.requests[job.Gate] = !job.Finished; return nil }); err != nil {

@@ -12,10 +12,12 @@ type ChartVariants struct {
 	Name string `json:"name"`
 	// Selector limits the chart to some clusters.
 	Selector string `json:"clusterSelector,omitempty"`
-	// Layers are the chart's sets of values, in the order in which they merge.
+	// Layers are the chart's sets of values, in the order in which they merge, and then the ClusterValues that those read.
 	Layers []ValuesLayer `json:"layers"`
 	// Rendered lists the variants that exist.
 	Rendered []string `json:"rendered"`
+	// Unfilled says why others do not, by variant.
+	Unfilled map[string]string `json:"unfilled,omitempty"`
 	// Release is nil in a snapshot that was made in status format 1. Such a chart has no life cycle: its output is plain objects.
 	Release *ChartRelease `json:"release,omitempty"`
 
@@ -32,6 +34,8 @@ type ChartRelease struct {
 	NoWait bool `json:"noWait,omitempty"`
 	// Renewal changes when the chart's certificates are to be made again.
 	Renewal string `json:"renewCertificates,omitempty"`
+	// Wall, if set, lists the only namespaces that it may read.
+	Wall []string `json:"wall,omitempty"`
 	// PerCluster is set if the output depends on the cluster, or holds generated values. Then Scope is too.
 	PerCluster bool  `json:"perCluster,omitempty"`
 	Scope      Scope `json:"scope,omitzero"`

@@ -135,7 +135,7 @@ type Rollback struct {
 	} `json:"spec"`
 }
 
-// HelmChart renders a chart of the repository into the pool.
+// HelmChart renders a chart into the pool.
 type HelmChart struct {
 	Meta `json:",inline"`
 	Spec HelmChartSpec `json:"spec"`
@@ -143,12 +143,17 @@ type HelmChart struct {
 
 // HelmChartSpec names its files relative to the manifest's own folder.
 type HelmChartSpec struct {
-	Chart             string          `json:"chart"`
+	// Chart is a name if there is a Repository, and otherwise a path.
+	Chart      string `json:"chart"`
+	Repository string `json:"repository,omitempty"`
+	Version    string `json:"version,omitempty"`
+	Digest     string `json:"digest,omitempty"`
+
 	ReleaseName       string          `json:"releaseName,omitempty"`
 	Namespace         string          `json:"namespace,omitempty"`
 	ValuesFiles       []string        `json:"valuesFiles,omitempty"`
 	Values            json.RawMessage `json:"values,omitempty"`
-	ClusterValues     []ClusterValues `json:"clusterValues,omitempty"`
+	ClusterValues     []ChartValues   `json:"clusterValues,omitempty"`
 	KubeVersion       string          `json:"kubeVersion,omitempty"`
 	APIVersions       []string        `json:"apiVersions,omitempty"`
 	Wait              *bool           `json:"wait,omitempty"`
@@ -156,8 +161,8 @@ type HelmChartSpec struct {
 	RenewCertificates string          `json:"renewCertificates,omitempty"`
 }
 
-// ClusterValues are merged over a chart's values on matching clusters.
-type ClusterValues struct {
+// ChartValues are merged over a chart's values on matching clusters.
+type ChartValues struct {
 	ClusterSelector *metav1.LabelSelector `json:"clusterSelector"`
 	ValuesFiles     []string              `json:"valuesFiles,omitempty"`
 	Values          json.RawMessage       `json:"values,omitempty"`

@@ -20,7 +20,7 @@ func SourceName(file string, build *object.Build) string {
 // An error with a gap invalidates the commit, until it is confined with the help of the record.
 // A warning with a gap is about a file that was taken for another tool's, which the record may contradict.
 type Gap struct {
-	// File is the plain file, the kustomization, or the file that declares the chart.
+	// File is the plain file, the kustomization, the file that declares the chart, or the folder of a whole source.
 	File string
 	// Build is nil for a plain file.
 	Build *object.Build
@@ -36,7 +36,19 @@ type Gap struct {
 	Opaque bool
 	// Faulty is set for a skipped file that would be an error if it were ours.
 	Faulty bool
+	// Outage is set if nothing is known to be wrong, but something cannot be had for now.
+	Outage Outage
 }
+
+// Outage says why a remote is missing.
+type Outage int
+
+// The outages.
+const (
+	NoOutage Outage = iota
+	Fetching
+	Unreachable
+)
 
 // Source names the file or the build.
 func (g *Gap) Source() string { return SourceName(g.File, g.Build) }

@@ -139,6 +139,22 @@ type Problem struct {
 	Gap *Gap `json:"-"`
 }
 
+// Home is the file or the source that the problem is to be charged to. One in a remote chart is its HelmChart's.
+func (p Problem) Home() string {
+	if p.Gap != nil {
+		return p.Gap.File
+	}
+	return p.File
+}
+
+// Outage is that of the problem's gap.
+func (p Problem) Outage() Outage {
+	if p.Gap == nil {
+		return NoOutage
+	}
+	return p.Gap.Outage
+}
+
 func (p Problem) String() string {
 	message := p.Message
 	if p.Warning {

@@ -2,10 +2,7 @@ package api
 
 import (
 	"encoding/json"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // Override is a ClusterResourceOverride or a ResourceOverride.
@@ -79,42 +76,4 @@ type Patch struct {
 	Value json.RawMessage `json:"value,omitempty"`
 	// Decrypted is set if SOPS had encrypted any of the value.
 	Decrypted bool `json:"-"`
-}
-
-const labelVariablePrefix = "${MEMBER-CLUSTER-LABEL-KEY-"
-
-var variable = regexp.MustCompile(`\$\{MEMBER-CLUSTER-(?:NAME|LABEL-KEY-([^}"]*))\}`)
-
-func labelOf(variableText string) string {
-	if key, ok := strings.CutPrefix(variableText, labelVariablePrefix); ok {
-		return strings.TrimSuffix(key, "}")
-	}
-	return MemberNameLabel
-}
-
-// VariableLabels lists the cluster labels that the variables in JSON text read.
-func VariableLabels(value []byte) (keys []string) {
-	for _, v := range variable.FindAll(value, -1) {
-		keys = append(keys, labelOf(string(v)))
-	}
-	return keys
-}
-
-// UnclosedVariable reports whether JSON text starts a label variable and never ends it.
-func UnclosedVariable(value []byte) bool {
-	return strings.Contains(string(variable.ReplaceAll(value, nil)), labelVariablePrefix)
-}
-
-// Substitute fills in the cluster variables of JSON text. Label values need no escaping.
-func Substitute(value []byte, labels map[string]string) ([]byte, error) {
-	var err error
-	filled := variable.ReplaceAllFunc(value, func(v []byte) []byte {
-		key := labelOf(string(v))
-		text, ok := labels[key]
-		if !ok {
-			err = fmt.Errorf("the cluster has no label %q for %s", key, v)
-		}
-		return []byte(text)
-	})
-	return filled, err
 }

@@ -26,6 +26,7 @@ type Set struct {
 	Policies map[string]*RolloutPolicy
 	// Overrides are in the order in which they run.
 	Overrides []*Override
+	Values    ValueSets
 
 	// Pool holds the objects that selectors choose from, sorted by key.
 	Pool      []*object.Object
@@ -38,6 +39,13 @@ type Set struct {
 	Roles map[string]Role
 	// Steering holds the sources that have fleet kinds, by SourceName.
 	Steering map[string]bool
+
+	// Mounts holds the GitSources and OCISources, by their folders, whether or not they could be read.
+	Mounts map[string]*Mount
+	// Fetched lists what each build, by SourceName, and each source, by its folder, has from outside.
+	Fetched map[string][]Fetched
+	// Missing lists the remotes that could not be had.
+	Missing []Remote
 
 	// Broken holds the runs that are named in the commit but did not pass their checks.
 	Broken   map[string]*Run
@@ -70,20 +78,24 @@ func (s *Set) Dependency(policy *RolloutPolicy, name string) string {
 	return name
 }
 
+// Objects returns those of the pool and those in envelopes.
+func (s *Set) Objects() []*object.Object {
+	all := slices.Clone(s.Pool)
+	for _, w := range s.Envelopes {
+		all = append(all, w.Entries...)
+	}
+	return all
+}
+
 // Kinds lists the types that the commit could place.
 func (s *Set) Kinds() []schema.GroupVersionKind {
 	kinds := map[schema.GroupVersionKind]bool{object.NamespaceKind.WithVersion("v1"): true}
-	for _, o := range s.Pool {
+	for _, o := range s.Objects() {
 		kinds[o.GroupVersionKind()] = true
 	}
 	if len(s.Charts) > 0 {
 		// A cluster keeps a chart's releases in one.
 		kinds[schema.GroupVersionKind{Version: "v1", Kind: "Secret"}] = true
-	}
-	for _, w := range s.Envelopes {
-		for _, o := range w.Entries {
-			kinds[o.GroupVersionKind()] = true
-		}
 	}
 	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
 }

@@ -111,7 +111,12 @@ type Error struct {
 	Keyless string
 	// Queries are what the templates had looked up by then. Their answers may be all that was lacking.
 	Queries []Query
+	// Lacking lists the dependencies that are not in charts/.
+	Lacking []Dependency
 }
+
+// Dependency is a subchart, with the version that Chart.lock gives it, or else the range of Chart.yaml.
+type Dependency struct{ Name, Repository, Version string }
 
 func (e *Error) Error() string {
 	if e.Origin.File == "" {

@@ -26,7 +26,7 @@ type Chart struct {
 	// selected are the objects and hooks before the overrides.
 	selected  []*object.Object
 	overrides []override
-	labels    map[string]string
+	variables variables
 }
 
 func perCluster(c api.ChartVariants) bool { return c.Release != nil && c.Release.PerCluster }
@@ -142,7 +142,7 @@ func (c *Chart) Localised(output []*object.Object, secret bool) (*Chart, error) 
 		if shared[at] != written && (secret || c.Recipe.Confidential) {
 			written = maskedBeside(written, shared[at])
 		}
-		o, problem := overridden(written, c.overrides, c.labels, func(Change) {})
+		o, problem := overridden(written, c.overrides, c.variables, func(Change) {})
 		if problem != nil {
 			return nil, errors.New(problem.String())
 		}

@@ -19,8 +19,9 @@ type Content struct {
 	Objects   []*object.Object
 	overrides []override
 	charts    []api.ChartVariants
+	values    api.ValueSets
 
-	// common covers all but the objects of charts; variants covers those.
+	// common covers all but the values, and the objects of charts; variants covers those objects.
 	common    string
 	variants  map[string]string
 	labelKeys []string
@@ -30,25 +31,24 @@ type Content struct {
 	byResult map[string]*Rendering
 }
 
-// New returns the content of some objects, with those of the overrides that select any.
-func New(objects []*object.Object, manifests []*api.Override, charts []api.ChartVariants) *Content {
+// New returns the content of some objects, with those of the overrides that select any, and the values that those read.
+func New(objects []*object.Object, manifests []*api.Override, charts []api.ChartVariants, values api.ValueSets) *Content {
 	var overrides []override
 	for _, manifest := range manifests {
-		probe := override{Namespace: manifest.Namespace, Selectors: manifest.Spec.Selectors()}
-		if slices.ContainsFunc(objects, probe.selects) {
+		if slices.ContainsFunc(objects, SelectedBy(manifest)) {
 			overrides = append(overrides, newOverride(manifest, objects))
 		}
 	}
-	return newContent(objects, overrides, charts)
+	return newContent(objects, header{overrides, charts, valuesReadBy(overrides, values)})
 }
 
 // ChartsOf returns the charts that a content takes from. It is no method, since Content is public as render.Content.
 func ChartsOf(c *Content) []api.ChartVariants { return c.charts }
 
-func newContent(objects []*object.Object, overrides []override, charts []api.ChartVariants) *Content {
+func newContent(objects []*object.Object, h header) *Content {
 	object.Sort(objects)
 	c := &Content{
-		Objects: objects, overrides: overrides, charts: charts, whole: true,
+		Objects: objects, overrides: h.Overrides, charts: h.Charts, values: h.Values, whole: true,
 		variants: map[string]string{}, byLabels: map[string]*Rendering{}, byResult: map[string]*Rendering{},
 	}
 	keys, parts := map[string]bool{}, map[string][]string{}
@@ -62,17 +62,26 @@ func newContent(objects []*object.Object, overrides []override, charts []api.Cha
 	}
 	for _, o := range objects {
 		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope+string(o.Role))
-		c.whole = c.whole && o.Whole()
+		if c.whole = c.whole && o.Whole(); o.Walled {
+			parts[o.Audience.Variant] = append(parts[o.Audience.Variant], "walled")
+		}
 		useSelector(o.Audience.Selector)
 	}
-	for _, o := range overrides {
+	for _, set := range c.values {
+		c.whole = c.whole && set.Private != nil
+		useSelector(set.Selector)
+		for _, key := range set.Labels {
+			keys[key] = true
+		}
+	}
+	for _, o := range c.overrides {
 		parts[""] = append(parts[""], o.id(), string(object.Encode(o.Selectors)), string(object.Encode(o.Rules)))
 		c.whole = c.whole && o.private != nil
 		for _, key := range o.labelKeys() {
 			keys[key] = true
 		}
 	}
-	for _, variants := range charts {
+	for _, variants := range c.charts {
 		for _, layer := range variants.Layers {
 			useSelector(layer.Selector)
 			for _, key := range layer.Labels {
@@ -95,7 +104,11 @@ func newContent(objects []*object.Object, overrides []override, charts []api.Cha
 
 // Digest covers everything but hidden values.
 func (c *Content) Digest() string {
-	return object.Digest(object.Encode([]any{c.common, c.variants}))
+	covered := []any{c.common, c.variants}
+	if len(c.values) > 0 {
+		covered = append(covered, c.values)
+	}
+	return object.Digest(object.Encode(covered))
 }
 
 // Pin returns those of a cluster's labels that rendering reads, or nil if it reads none.
@@ -112,13 +125,14 @@ func (c *Content) Pin(clusterLabels map[string]string) map[string]string {
 	return pinned
 }
 
-// SameSource reports whether two contents agree apart from charts and secret
-// values, which count only where some cluster gets them.
+// SameSource reports whether two contents agree apart from charts, ClusterValues
+// and secret values, which count only where some cluster gets them.
 func (c *Content) SameSource(other *Content) bool { return c.common == other.common }
 
 // Same reports whether two contents are known to be equal, secret values included.
 func (c *Content) Same(other *Content) bool {
-	return c.SameSource(other) && maps.Equal(c.variants, other.variants) && (!c.HoldsSecrets() || c.SameSecrets(other))
+	return c.SameSource(other) && maps.Equal(c.variants, other.variants) && samePublicValues(c.values, other.values) &&
+		(!c.HoldsSecrets() || c.SameSecrets(other))
 }
 
 // Extends reports whether wider, which may be nil, is a content with more variants of its charts.
@@ -144,7 +158,8 @@ func (c *Content) Resembles(other *Content) bool {
 			shared++
 		}
 	}
-	return c.SameSource(other) && (shared > 0 || len(c.variants)+len(other.variants) == 0) && c.SameSecrets(other)
+	return c.SameSource(other) && (shared > 0 || len(c.variants)+len(other.variants) == 0) &&
+		samePublicValues(c.values, other.values) && c.SameSecrets(other)
 }
 
 // Place is what tells an object from the others of a content.
@@ -190,7 +205,7 @@ func (c *Content) SameSecrets(other *Content) bool {
 			}
 		}
 	}
-	return true
+	return sameSecretValues(c.values, other.values)
 }
 
 func (c *Content) chart(name string) api.ChartVariants {
@@ -233,13 +248,13 @@ func (c *Content) Restore(fresh *Content) *Content {
 			return stored.Release != nil && c.variants[variant] != fresh.variants[variant]
 		})
 	}
-	return newContent(objects, overrides, charts)
+	return newContent(objects, header{overrides, charts, restoredValues(c.values, fresh.values)})
 }
 
 // HoldsSecrets reports whether any value is masked, or a chart's values are needed to render it for a cluster.
 func (c *Content) HoldsSecrets() bool {
 	return slices.ContainsFunc(c.Objects, (*object.Object).HoldsSecrets) || slices.ContainsFunc(c.overrides, override.masked) ||
-		slices.ContainsFunc(c.charts, perCluster)
+		slices.ContainsFunc(c.charts, perCluster) || slices.ContainsFunc(c.values, api.ValueSet.Masked)
 }
 
 // Holds reports whether the content has an object, for any cluster.

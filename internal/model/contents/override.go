@@ -47,7 +47,7 @@ func newOverride(manifest *api.Override, objects []*object.Object) override {
 			if patch.Value == nil {
 				continue
 			}
-			path, value := object.ParsePath(patch.Path), decodeValue(patch.Value)
+			path, value := object.ParsePath(patch.Path), object.DecodeValue(patch.Value)
 			if patch.Decrypted || namesSecret || reachesSecret && path[0] != "metadata" || strings.HasPrefix(path[len(path)-1], "checksum/") {
 				value = object.Mask(value)
 			}
@@ -59,15 +59,12 @@ func newOverride(manifest *api.Override, objects []*object.Object) override {
 	// Masking hides variables too, so the labels that they read are kept apart.
 	for _, rule := range o.private {
 		for _, patch := range rule.JSONPatchOverrides {
-			o.Labels = append(o.Labels, api.VariableLabels(patch.Value)...)
+			labels, _ := api.VariablesIn(patch.Value)
+			o.Labels = append(o.Labels, labels...)
 		}
 	}
 	o.Labels = slices.Compact(slices.Sorted(slices.Values(o.Labels)))
 	return o
-}
-
-func decodeValue(value json.RawMessage) any {
-	return object.Decode(slices.Concat([]byte(`{"v":`), value, []byte("}")))["v"]
 }
 
 func (o override) labelKeys() []string {
@@ -92,6 +89,11 @@ func (o override) selects(target *object.Object) bool {
 	return slices.ContainsFunc(o.Selectors, func(s api.ResourceSelector) bool { return Selects(o.Namespace, s, target) })
 }
 
+// SelectedBy returns a test for the objects that an override selects.
+func SelectedBy(manifest *api.Override) func(*object.Object) bool {
+	return override{Namespace: manifest.Namespace, Selectors: manifest.Spec.Selectors()}.selects
+}
+
 // Selects reports whether a selector, of an override in a namespace, names an
 // object. A cluster-wide override also selects what is in a Namespace that it names.
 func Selects(namespace string, s api.ResourceSelector, target *object.Object) bool {
@@ -112,9 +114,9 @@ type Change struct {
 }
 
 // apply runs the override's rules on one object. The result is nil if a rule leaves it out.
-func (o override) apply(target *object.Object, clusterLabels map[string]string, note func(Change)) (*object.Object, error) {
+func (o override) apply(target *object.Object, cluster variables, note func(Change)) (*object.Object, error) {
 	for i, rule := range o.Rules {
-		if !rule.Matches(clusterLabels) {
+		if !rule.Matches(cluster.public.Labels) {
 			continue
 		}
 		change := Change{Object: target.Key, Override: o.id(), Origin: o.Origin, Op: api.Delete}
@@ -123,10 +125,10 @@ func (o override) apply(target *object.Object, clusterLabels map[string]string, 
 			return nil, nil
 		}
 		for j, patch := range rule.JSONPatchOverrides {
-			public, err := patched(target.Key, object.Decode(target.Public), patch, clusterLabels)
+			public, err := patched(target.Key, object.Decode(target.Public), patch, cluster.public)
 			var private map[string]any
-			if written, known := o.realPatch(i, j); err == nil && known && target.Whole() {
-				private, err = patched(target.Key, target.Reveal(), written, clusterLabels)
+			if written, known := o.realPatch(i, j, cluster); err == nil && known && target.Whole() {
+				private, err = patched(target.Key, target.Reveal(), written, cluster.private)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("override %s, rule %d, cannot %s %s of %s: %w", o.id(), i, patch.Op, patch.Path, target.Key, err)
@@ -139,18 +141,19 @@ func (o override) apply(target *object.Object, clusterLabels map[string]string, 
 	return target, nil
 }
 
-// realPatch returns a patch as it was written, if that is known.
-func (o override) realPatch(rule, patch int) (api.Patch, bool) {
+// realPatch returns a patch as it was written, if that is known, and so are the values that it reads.
+func (o override) realPatch(rule, patch int, cluster variables) (api.Patch, bool) {
+	written := o.Rules[rule].JSONPatchOverrides[patch]
 	if o.private != nil {
-		return o.private[rule].JSONPatchOverrides[patch], true
+		written = o.private[rule].JSONPatchOverrides[patch]
 	}
-	stored := o.Rules[rule].JSONPatchOverrides[patch]
-	return stored, !bytes.Contains(stored.Value, []byte(object.Masked))
+	filled, _ := cluster.private.Substitute(written.Value)
+	return written, !bytes.Contains(filled, []byte(object.Masked))
 }
 
-func patched(key object.Key, doc map[string]any, patch api.Patch, clusterLabels map[string]string) (map[string]any, error) {
+func patched(key object.Key, doc map[string]any, patch api.Patch, cluster api.Variables) (map[string]any, error) {
 	var err error
-	if patch.Value, err = api.Substitute(patch.Value, clusterLabels); err != nil {
+	if patch.Value, err = cluster.Substitute(patch.Value); err != nil {
 		return nil, err
 	}
 	path := object.ParsePath(patch.Path)
@@ -201,9 +204,9 @@ func patchStringData(secret map[string]any, path object.Path, patch api.Patch) e
 		slices.Concat(object.Path{"data"}, path[1:]).Delete(secret)
 		return nil
 	}
-	entries, _ := decodeValue(patch.Value).(map[string]any)
+	entries, _ := object.DecodeValue(patch.Value).(map[string]any)
 	if len(path) > 1 {
-		entries = map[string]any{path[1]: decodeValue(patch.Value)}
+		entries = map[string]any{path[1]: object.DecodeValue(patch.Value)}
 	}
 	if entries == nil {
 		return errors.New("stringData must be a mapping of strings")

@@ -1,6 +1,7 @@
 package contents
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -96,20 +97,21 @@ func failure(at object.Origin, format string, args ...any) *Rendering {
 }
 
 func (c *Content) render(clusterLabels map[string]string) *Rendering {
-	r := &Rendering{formerRecipes: map[string]*chart.Recipe{}}
+	r, cluster := &Rendering{formerRecipes: map[string]*chart.Recipe{}}, variablesFor(c.values, clusterLabels)
 	// parts has an entry for each variant that the cluster gets, which is nil if that has no life cycle.
 	parts := map[string]*Chart{"": nil}
 	for _, variants := range c.charts {
 		switch variant := variants.VariantFor(clusterLabels); {
 		case !api.MatchesString(variants.Selector, clusterLabels):
 		case !slices.Contains(variants.Rendered, variant):
-			r = failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; give the cluster every label that the chart's values use", variants.Name)
+			why := cmp.Or(variants.Unfilled[variant], "give the cluster every label and value that the chart's values use")
+			r = failure(object.Origin{}, "HelmChart %s was not rendered for this cluster; %s", variants.Name, why)
 			r.Unrendered = true
 			return r
 		case variants.Release == nil:
 			parts[variant], r.formerRecipes[variant] = nil, variants.Recipes[variant]
 		default:
-			parts[variant] = &Chart{ChartRelease: *variants.Release, Recipe: variants.Recipes[variant], overrides: c.overrides, labels: clusterLabels}
+			parts[variant] = &Chart{ChartRelease: *variants.Release, Recipe: variants.Recipes[variant], overrides: c.overrides, variables: cluster}
 			r.Charts = append(r.Charts, parts[variant])
 		}
 	}
@@ -120,7 +122,7 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 		if !gets || !api.MatchesString(written.Audience.Selector, clusterLabels) {
 			continue
 		}
-		o, problem := overridden(written, c.overrides, clusterLabels, func(change Change) { r.Changes = append(r.Changes, change) })
+		o, problem := overridden(written, c.overrides, cluster, func(change Change) { r.Changes = append(r.Changes, change) })
 		if problem != nil {
 			return &Rendering{Failure: problem}
 		}
@@ -158,11 +160,11 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 }
 
 // overridden runs the overrides that select an object. The result is nil if one leaves it out.
-func overridden(o *object.Object, overrides []override, clusterLabels map[string]string, note func(Change)) (*object.Object, *api.Problem) {
+func overridden(o *object.Object, overrides []override, cluster variables, note func(Change)) (*object.Object, *api.Problem) {
 	for i := 0; o != nil && i < len(overrides); i++ {
 		if override := overrides[i]; override.selects(o) {
 			var err error
-			if o, err = override.apply(o, clusterLabels, note); err != nil {
+			if o, err = override.apply(o, cluster, note); err != nil {
 				return nil, failure(override.Origin, "%v", err).Failure
 			}
 		}

@@ -28,16 +28,17 @@ type note struct {
 	object.Audience `json:",inline"`
 	Envelope        string      `json:"envelope,omitempty"`
 	Role            object.Role `json:"role,omitempty"`
+	Walled          bool        `json:"walled,omitempty"`
 }
 
 func noteOf(o *object.Object) note {
-	return note{Audience: o.Audience, Envelope: o.Envelope, Role: o.Role}
+	return note{Audience: o.Audience, Envelope: o.Envelope, Role: o.Role, Walled: o.Walled}
 }
 
 // on returns an object that has the note's attributes, and shares all else with manifest.
 func (n note) on(manifest *object.Object) *object.Object {
 	o := *manifest
-	o.Audience, o.Envelope, o.Role = n.Audience, n.Envelope, n.Role
+	o.Audience, o.Envelope, o.Role, o.Walled = n.Audience, n.Envelope, n.Role, n.Walled
 	return &o
 }
 
@@ -45,7 +46,10 @@ func (n note) on(manifest *object.Object) *object.Object {
 type header struct {
 	Overrides []override          `json:"overrides,omitempty"`
 	Charts    []api.ChartVariants `json:"charts,omitempty"`
+	Values    api.ValueSets       `json:"clusterValues,omitempty"`
 }
+
+func (c *Content) header() header { return header{c.overrides, c.charts, c.values} }
 
 func (h header) content(objects []*object.Object) *Content {
 	for i, o := range h.Overrides {
@@ -53,7 +57,12 @@ func (h header) content(objects []*object.Object) *Content {
 			h.Overrides[i].private = o.Rules
 		}
 	}
-	return newContent(objects, h.Overrides, h.Charts)
+	for i, set := range h.Values {
+		if !set.Masked() {
+			h.Values[i].Private = set.Values
+		}
+	}
+	return newContent(objects, h)
 }
 
 // Storable returns why the content cannot become a snapshot, or nil if it can.

@@ -24,7 +24,7 @@ type firstDocument struct {
 
 // Marshal returns the content as YAML documents, without hidden values.
 func (c *Content) Marshal() []byte {
-	out := toYAML(firstDocument{len(c.Objects), header{Overrides: c.overrides, Charts: c.charts}})
+	out := toYAML(firstDocument{len(c.Objects), c.header()})
 	for _, o := range c.Objects {
 		manifest := yamldoc.FromJSON(o.Public)
 		out = append(append(out, separator...), manifest...)

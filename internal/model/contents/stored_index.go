@@ -82,7 +82,7 @@ func indexOf(c *Content) *index {
 		}
 		variants[g] = append(variants[g], o.Audience.Variant)
 	}
-	ix := &index{header: header{Overrides: c.overrides, Charts: c.charts}}
+	ix := &index{header: c.header()}
 	for _, g := range order {
 		ix.add(g.entry, variants[g])
 	}
@@ -148,6 +148,10 @@ func (ix *index) split() []*index {
 		part := partFor(chart)
 		part.Charts = append(part.Charts, chart)
 	}
+	for _, set := range ix.Values {
+		part := partFor(set)
+		part.Values = append(part.Values, set)
+	}
 	for _, group := range ix.Groups {
 		part := partFor(group)
 		part.Groups = append(part.Groups, group)
@@ -199,6 +203,7 @@ func joinIndex(file func(part int) []byte) (*index, error) {
 		}
 		whole.Overrides = append(whole.Overrides, part.Overrides...)
 		whole.Charts = append(whole.Charts, part.Charts...)
+		whole.Values = append(whole.Values, part.Values...)
 		whole.Groups = append(whole.Groups, part.Groups...)
 		whole.Objects = append(whole.Objects, part.Objects...)
 	}

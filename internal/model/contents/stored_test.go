@@ -53,10 +53,10 @@ func oddContent(odd f.Odd) *Content {
 		}
 	}
 	odd.Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
-	value := object.Encode(decodeValue(object.Encode(odd.Value(2))))
+	value := object.Encode(object.DecodeValue(object.Encode(odd.Value(2))))
 	rule := api.OverrideRule{JSONPatchOverrides: []api.Patch{{Op: "add", Path: "/data", Value: value}}}
 	overrides := []override{{Name: "o", Origin: object.Origin{File: odd.Text()}, Rules: []api.OverrideRule{rule}}}
-	return newContent(objects, overrides, []api.ChartVariants{chart})
+	return newContent(objects, header{Overrides: overrides, Charts: []api.ChartVariants{chart}})
 }
 
 // throughIndex stores a content as the status branch does, and reads it back.
@@ -121,7 +121,7 @@ func chartContent(variants int, release string) *Content {
 	for _, variant := range chart.Rendered {
 		objects = append(objects, inVariant(configMap("own", map[string]any{"data": variant + release}), variant))
 	}
-	return newContent(objects, nil, []api.ChartVariants{chart})
+	return newContent(objects, header{Charts: []api.ChartVariants{chart}})
 }
 
 func TestAnIndexListsAVariantOnlyWhereItDiffers(t *testing.T) {
@@ -162,7 +162,7 @@ func TestALargeIndexIsSplit(t *testing.T) {
 	for i := range 1200 {
 		objects = append(objects, configMap(fmt.Sprint(strings.Repeat("n", 2000), i), nil))
 	}
-	want := newContent(objects, nil, nil)
+	want := newContent(objects, header{})
 	got, index := throughIndex(t, NewShelf(), want)
 	if len(index) != 3 || got.Digest() != want.Digest() {
 		t.Errorf("%d parts, with digest %s; want 3, with %s", len(index), got.Digest(), want.Digest())
@@ -196,7 +196,7 @@ func TestFormatOneTellsAnObjectsOwnFieldFromANote(t *testing.T) {
 		"several like a note":    {own("a", likeANote), own("b", map[string]any{"variant": "v"})},
 		"one among actual notes": {wrapped.on(configMap("a", nil)), own("b", likeANote), wrapped.on(configMap("c", nil))},
 	} {
-		want := newContent(objects, nil, nil)
+		want := newContent(objects, header{})
 		got, err := NewShelf().ReadDocuments(formatOne(want), want.Digest())
 		if err != nil || !slices.EqualFunc(got.Objects, want.Objects, sameStored) {
 			t.Errorf("%s: it is misread (%v):\n%s", name, err, formatOne(want))
@@ -257,7 +257,7 @@ func TestContentOverALimitIsRefusedWithItsPlace(t *testing.T) {
 			want:      "big.yaml:7: override o is 3.0 MiB as JSON",
 		},
 	} {
-		problem := newContent(tc.objects, tc.overrides, nil).Storable()
+		problem := newContent(tc.objects, header{Overrides: tc.overrides}).Storable()
 		if (problem == nil) != (tc.want == "") || problem != nil && (!problem.Contained || !strings.HasPrefix(problem.String(), tc.want)) {
 			t.Errorf("%s: got %v, want %q", name, problem, tc.want)
 		}

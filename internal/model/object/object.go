@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -77,6 +78,14 @@ type Build struct {
 	File string
 }
 
+// FullName is a name that no other build of its kind has.
+func (b *Build) FullName() string {
+	if b.Kind == "Kustomization" {
+		return path.Dir(b.File)
+	}
+	return path.Join(b.Namespace, b.Name)
+}
+
 // Role is what an object is to the chart that made it.
 type Role string
 
@@ -97,6 +106,8 @@ type Object struct {
 	// Envelope names the envelope that carried the object, if any.
 	Envelope string
 	Role     Role
+	// Walled is set if its source may place nothing outside a namespace. Only a cluster knows the scope of every kind.
+	Walled bool
 	// Build is what made the object, if anything did. Like Origin, it is not stored.
 	Build *Build
 
@@ -143,6 +154,7 @@ func FromPair(public, private map[string]any) *Object {
 // Like gives a newly built object the place and audience of the one it derives from.
 func (o *Object) Like(from *Object) *Object {
 	o.Origin, o.Audience, o.Envelope, o.Role, o.Build = from.Origin, from.Audience, from.Envelope, from.Role, from.Build
+	o.Walled = from.Walled
 	return o
 }
 
@@ -209,6 +221,11 @@ func Decode(data []byte) map[string]any {
 		return nil
 	}
 	return doc
+}
+
+// DecodeValue is Decode for any JSON value.
+func DecodeValue(data []byte) any {
+	return Decode(slices.Concat([]byte(`{"v":`), data, []byte("}")))["v"]
 }
 
 // Digest returns a 128-bit content hash in hexadecimal.

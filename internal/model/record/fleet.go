@@ -85,7 +85,9 @@ type Location struct {
 type Source struct {
 	Location `json:",inline"`
 	Revision string `json:"revision,omitempty"`
-	// Heads counts the heads seen.
+	// Remotes are the charts, sources and bases that the head was read with.
+	Remotes []api.Pin `json:"remotes,omitempty"`
+	// Heads counts the heads seen, and the moves of their remotes.
 	Heads    int           `json:"heads"`
 	Problems []api.Problem `json:"problems,omitempty"`
 	// Error is why the source cannot be fetched, since ErrorTime.
@@ -171,6 +173,19 @@ func (e Event) String() string {
 		return e.Message
 	}
 	return e.Placement + ": " + e.Message
+}
+
+// Pins lists those of every snapshot, oldest first.
+func (f *Fleet) Pins() (pins []api.Pin) {
+	var snapshots []Snapshot
+	for _, p := range f.SortedPlacements() {
+		snapshots = append(snapshots, slices.DeleteFunc(slices.Clone(p.Snapshots), func(s Snapshot) bool { return s.Sources == nil })...)
+	}
+	slices.SortStableFunc(snapshots, func(a, b Snapshot) int { return a.Created.Compare(b.Created) })
+	for _, snapshot := range snapshots {
+		pins = append(pins, snapshot.Sources...)
+	}
+	return pins
 }
 
 // LabelsOf returns a cluster's labels. One that has left the fleet has none.

@@ -130,13 +130,15 @@ type Snapshot struct {
 	Version  string    `json:"version"`
 	Revision string    `json:"revision"`
 	Created  time.Time `json:"createdTime"`
+	// Sources are what the content has from outside the repository. The list is replaced, never changed.
+	Sources []api.Pin `json:"sources,omitempty"`
 	// Verified is set if an allowed signer signed the revision.
 	Verified bool `json:"verified,omitempty"`
 	// Digest is what an approval is bound to.
 	Digest string `json:"digest"`
 	// ContentDigest detects a damaged snapshot file.
 	ContentDigest string `json:"contentDigest"`
-	// SecretsRevision is the commit at which secret values last changed.
+	// SecretsRevision is the commit at which secret values last changed, and then a key for its Sources, if any.
 	SecretsRevision string            `json:"secretsRevision,omitempty"`
 	ApplyStrategy   api.ApplyStrategy `json:"applyStrategy,omitzero"`
 	// Launched is set once a run or a rolling update has taken the snapshot up.
@@ -146,6 +148,8 @@ type Snapshot struct {
 	ClearedStages []string `json:"clearedStages,omitempty"`
 	// SecretsLost is set while the commit that holds the secret values is gone.
 	SecretsLost bool `json:"secretsLost,omitempty"`
+	// Lacks names the Sources that hold them, if that is what cannot be fetched.
+	Lacks string `json:"lacks,omitempty"`
 	// Reading counts the ways in which Fleetwave has read commits. It is 0 for a snapshot that was made in status format 1.
 	Reading int `json:"reading,omitempty"`
 	// Hotfix is set if the snapshot was made for a run that names a revision, and not from the head.
@@ -161,6 +165,9 @@ type Snapshot struct {
 	Content *contents.Content `json:"-"`
 	// Restored is set once this process has looked for the secret values.
 	Restored bool `json:"-"`
+	// Retry and Reinvite are when to do that again, and to try again for Invited, as a remote was missing. Tried is the head at which Retry was last brought forward.
+	Retry, Reinvite time.Time `json:"-"`
+	Tried           string    `json:"-"`
 	// Invited are the guests that this process last tried to render it for.
 	Invited []string `json:"-"`
 	// Reread is what today's reading makes of the commit, for a snapshot of an earlier one. Sought is set once it has been looked for.

@@ -122,6 +122,9 @@ func (b *Binding) Remark() string {
 // Remark says what is worth knowing about an entry beyond its state, or "".
 func (e Entry) Remark() string {
 	parts := slices.DeleteFunc([]string{e.Note, e.AcceptedRisks}, func(s string) bool { return s == "" })
+	if len(e.Sources) > 0 {
+		parts = append(parts, "with "+strings.Join(Words(e.Sources), ", "))
+	}
 	for _, approval := range e.Approvals {
 		parts = append(parts, approval.Name+" "+approval.String())
 	}

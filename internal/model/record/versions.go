@@ -1,6 +1,10 @@
 package record
 
-import "time"
+import (
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/api"
+)
 
 // Versions is history.yaml: OpenShift's view of a placement, or of one cluster under it.
 // Its slices are replaced, never changed.
@@ -43,12 +47,42 @@ type Entry struct {
 	Snapshot int    `json:"snapshotIndex"`
 	Run      string `json:"run,omitempty"`
 	Stage    string `json:"stage,omitempty"`
+	// Sources are those of the snapshot, which may be long gone.
+	Sources []Use `json:"sources,omitempty"`
 	// Note says why the entry was started or left unfinished, where that is not the usual reason.
 	Note          string         `json:"note,omitempty"`
 	AcceptedRisks string         `json:"acceptedRisks,omitempty"`
 	Approvals     []GateApproval `json:"approvals,omitempty"`
 	// Deleted names objects that were pruned under this entry.
 	Deleted []string `json:"deleted,omitempty"`
+}
+
+// Use is a pin, as history keeps it.
+type Use struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Digest  string `json:"digest"`
+	Author  string `json:"author,omitempty"`
+}
+
+func (u Use) String() string {
+	return api.Pin{Name: u.Name, Version: u.Version, Author: u.Author}.String()
+}
+
+// Words names each use, with its version and its author.
+func Words(uses []Use) (words []string) {
+	for _, use := range uses {
+		words = append(words, use.String())
+	}
+	return words
+}
+
+// UsesOf returns nil for no pins.
+func UsesOf(pins []api.Pin) (uses []Use) {
+	for _, pin := range pins {
+		uses = append(uses, Use{pin.Name, pin.Version, pin.Digest, pin.Author})
+	}
+	return uses
 }
 
 // GateApproval is an approval with the name of its gate.

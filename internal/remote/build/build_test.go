@@ -93,19 +93,20 @@ func TestOutputEqualsHelmTemplate(t *testing.T) {
 
 // Every address is on loopback, at a port that nothing serves.
 func TestKustomizeReachesNothingOutsideTheRepository(t *testing.T) {
-	const address, remoteRefused = "http://127.0.0.1:1/x", "vendor them with `kustomize localize`"
+	const address, remoteRefused = "http://127.0.0.1:1/x", "nothing is fetched here"
 	plugin := "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: p}\npath: " + address + "\n"
 	for kustomization, want := range map[string]string{
 		"resources: [" + address + "]":                                          remoteRefused,
 		"Resources: [" + address + "]":                                          remoteRefused,
 		"bases: ['ssh://git@127.0.0.1:1/x']":                                    remoteRefused,
-		"components: ['file:///nowhere']":                                       remoteRefused,
+		"components: ['file:///nowhere']":                                       "names neither a file nor a repository",
 		"patches: [{path: '" + address + "'}]":                                  remoteRefused,
 		"configMapGenerator: [{name: c, files: ['key=" + address + "']}]":       remoteRefused,
 		"openapi: {path: '" + address + "'}":                                    remoteRefused,
-		"resources: [../nested]":                                                "nested/kustomization.yaml:1: remote files",
-		"transformers: [plugin.yaml]":                                           "plugin.yaml:4: remote files",
-		"transformers: [" + string(object.Encode(plugin)) + "]":                 remoteRefused,
+		"resources: [../nested]":                                                "nested/kustomization.yaml:1: " + address + " is remote",
+		"transformers: [plugin.yaml]":                                           "plugin.yaml:4: a plugin's remote files",
+		"transformers: [/app/plugin.yaml]":                                      "plugin.yaml:4: a plugin's remote files",
+		"transformers: [" + string(object.Encode(plugin)) + "]":                 "a plugin's remote files",
 		"transformers: [../nested]":                                             "is a folder",
 		"helmCharts: [{name: x}]":                                               "use a HelmChart",
 		"resources: [../../outside]":                                            "leads outside the repository",
@@ -131,7 +132,7 @@ func TestAChartMustBeWholeInTheRepository(t *testing.T) {
 		"helm dependency build": {"c/Chart.yaml": chart + "dependencies: [{name: db, version: 1.0.0, repository: 'http://127.0.0.1:1'}]"},
 		"library chart cannot":  {"c/Chart.yaml": chart + "type: library"},
 		"set spec.kubeVersion":  {"c/Chart.yaml": chart + "kubeVersion: '>=2.0.0'"},
-		"helm pull --untar":     {"other": ""},
+		"set spec.repository":   {"other": ""},
 		object.Masked:           {"c/Chart.yaml": chart, "c/templates/x.yaml": "{{ fail .Values.password }}"},
 	} {
 		_, err := new(Cache).Helm(files.New(tree), Release{Chart: "c", Name: "r", Values: []json.RawMessage{[]byte(`{"password":"hunter2"}`)}})

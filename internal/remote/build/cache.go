@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
-	"github.com/fleetwave/fleetwave/internal/remote/files"
 )
 
 // Output is what a build made.
@@ -49,7 +48,7 @@ type cached struct {
 	err error
 	// output and reads are a kustomization's, rendering and chart a chart's.
 	output    *Output
-	reads     map[access]string
+	reads     []read
 	rendering *Rendering
 	chart     *Chart
 }
@@ -79,10 +78,10 @@ func (c *Cache) keep(key string, entry cached) {
 	c.recent[key] = entry
 }
 
-// run builds, unless an entry under the key still holds for the tree. A build that reads no file needs no tree.
-func (c *Cache) run(tree *files.Tree, key string, build func() cached) cached {
+// run builds, unless an entry under the key still holds. With no test for that, any does.
+func (c *Cache) run(key string, holds func(cached) bool, build func() cached) cached {
 	entry, found := c.recall(key)
-	if !found || !unchanged(tree, entry.reads) {
+	if !found || holds != nil && !holds(entry) {
 		entry = build()
 		c.mu.Lock()
 		c.Builds++

@@ -38,21 +38,32 @@ func (c *Cache) Chart(tree *files.Tree, name string) (*Chart, error) {
 	if err := l.load(); err != nil {
 		return nil, err
 	}
+	return c.chartOf(name, l.found), nil
+}
+
+// ArchiveOf returns the chart in an archive with a digest. Its files go by a name.
+func ArchiveOf(c *Cache, name, digest, data string) *Chart {
+	return c.run("archive "+name+digest, nil, func() cached {
+		return cached{chart: c.chartOf(name, []chartFile{{Data: []byte(data)}})}
+	}).chart
+}
+
+func (c *Cache) chartOf(name string, found []chartFile) *Chart {
 	var all, substance []byte
-	for _, file := range l.found {
+	for _, file := range found {
 		line := fmt.Appendf(nil, "%q %s\n", file.Name, object.Digest(file.Data))
 		if all = append(all, line...); path.Ext(file.Name) != ".md" {
 			substance = append(substance, line...)
 		}
 	}
-	read := &Chart{path: name, files: l.found, digest: object.Digest(append(all, name...)), substance: object.Digest(substance)}
+	read := &Chart{path: name, files: found, digest: object.Digest(append(all, name...)), substance: object.Digest(substance)}
 	// Every commit that has these files shares one copy of them.
 	key := "chart " + read.digest
 	if entry, found := c.recall(key); found {
 		read = entry.chart
 	}
 	c.keep(key, cached{chart: read})
-	return read, nil
+	return read
 }
 
 type chartLoader struct {
@@ -66,7 +77,7 @@ type chartLoader struct {
 func (l *chartLoader) load() error {
 	switch _, kind, err := l.tree.Resolve(l.root); {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("there is no chart at %s; the path is relative to this file. Vendor a remote chart with `helm pull --untar`", l.root)
+		return fmt.Errorf("there is no chart at %s; the path is relative to this file. For a remote chart, set spec.repository", l.root)
 	case err != nil:
 		return fmt.Errorf("%s: %w", l.root, err)
 	case kind == files.File:

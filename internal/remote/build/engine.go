@@ -82,16 +82,19 @@ func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)
 }
 
 func unpackChart(found []chartFile) (unpacked []*archive.BufferedFile, err error) {
-	if len(found) == 1 && found[0].Name == "" {
-		unpacked, err = archive.LoadArchiveFiles(bytes.NewReader(found[0].Data))
-		for _, file := range unpacked {
-			// It was read into a buffer of up to twice its size.
-			file.Data = bytes.Clone(file.Data)
-		}
-		return unpacked, err
-	}
 	for _, file := range found {
-		unpacked = append(unpacked, &archive.BufferedFile{Name: file.Name, Data: file.Data})
+		if file.Name != "" {
+			unpacked = append(unpacked, &archive.BufferedFile{Name: file.Name, Data: file.Data})
+			continue
+		}
+		within, err := archive.LoadArchiveFiles(bytes.NewReader(file.Data))
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range within {
+			// It was read into a buffer of up to twice its size.
+			file.Data, unpacked = bytes.Clone(file.Data), append(unpacked, file)
+		}
 	}
 	return unpacked, nil
 }
@@ -108,10 +111,8 @@ func (r *helmRun) load(unpacked []*archive.BufferedFile) (err error) {
 	if kind := r.chart.Metadata.Type; kind != "" && kind != "application" {
 		return fmt.Errorf("a %s chart cannot be installed; name the chart that uses it", kind)
 	}
-	for _, wanted := range r.chart.Metadata.Dependencies {
-		if !slices.ContainsFunc(r.chart.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == wanted.Name }) {
-			return fmt.Errorf("subchart %s is not in charts/; vendor it with `helm dependency build` and commit the result", wanted.Name)
-		}
+	if lacking := lackingIn(r.chart); lacking != nil {
+		return &chart.Error{Lacking: lacking, Message: fmt.Sprintf("subchart %s is not in charts/; vendor it with `helm dependency build` and commit the result", lacking[0].Name)}
 	}
 	return nil
 }

@@ -111,7 +111,7 @@ func secretsOf(release Release, request chart.Request) (secrets []string) {
 
 // Render is like the chart's own, for a request that is the same at every commit. It is safe for concurrent use.
 func (c *Cache) Render(source *Chart, release Release, request chart.Request) (*Rendering, error) {
-	entry := c.run(nil, "helm "+object.Digest(object.Encode([]any{source.digest, release, request})), func() cached {
+	entry := c.run("helm "+object.Digest(object.Encode([]any{source.digest, release, request})), nil, func() cached {
 		rendering, err := source.Render(context.Background(), release, request)
 		return cached{rendering: rendering, err: err}
 	})

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/text"
@@ -31,8 +33,26 @@ func IsKustomization(name string) bool {
 
 // Kustomize does what `kustomize build --load-restrictor LoadRestrictionsNone` does for the folder of a kustomization file.
 func (c *Cache) Kustomize(tree *files.Tree, file string) (*Output, error) {
-	entry := c.run(tree, "kustomize "+file, func() cached {
-		r := newRecorder(tree)
+	return KustomizeWith(c, tree, file, func(remote api.Remote) (Fetched, error) {
+		return Fetched{}, fmt.Errorf("%s is remote, and nothing is fetched here", remote)
+	})
+}
+
+// Fetched is a remote base, or else a remote file.
+type Fetched struct {
+	api.Pin
+	Files files.Store
+	Data  string
+}
+
+// Fetch gets what a kustomization names by address.
+type Fetch func(api.Remote) (Fetched, error)
+
+// KustomizeWith is Kustomize with remote bases. Even for a cached build, fetch is asked for each. It is no method, since Cache is public.
+func KustomizeWith(c *Cache, tree *files.Tree, file string, fetch Fetch) (*Output, error) {
+	holds := func(entry cached) bool { return newRecorder(tree, fetch).repeats(entry.reads) }
+	entry := c.run("kustomize "+file, holds, func() cached {
+		r := newRecorder(tree, fetch)
 		built, err := workers.run(context.Background(), job{Kustomization: file}, r.answer)
 		if failure, ok := errors.AsType[*chart.Error](err); ok && failure.Origin.File != "" {
 			err = &FileError{failure.Origin, failure.Message}
@@ -47,7 +67,7 @@ func (c *Cache) Kustomize(tree *files.Tree, file string) (*Output, error) {
 
 // kustomize runs in a worker.
 func kustomize(r *reader, file string) ([]byte, error) {
-	confined := &confinedFS{FileSystem: filesys.MakeFsInMemory(), reader: r}
+	confined := &confinedFS{FileSystem: filesys.MakeFsInMemory(), reader: r, fetched: map[string]bool{}}
 	defer func() {
 		// kustomize keeps the schema in globals.
 		if confined.customSchema {
@@ -78,6 +98,8 @@ type confinedFS struct {
 	reader       *reader
 	refusal      error
 	customSchema bool
+	// fetched holds the folders of remote bases.
+	fetched map[string]bool
 }
 
 func inRepository(name string) string { return path.Join(".", filepath.ToSlash(name)) }
@@ -104,7 +126,7 @@ func (f *confinedFS) ReadFile(name string) ([]byte, error) {
 	name = inRepository(name)
 	data, err := f.reader.read(name)
 	if err == nil && IsKustomization(name) {
-		err = f.inspect(name, data)
+		data, err = f.inspect(name, data)
 		if f.refusal == nil {
 			f.refusal = err
 		}
@@ -112,79 +134,64 @@ func (f *confinedFS) ReadFile(name string) ([]byte, error) {
 	return data, err
 }
 
-// remote matches what kustomize would download or clone rather than open.
-var remote = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*://|git::|github\.com[/:]|[a-z0-9._-]+@[^/]+[:/]|https?:)`)
-
-// pathFields are the fields, of kustomizations and of built-in plugins, that name files.
-var pathFields = []string{
-	"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators",
-	"patchesStrategicMerge", "patches", "path", "paths", "files", "envs", "env", "targetFilePath",
-}
-
-func (f *confinedFS) inspect(name string, data []byte) error {
+// inspect returns a kustomization as kustomize may see it.
+func (f *confinedFS) inspect(name string, data []byte) ([]byte, error) {
 	docs, errs := yamldoc.Parse(data)
 	if len(errs) > 0 {
-		return &FileError{object.Origin{File: name, Line: errs[0].Line}, errs[0].Message}
+		return nil, &FileError{object.Origin{File: name, Line: errs[0].Line}, errs[0].Message}
 	}
 	var k types.Kustomization
 	if err := k.Unmarshal(data); err != nil || len(docs) == 0 {
-		return &FileError{object.Origin{File: name}, fmt.Sprint("not a valid kustomization: ", err)}
+		return nil, &FileError{object.Origin{File: name}, fmt.Sprint("not a valid kustomization: ", err)}
 	}
 	refuse := func(field, message string) error {
 		return &FileError{object.Origin{File: name, Line: docs[0].Line(object.Path{field})}, message}
 	}
 	f.customSchema = f.customSchema || len(k.OpenAPI) > 0
 	if len(k.HelmCharts)+len(k.HelmChartInflationGenerator) > 0 {
-		return refuse("helmCharts", "helmCharts would run the helm program; vendor the chart and use a HelmChart")
+		return nil, refuse("helmCharts", "helmCharts would run the helm program; use a HelmChart")
 	}
-	if err := refuseRemote(name, docs); err != nil {
-		return err
+	changed, err := f.localise(name, docs[0])
+	if err == nil && changed {
+		data, k = object.Encode(docs[0].Value), types.Kustomization{}
+		err = k.Unmarshal(data)
+	}
+	if err != nil {
+		return nil, err
 	}
 	for _, entry := range slices.Concat(k.Resources, k.Components) {
 		if _, _, err := f.reader.resolve(path.Join(path.Dir(name), entry)); err != nil {
-			return refuse("resources", err.Error())
+			return nil, refuse("resources", err.Error())
 		}
 	}
 	for _, plugin := range slices.Concat(k.Generators, k.Transformers, k.Validators) {
-		file, config := name, []byte(plugin)
-		if at := path.Join(path.Dir(name), plugin); f.IsDir(at) {
+		if f.IsDir(path.Join(path.Dir(name), plugin)) {
 			// Its patches could assemble an address that no inspection sees.
-			return refuse("transformers", fmt.Sprintf("plugin %s is a folder; list its files instead", plugin))
-		} else if content, err := f.reader.read(at); err == nil {
-			file, config = at, content
+			return nil, refuse("transformers", fmt.Sprintf("plugin %s is a folder; list its files instead", plugin))
 		}
-		docs, errs := yamldoc.Parse(config)
-		if len(errs) > 0 {
-			return &FileError{object.Origin{File: file, Line: errs[0].Line}, errs[0].Message}
-		}
-		if err := refuseRemote(file, docs); err != nil {
-			return err
+		if err := f.inspectPlugin(name, plugin); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return data, nil
 }
 
-func refuseRemote(file string, docs []yamldoc.Document) (err error) {
-	// kustomize matches field names regardless of case.
-	namesFile := func(field string) bool {
-		return slices.ContainsFunc(pathFields, func(f string) bool { return strings.EqualFold(f, field) })
+// inspectPlugin takes a file's name, or the configuration itself.
+func (f *confinedFS) inspectPlugin(kustomization, plugin string) (err error) {
+	file, config := kustomization, []byte(plugin)
+	at := path.Join(path.Dir(kustomization), plugin)
+	if path.IsAbs(plugin) {
+		at = inRepository(plugin)
+	}
+	if content, err := f.reader.read(at); err == nil {
+		file, config = at, content
+	}
+	docs, errs := yamldoc.Parse(config)
+	if len(errs) > 0 {
+		return &FileError{object.Origin{File: file, Line: errs[0].Line}, errs[0].Message}
 	}
 	for _, doc := range docs {
-		object.Walk(doc.Value, func(at object.Path, value any) {
-			entry, _ := value.(string)
-			field := len(at) - 1
-			if field > 0 && strings.Trim(at[field], "0123456789") == "" {
-				field--
-			}
-			_, afterKey, _ := strings.Cut(entry, "=")
-			if err == nil && field >= 0 && namesFile(at[field]) && !strings.Contains(entry, "\n") &&
-				(remote.MatchString(entry) || remote.MatchString(afterKey)) {
-				err = &FileError{
-					object.Origin{File: file, Line: doc.Line(at)},
-					"remote files and bases are not fetched; vendor them with `kustomize localize` and name the local copy",
-				}
-			}
-		})
+		err = cmp.Or(err, refuseRemote(file, doc), f.keepInside(file, path.Dir(kustomization), doc))
 	}
 	return err
 }

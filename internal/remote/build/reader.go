@@ -1,12 +1,16 @@
 package build
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
+	"path"
 	"slices"
+	"strings"
 
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
 )
@@ -20,6 +24,8 @@ const (
 	resolving
 	// loadingChart asks for the files of the job's chart.
 	loadingChart
+	// fetching names a remote in JSON, and is told where that can be read.
+	fetching
 )
 
 type access struct {
@@ -48,47 +54,77 @@ func (o outcome) err(name string) error {
 	return nil
 }
 
-// recorder answers from a tree, and notes each outcome.
-type recorder struct {
-	tree  *files.Tree
-	reads map[access]string
+// read is an access, with what tells its outcome from any other.
+type read struct {
+	access
+	outcome string
 }
 
-func newRecorder(tree *files.Tree) *recorder {
-	return &recorder{tree: tree, reads: map[access]string{}}
+// recorder answers from a tree and the remotes that it has fetched, and notes each outcome.
+type recorder struct {
+	tree    *files.Tree
+	fetch   Fetch
+	fetched map[string]*files.Tree
+	reads   []read
+}
+
+func newRecorder(tree *files.Tree, fetch Fetch) *recorder {
+	return &recorder{tree: tree, fetch: fetch, fetched: map[string]*files.Tree{}}
+}
+
+// mount returns the path of a remote's folder or file. Another digest gives another.
+func (r *recorder) mount(request string) (string, error) {
+	var wanted api.Remote
+	if err := json.Unmarshal([]byte(request), &wanted); err != nil {
+		return "", err
+	}
+	got, err := r.fetch(wanted)
+	if err != nil {
+		return "", err
+	}
+	dir, file := api.RemotePrefix+got.Name+"-"+object.Digest([]byte(got.URL + got.Digest))[:12], ""
+	if got.Files == nil {
+		file, got.Files = got.Name, files.Memory{got.Name: got.Data}
+	}
+	r.fetched[dir] = files.New(files.Under(dir, got.Files))
+	return path.Join(dir, file), nil
 }
 
 func (r *recorder) answer(a access) (o outcome) {
+	top, _, _ := strings.Cut(a.Name, "/")
 	var err error
-	if a.Verb == reading {
-		o.Data, err = r.tree.Read(a.Name)
-	} else {
-		o.Resolved, o.Kind, err = r.tree.Resolve(a.Name)
+	switch tree := cmp.Or(r.fetched[top], r.tree); a.Verb {
+	case reading:
+		o.Data, err = tree.Read(a.Name)
+	case fetching:
+		o.Resolved, err = r.mount(a.Name)
+	default:
+		o.Resolved, o.Kind, err = tree.Resolve(a.Name)
 	}
 	if err != nil {
 		o.Failure, o.Missing = err.Error(), errors.Is(err, fs.ErrNotExist)
 	}
-	r.reads[a] = fmt.Sprint(object.Digest(o.Data), o.Resolved, o.Kind, o.Failure)
+	r.reads = append(r.reads, read{a, fmt.Sprint(object.Digest(o.Data), o.Resolved, o.Kind, o.Failure)})
 	return o
 }
 
 func (r *recorder) inputs() (names []string) {
-	for a := range r.reads {
+	for _, a := range r.reads {
 		if a.Verb == reading {
 			names = append(names, a.Name)
 		}
 	}
-	slices.Sort(names)
-	return names
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// unchanged reports whether a tree would answer as another did.
-func unchanged(tree *files.Tree, reads map[access]string) bool {
-	r := newRecorder(tree)
-	for a := range reads {
-		r.answer(a)
+// repeats reports whether it answers as another did. It stops at the first difference, and so fetches nothing that is no longer named.
+func (r *recorder) repeats(reads []read) bool {
+	for i, earlier := range reads {
+		if r.answer(earlier.access); r.reads[i] != earlier {
+			return false
+		}
 	}
-	return maps.Equal(r.reads, reads)
+	return true
 }
 
 // reader is the repository, as a worker sees it.

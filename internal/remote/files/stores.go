@@ -69,6 +69,25 @@ func Checkout(dir string) (top Disk, within string, err error) {
 	return Disk(dir), ".", nil
 }
 
+// Under returns a Store that has only another, in a folder.
+func Under(dir string, store Store) Store { return under{dir, store} }
+
+type under struct {
+	dir   string
+	store Store
+}
+
+func (u under) inner(name string) string { return path.Join(".", strings.TrimPrefix(name, u.dir)) }
+
+func (u under) List(dir string) ([]Entry, error) {
+	if dir == "." {
+		return []Entry{{u.dir, Folder}}, nil
+	}
+	return u.store.List(u.inner(dir))
+}
+
+func (u under) Read(name string, kind Kind) ([]byte, error) { return u.store.Read(u.inner(name), kind) }
+
 // Memory is a Store of plain files, by path.
 type Memory map[string]string
 

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,30 @@ func (m *Mirror) Find(ctx context.Context, revision string, skip ...string) (*Co
 		return nil, err
 	}
 	return m.byPrefix(revision)
+}
+
+// Only fetches one commit into an empty mirror, without its history if the server allows that.
+func (m *Mirror) Only(ctx context.Context, id string) (*Commit, error) {
+	refs, err := m.remote.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Not every server gives out a commit by its id.
+	name := id
+	for _, ref := range fetchable(refs, nil) {
+		if refs[ref] == id || refs[ref+"^{}"] == id {
+			name = ref
+		}
+	}
+	if m.remote.fetch(ctx, m.open(), 1, name) == nil {
+		if commit, err := openCommit(m.open(), id); err == nil {
+			return commit, nil
+		}
+	}
+	if err := cmp.Or(ctx.Err(), m.Discard()); err != nil {
+		return nil, err
+	}
+	return m.Find(ctx, id)
 }
 
 func fetchable(refs Refs, skip []string) (wanted []string) {

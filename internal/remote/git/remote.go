@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/go-git/go-git/v5/storage"
@@ -40,13 +38,6 @@ type Credentials struct {
 	SSHKeyFile string
 	// KnownHostsFile replaces the user's and the system's known_hosts.
 	KnownHostsFile string
-}
-
-// UseTransport sends all git over HTTP(S) through a transport. go-git keeps that in a global, so call it before any other use.
-func UseTransport(through http.RoundTripper) {
-	protocol := githttp.NewClient(&http.Client{Transport: through})
-	client.InstallProtocol("http", protocol)
-	client.InstallProtocol("https", protocol)
 }
 
 // Host is what a status branch needs of a repository.
@@ -224,6 +215,9 @@ type Refs map[string]string
 // Branch returns a branch's tip, or "".
 func (r Refs) Branch(name string) string { return r[refOf(name)] }
 
+// Default returns the tip of the default branch, or "".
+func (r Refs) Default() string { return r[plumbing.HEAD.String()] }
+
 // refOf takes a full ref, such as a clone's copy of a remote branch, as it is.
 func refOf(branch string) string {
 	if strings.HasPrefix(branch, "refs/") {
@@ -264,14 +258,23 @@ func (r *Remote) List(ctx context.Context) (Refs, error) {
 			refs[ref.Name().String()] = ref.Hash().String()
 		}
 	}
+	for _, ref := range found {
+		if id := refs[ref.Target().String()]; ref.Name() == plumbing.HEAD && id != "" {
+			refs[ref.Name().String()] = id
+		}
+	}
 	return refs, nil
 }
 
-// fetch copies refs into a store under their own names, following force-pushes.
+// fetch copies refs, or commits, into a store under their own names, following force-pushes.
 func (r *Remote) fetch(ctx context.Context, store storage.Storer, depth int, refs ...string) error {
 	options := &gogit.FetchOptions{Depth: depth, Tags: gogit.NoTags, Force: true}
 	for _, ref := range refs {
-		options.RefSpecs = append(options.RefSpecs, config.RefSpec("+"+ref+":"+ref))
+		to := ref
+		if plumbing.IsHash(ref) {
+			to = refOf(ref)
+		}
+		options.RefSpecs = append(options.RefSpecs, config.RefSpec("+"+ref+":"+to))
 	}
 	_, err := call(ctx, r, transferTimeout, func(ctx context.Context, auth transport.AuthMethod) (struct{}, error) {
 		options.Auth = auth

@@ -28,6 +28,7 @@ type Keys struct {
 	identities []age.Identity
 	// StandIns lets a file that cannot be opened for want of any key be read with made-up values. That is for offline use.
 	StandIns bool
+	wall     *Wall
 }
 
 // ParseKeys reads the output of age-keygen, one key or several.
@@ -42,6 +43,16 @@ func ParseKeys(data []byte) (Keys, error) {
 		return Keys{}, errors.New("it must hold age keys, as age-keygen writes them")
 	}
 	return Keys{identities: identities}, nil
+}
+
+func recipientOf(identity age.Identity) string {
+	switch identity := identity.(type) {
+	case *age.X25519Identity:
+		return identity.Recipient().String()
+	case *age.HybridIdentity:
+		return identity.Recipient().String()
+	}
+	return ""
 }
 
 // Vault holds the secrets of one commit, by token.
@@ -92,8 +103,13 @@ func (v *Vault) unlock(data []byte, keepFields bool) []byte {
 		return data
 	}
 	values, err := f.decrypt(f.leaves, v.keys.identities)
+	if err == nil {
+		err = v.keys.wall.admit(f, values)
+	} else if v.keys.wall != nil && !errors.Is(err, errAltered) {
+		err = fmt.Errorf("%w; a walled source has only its decryptionKeys or, with none, the keys that no source lists", err)
+	}
 	if err != nil {
-		err = fmt.Errorf("SOPS: %w", err)
+		values, err = nil, fmt.Errorf("SOPS: %w", err)
 	}
 	find := func(ciphertext string) secret {
 		if v.standsIn() {

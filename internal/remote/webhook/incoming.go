@@ -22,6 +22,9 @@ const largestBody = 5 << 20
 
 // Receiver takes the push events of GitHub, GitLab, Gitea and Forgejo. All that an event can do is to bring a poll forward.
 type Receiver struct {
+	// Others, if set, hears every event, for the sake of other repositories. It reports whether to poll all the same.
+	Others func(Event) bool
+
 	secret func(context.Context) (string, error)
 	branch string
 	poll   func()
@@ -31,6 +34,19 @@ type Receiver struct {
 
 	mu      sync.Mutex // guards pending
 	pending bool
+}
+
+// Event is a push to a repository or a registry.
+type Event struct {
+	Ref string
+	// body is in lower case.
+	body string
+}
+
+// Names reports whether the event may be about an address. Every forge and registry has its own fields, and all give the repository's name.
+func (e Event) Names(address string) bool {
+	parts := strings.FieldsFunc(strings.ToLower(strings.TrimSuffix(address, ".git")), func(c rune) bool { return c == '/' || c == ':' })
+	return len(parts) > 0 && strings.Contains(e.body, parts[len(parts)-1])
 }
 
 // NewReceiver calls poll for pushes to a branch or of a tag, at most once a second.
@@ -73,8 +89,9 @@ func (r *Receiver) handle(w http.ResponseWriter, request *http.Request) (status 
 		return http.StatusUnauthorized
 	}
 	// Our own pushes to the status branch come here too. An event that names no ref, such as a ping, is worth a poll.
-	var event struct{ Ref string }
-	if json.Unmarshal(body, &event) == nil && strings.HasPrefix(event.Ref, "refs/heads/") && event.Ref != "refs/heads/"+r.branch {
+	event := Event{body: strings.ToLower(string(body))}
+	_ = json.Unmarshal(body, &event)
+	if wanted := r.Others != nil && r.Others(event); !wanted && strings.HasPrefix(event.Ref, "refs/heads/") && event.Ref != "refs/heads/"+r.branch {
 		return http.StatusOK
 	}
 	r.schedule()
@@ -103,6 +120,8 @@ func authentic(header http.Header, body []byte, secret string) bool {
 	sum := hex.EncodeToString(mac.Sum(nil))
 	for name, want := range map[string]string{
 		"X-Hub-Signature-256": "sha256=" + sum, "X-Gitea-Signature": sum, "X-Forgejo-Signature": sum, "X-Gitlab-Token": secret,
+		// Registries sign nothing.
+		"Authorization": "Bearer " + secret,
 	} {
 		if hmac.Equal([]byte(header.Get(name)), []byte(want)) {
 			return true

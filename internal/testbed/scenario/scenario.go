@@ -58,11 +58,14 @@ type Scenario struct {
 	Closed  map[string]string
 	// Nodes answers every read of a cluster's nodes.
 	Nodes map[string]api.Properties
+	// Outages gives, by URL, why another repository cannot be fetched. After changing it, call Poll.
+	Outages map[string]error
 	// OnHalt is told why the process would halt. Without it, that fails the test.
 	OnHalt func(why string)
 
 	clusters map[string]map[object.Key]placed
 	commits  map[string]files.Memory
+	remotes  map[string][]files.Memory
 	events   []record.Event
 	urgent   bool
 	wake     time.Time
@@ -78,6 +81,7 @@ func New(t testing.TB, pairs ...string) *Scenario {
 		Closed: map[string]string{}, Silent: map[string]bool{}, Finalizing: map[string]bool{},
 		World:    decide.World{Now: Start, Durable: fleet, Tags: map[string]string{}},
 		clusters: map[string]map[object.Key]placed{}, commits: map[string]files.Memory{},
+		Outages: map[string]error{}, remotes: map[string][]files.Memory{},
 	}
 	s.forgetObservations()
 	if len(pairs) > 0 {
@@ -95,11 +99,7 @@ func (s *Scenario) forgetObservations() {
 // Stage writes files, given as pairs of name and content, and commits them
 // without Fleetwave seeing that yet. Empty content removes a file.
 func (s *Scenario) Stage(pairs ...string) (id string) {
-	for pair := range slices.Chunk(pairs, 2) {
-		if s.Files[pair[0]] = pair[1]; pair[1] == "" {
-			delete(s.Files, pair[0])
-		}
-	}
+	edit(s.Files, pairs)
 	id = object.Digest(fmt.Append(nil, len(s.commits)))[:20]
 	s.StageAs(id + id)
 	return id + id
@@ -132,7 +132,7 @@ func (s *Scenario) Lose(id string) { s.commits[id] = nil }
 func (s *Scenario) read(revision work.Revision) *decide.Commit {
 	for id, content := range s.commits {
 		if content != nil && (id == revision.Name || s.World.Tags[id] == revision.Name) {
-			set := source.ReadFor(files.New(content), ".", nil, sops.Keys{StandIns: true}, revision.Guests())
+			set := source.ReadWith(files.New(content), ".", source.Options{Keys: sops.Keys{StandIns: true}, Guests: revision.Guests(), Fetch: s.fetchFor(revision)})
 			return &decide.Commit{ID: id, Resolved: render.Resolve(set)}
 		}
 	}
@@ -202,6 +202,7 @@ func (s *Scenario) Crash() {
 				s.t.Fatal(err)
 			}
 			p.Snapshots[i].Content, p.Snapshots[i].Restored, p.Snapshots[i].Invited = stored, false, nil
+			p.Snapshots[i].Retry, p.Snapshots[i].Tried = time.Time{}, ""
 		}
 	}
 	s.Fleet, s.World.Durable, s.events, s.urgent = &fleet, &fleet, nil, false

@@ -145,6 +145,12 @@ func (c *checker) labelSelector(field string, selector *metav1.LabelSelector) {
 	}
 }
 
+func (c *checker) variables(field string, value []byte) {
+	if err := api.CheckVariables(value); err != nil {
+		c.fail(field, "%v", err)
+	}
+}
+
 func unique[T any, K comparable](c *checker, field string, items []T, key func(T) K) {
 	seen := map[K]int{}
 	for i, v := range items {

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -101,9 +104,7 @@ func checkWindow(c *checker, w *api.RolloutWindow) {
 
 func checkChart(c *checker, h *api.HelmChart) {
 	s := &h.Spec
-	if c.required("spec.chart", s.Chart) && strings.Contains(s.Chart, "://") {
-		c.fail("spec.chart", "remote charts are not fetched; vendor it with `helm pull --untar` and name the folder")
-	}
+	checkChartSource(c, *s)
 	if s.ReleaseName == "" {
 		s.ReleaseName = h.Name
 	}
@@ -132,7 +133,22 @@ func checkChart(c *checker, h *api.HelmChart) {
 func checkValues(c *checker, field string, values json.RawMessage) {
 	if values != nil && !bytes.HasPrefix(values, []byte("{")) {
 		c.fail(field, "must be a mapping of fields")
-	} else if api.UnclosedVariable(values) {
-		c.fail(field, "a ${MEMBER-CLUSTER-LABEL-KEY-...} variable lacks its closing brace")
+	}
+	c.variables(field, values)
+}
+
+var valueName = regexp.MustCompile(`^[\w-]+$`)
+
+func checkClusterValues(c *checker, v *api.ClusterValues) {
+	c.labelSelector("spec.clusterSelector", v.Spec.ClusterSelector)
+	c.required("spec.values", string(v.Spec.Values))
+	checkValues(c, "spec.values", v.Spec.Values)
+	for _, name := range slices.Sorted(maps.Keys(object.Decode(v.Spec.Values))) {
+		if !valueName.MatchString(name) {
+			c.failAt(object.Path{"spec", "values", name}, "a value's name may have only letters, digits, '_' and '-'; a dot in a variable steps into a mapping")
+		}
+	}
+	if _, values := api.VariablesIn(v.Spec.Values); len(values) > 0 {
+		c.fail("spec.values", "a value cannot read another, as %s%s} would; use a YAML anchor", api.ValueVariablePrefix, values[0])
 	}
 }

@@ -68,6 +68,9 @@ var All = map[string]Kind{
 	"RolloutWindow":                            kind(api.Group, clusterScoped, checkWindow, v1alpha1),
 	"Rollback":                                 kind(api.Group, eitherScope, checkRollback, v1alpha1),
 	"HelmChart":                                kind(api.Group, eitherScope, checkChart, v1alpha1),
+	"ClusterValues":                            kind(api.Group, clusterScoped, checkClusterValues, v1alpha1),
+	"GitSource":                                kind(api.Group, eitherScope, checkSource, v1alpha1),
+	"OCISource":                                kind(api.Group, eitherScope, checkSource, v1alpha1),
 }
 
 // Claims reports whether a type is, or is meant to be, a fleet kind. A placement

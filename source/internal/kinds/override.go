@@ -72,8 +72,8 @@ func checkPatch(c *checker, at string, patch api.Patch) {
 		c.forbidden(at+".value", "has no meaning for op remove")
 	case patch.Value == nil:
 		c.fail(at+".value", "is required; to drop a field use op remove")
-	case api.UnclosedVariable(patch.Value):
-		c.fail(at+".value", "a ${MEMBER-CLUSTER-LABEL-KEY-...} variable lacks its closing brace")
+	default:
+		c.variables(at+".value", patch.Value)
 	}
 	checkPointer(c, at+".path", patch.Path)
 }

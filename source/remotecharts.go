@@ -1,0 +1,120 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
+	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/artifact"
+	"github.com/fleetwave/fleetwave/internal/remote/build"
+)
+
+// This file finds a chart's files: in the repository or outside it, with the dependencies that it lacks.
+
+func (r *reader) loadChart(c *renderedChart) (*build.Chart, error) {
+	spec := c.manifest.Spec
+	if spec.Repository == "" {
+		return r.Builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), spec.Chart))
+	}
+	return r.fetchChart(c, api.ChartAt(spec.Repository, spec.Chart, api.Ref{Semver: spec.Version, Digest: spec.Digest}))
+}
+
+func (r *reader) fetchChart(c *renderedChart, remote api.Remote) (*build.Chart, error) {
+	fetched, err := r.fetch(c.sourceName(), c.manifest.Origin, remote)
+	if err != nil {
+		return nil, err
+	}
+	if remote.Ref.Digest != "" && remote.Ref.Semver != "" && !within(remote.Ref.Semver, fetched.Version) {
+		return nil, fmt.Errorf("its digest is that of version %s, which does not match %s; correct one of them", fetched.Version, remote.Ref.Semver)
+	}
+	c.archives = append(c.archives, fetched)
+	return build.ArchiveOf(r.Builds, api.RemotePrefix+fetched.Name+"-"+fetched.Version, fetched.Digest, fetched.Data), nil
+}
+
+func within(wanted, version string) bool {
+	constraint, constraintErr := semver.NewConstraint(wanted)
+	parsed, err := semver.NewVersion(version)
+	return constraintErr == nil && err == nil && constraint.Check(parsed)
+}
+
+func (c *renderedChart) sourceName() string { return api.SourceName("", c.Build) }
+
+// withDependencies asks for all before it fails for any, so that they are fetched side by side.
+func (r *reader) withDependencies(c *renderedChart, lacking []chart.Dependency) (_ *build.Chart, err error) {
+	const most = 100
+	if len(lacking) > most {
+		return nil, fmt.Errorf("it has more than %d dependencies to fetch; vendor them with `helm dependency build`", most)
+	}
+	subcharts := make([]*build.Chart, len(lacking))
+	for i, dependency := range lacking {
+		var failure error
+		if subcharts[i], failure = r.dependency(c, dependency); failure != nil && err == nil {
+			err = fmt.Errorf("dependency %s: %w", dependency.Name, failure)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return build.WithSubcharts(r.Builds, c.source, subcharts), nil
+}
+
+func (r *reader) dependency(c *renderedChart, d chart.Dependency) (*build.Chart, error) {
+	spec := c.manifest.Spec
+	switch folder, local := strings.CutPrefix(d.Repository, "file://"); {
+	case local && spec.Repository == "" && !path.IsAbs(folder):
+		return r.Builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), spec.Chart, folder))
+	case local || !strings.Contains(d.Repository, "://"):
+		return nil, errors.New("it is not in charts/, and its repository is no URL; give it one, or vendor it with `helm dependency build` and commit the result")
+	}
+	return r.fetchChart(c, api.ChartAt(d.Repository, d.Name, api.Ref{Semver: cmp.Or(d.Version, "*")}))
+}
+
+// keepArchives has the status branch keep a chart's archives, if some cluster may need them for a rendering of its own.
+// An archive that gives a Secret its content is secret itself.
+func (r *reader) keepArchives(c renderedChart, shared []*object.Object) {
+	varies := slices.ContainsFunc(c.Layers, func(layer api.ValuesLayer) bool { return layer.Selector != "" || len(layer.Labels) > 0 })
+	if len(c.archives) == 0 || !c.Release.PerCluster && !varies {
+		return
+	}
+	var given [][]byte
+	for _, v := range c.variants {
+		for _, layer := range v.release.Values {
+			given = append(given, layer)
+		}
+	}
+	if slices.ContainsFunc(shared, func(o *object.Object) bool { return o.IsSecret() && holdsMoreThan(o, given) }) {
+		return
+	}
+	pins := r.set.Fetched[c.sourceName()]
+	for i := range pins {
+		if at := slices.IndexFunc(c.archives, func(a *artifact.Artifact) bool { return a.Same(pins[i].Pin) }); at >= 0 {
+			pins[i].Kept, pins[i].Archive = true, c.archives[at].Data
+		}
+	}
+}
+
+// holdsMoreThan reports whether a Secret has a value that is neither generated nor one of some values.
+func holdsMoreThan(secret *object.Object, values [][]byte) bool {
+	data, _ := secret.Reveal()["data"].(map[string]any)
+	for _, value := range data {
+		encoded, _ := value.(string)
+		plain, _ := base64.StdEncoding.DecodeString(encoded)
+		isGiven := func(layer []byte) bool {
+			return bytes.Contains(layer, object.Encode(string(plain))) || bytes.Contains(layer, object.Encode(encoded))
+		}
+		if encoded != "" && encoded != object.Generated && string(plain) != object.Generated && !slices.ContainsFunc(values, isGiven) {
+			return true
+		}
+	}
+	return false
+}
