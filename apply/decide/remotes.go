@@ -69,6 +69,14 @@ func (d *decision) fetching() bool {
 	return slices.ContainsFunc(d.outages, func(p api.Problem) bool { return p.Outage() == api.Fetching })
 }
 
+// fetched returns what the placement's content at the head has from outside.
+func (s *pass) fetched() []api.Fetched {
+	if s.Head == nil {
+		return nil
+	}
+	return s.Head.Sources[s.p.ID]
+}
+
 // sourcesAt returns the pins of the placement's content at a commit.
 func (s *pass) sourcesAt(commit *Commit) (pins []api.Pin) {
 	for _, fetched := range commit.Sources[s.p.ID] {
@@ -104,7 +112,7 @@ func (s *pass) hearOfOutages() {
 			s.frozen = p.Message
 		}
 	}
-	for _, fetched := range s.Head.Sources[s.p.ID] {
+	for _, fetched := range s.fetched() {
 		if fetched.Notice != "" {
 			s.warn(s.Head.Set.Placements[s.p.ID].Origin, "%s", fetched.Notice)
 		}
@@ -117,12 +125,23 @@ func (s summary) outageWait() record.Wait {
 	if s.stalled != nil && (s.stalled.Outage() == api.Unreachable || s.newHead || status.Wait.Reason == record.ForSource || status.Latest == nil) {
 		return waiting(record.ForSource, "%s", s.stalled.Message)
 	}
-	for i := 0; s.Head != nil && i < len(s.Head.Sources[s.p.ID]); i++ {
-		if stale := s.Head.Sources[s.p.ID][i].Stale; stale != "" {
-			return waiting(record.ForSource, "%s", stale)
+	for _, fetched := range s.fetched() {
+		if fetched.Stale != "" {
+			return waiting(record.ForSource, "%s", fetched.Stale)
 		}
 	}
 	return record.Wait{}
+}
+
+// lack says what the content that some cluster holds is without, or returns "".
+func (s summary) lack() string {
+	for i := range slices.Backward(s.p.Snapshots) {
+		snapshot := &s.p.Snapshots[i]
+		if snapshot.Lacks != "" && slices.ContainsFunc(s.p.Status.Bindings, func(b *record.Binding) bool { return b.Current.Gives(snapshot.Index) }) {
+			return lackOf(snapshot)
+		}
+	}
+	return ""
 }
 
 func lackOf(snapshot *record.Snapshot) string {

@@ -36,9 +36,6 @@ func (s *pass) restoreSecrets() {
 		if snapshot := &s.p.Snapshots[i]; snapshot == latest || snapshot.Blocked != "" || used[snapshot.Index] && !atRest {
 			s.restore(snapshot)
 		}
-		if snapshot := &s.p.Snapshots[i]; snapshot.Lacks != "" && used[snapshot.Index] {
-			s.warn(object.Origin{}, "%s", lackOf(snapshot))
-		}
 	}
 }
 

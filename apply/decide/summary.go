@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/fleetwave/fleetwave/apply/internal/conditions"
 	"github.com/fleetwave/fleetwave/internal/model/history"
@@ -42,6 +43,9 @@ func (s summary) describe(wait record.Wait) {
 	status.Comparing = (s.newHead || status.Comparing) && s.frozen == "" && !s.current() && s.headAsksForMore()
 	status.Wait = s.firstWait(wait)
 	status.Phase, status.Message = s.phase()
+	if lack := s.lack(); lack != "" {
+		status.Message = strings.TrimPrefix(status.Message+"; "+lack, "; ")
+	}
 	s.judgeVersions()
 	s.p.Compact()
 }
@@ -177,19 +181,13 @@ func (s summary) phase() (record.Phase, string) {
 		return record.Current, held[0] + ": " + record.Summarise(s.p.Binding(held[0]).Undeleted)
 	}
 	for _, b := range status.Bindings {
-		if b.Current.Snapshot == nil {
-			continue
-		}
-		switch snapshot := s.p.Snapshot(*b.Current.Snapshot); {
-		case snapshot.Lacks != "":
-			return record.Current, lackOf(snapshot)
-		case snapshot.SecretsLost:
+		if b.Current.Snapshot != nil && s.p.Snapshot(*b.Current.Snapshot).SecretsLost && s.lack() == "" {
 			return record.Current, "the commit with the secret values of " + b.Version + " is gone; live Secrets are left alone"
 		}
 	}
-	for i := 0; s.Head != nil && i < len(s.Head.Sources[s.p.ID]); i++ {
-		if notice := s.Head.Sources[s.p.ID][i].Notice; notice != "" {
-			return record.Current, notice
+	for _, fetched := range s.fetched() {
+		if fetched.Notice != "" {
+			return record.Current, fetched.Notice
 		}
 	}
 	if latest := s.p.Latest(); latest != nil && latest.Blocked != "" {
