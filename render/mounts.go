@@ -70,13 +70,8 @@ func (r *Resolved) sourcesOf(id string) (sources []api.Fetched) {
 	}
 	for _, user := range slices.Sorted(maps.Keys(users)) {
 		for _, fetched := range r.Set.Fetched[user] {
-			switch i := slices.IndexFunc(sources, func(other api.Fetched) bool { return other.Same(fetched.Pin) }); {
-			case !users[user]:
-			case i < 0:
+			if users[user] && !slices.ContainsFunc(sources, func(other api.Fetched) bool { return other.Same(fetched.Pin) }) {
 				sources = append(sources, fetched)
-			case !fetched.Kept:
-				// One release of the chart has secret content from it.
-				sources[i] = fetched
 			}
 		}
 	}

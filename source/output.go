@@ -65,7 +65,7 @@ func (r *reader) addChart(c renderedChart) {
 			c.Recipes[v.name] = recipeFor(c.source, v, out, shared, byDigest)
 		}
 	}
-	r.keepArchives(c, all)
+	r.noteArchives(c, all)
 	r.set.Pool, r.set.Charts = append(r.set.Pool, all...), append(r.set.Charts, c.ChartVariants)
 }
 

@@ -36,6 +36,8 @@ type reading struct {
 	// declared finds a second fleet manifest of one type and name.
 	declared map[string]object.Origin
 	rejected []rejection
+	// archives are remote charts', by digest.
+	archives map[string]archiveUse
 	memos    memos
 }
 
@@ -110,15 +112,15 @@ func newReader(tree *files.Tree, options Options) *reader {
 	if options.Fetch == nil {
 		options.Fetch = artifact.Refuse
 	}
-	all := &reading{Options: options, set: emptySet(), declared: map[string]object.Origin{}, memos: memos{}}
+	all := &reading{Options: options, set: emptySet(), declared: map[string]object.Origin{}, archives: map[string]archiveUse{}, memos: memos{}}
 	all.root = all.readerOf(tree, sops.NewVault(options.Keys))
 	all.readers = []*reader{all.root}
 	return all.root
 }
 
-func (all *reading) readerOf(tree *files.Tree, vault *sops.Vault) *reader {
+func (r *reading) readerOf(tree *files.Tree, vault *sops.Vault) *reader {
 	return &reader{
-		reading: all, tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault,
+		reading: r, tree: tree.Filtered(vault.Unlock), rawTree: tree, vault: vault,
 		used: map[string]bool{}, gaps: map[object.Build]*api.Gap{}, kustomizations: map[string]*kustomization{},
 	}
 }
@@ -185,6 +187,7 @@ func readAgain(tree *files.Tree, dir string, options Options) (*api.Set, memos) 
 		return r.refusedSet(), options.earlier
 	}
 	r.sortPool()
+	r.keepArchives()
 	r.attribute()
 	r.guardGates()
 	r.guardOverrides()

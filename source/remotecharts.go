@@ -15,7 +15,6 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
-	"github.com/fleetwave/fleetwave/internal/remote/artifact"
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 )
 
@@ -79,11 +78,15 @@ func (r *reader) dependency(c *renderedChart, d chart.Dependency) (*build.Chart,
 	return r.fetchChart(c, api.ChartAt(d.Repository, d.Name, api.Ref{Semver: cmp.Or(d.Version, "*")}))
 }
 
-// keepArchives has the status branch keep a chart's archives, if some cluster may need them for a rendering of its own.
-// An archive that gives a Secret its content is secret itself.
-func (r *reader) keepArchives(c renderedChart, shared []*object.Object) {
-	varies := slices.ContainsFunc(c.Layers, func(layer api.ValuesLayer) bool { return layer.Selector != "" || len(layer.Labels) > 0 })
-	if len(c.archives) == 0 || !c.Release.PerCluster && !varies {
+// archiveUse is what the releases of one archive have shown of it.
+type archiveUse struct {
+	data string
+	// needed is set if some cluster may need a rendering of its own, and secret if the archive gives a Secret its content.
+	needed, secret bool
+}
+
+func (r *reader) noteArchives(c renderedChart, shared []*object.Object) {
+	if len(c.archives) == 0 {
 		return
 	}
 	var given [][]byte
@@ -92,13 +95,21 @@ func (r *reader) keepArchives(c renderedChart, shared []*object.Object) {
 			given = append(given, layer)
 		}
 	}
-	if slices.ContainsFunc(shared, func(o *object.Object) bool { return o.IsSecret() && holdsMoreThan(o, given) }) {
-		return
+	varies := slices.ContainsFunc(c.Layers, func(layer api.ValuesLayer) bool { return layer.Selector != "" || len(layer.Labels) > 0 })
+	secret := slices.ContainsFunc(shared, func(o *object.Object) bool { return o.IsSecret() && holdsMoreThan(o, given) })
+	for _, a := range c.archives {
+		use := r.archives[a.Digest]
+		r.archives[a.Digest] = archiveUse{a.Data, use.needed || varies || c.Release.PerCluster, use.secret || secret}
 	}
-	pins := r.set.Fetched[c.sourceName()]
-	for i := range pins {
-		if at := slices.IndexFunc(c.archives, func(a *artifact.Artifact) bool { return a.Same(pins[i].Pin) }); at >= 0 {
-			pins[i].Kept, pins[i].Archive = true, c.archives[at].Data
+}
+
+// keepArchives marks the pins whose archives the status branch is to keep.
+func (r *reading) keepArchives() {
+	for _, pins := range r.set.Fetched {
+		for i, pin := range pins {
+			if use := r.archives[pin.Digest]; use.needed && !use.secret {
+				pins[i].Kept, pins[i].Archive = true, use.data
+			}
 		}
 	}
 }

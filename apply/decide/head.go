@@ -94,7 +94,9 @@ func (d *decision) noteSource() {
 	}
 	const mostProblems = 100
 	unreachable := forRecord(d.outages, func(p api.Problem) bool { return p.Outage() == api.Unreachable })
-	for _, p := range unreachable {
+	for i, p := range unreachable {
+		// The commit is not at fault.
+		unreachable[i].Warning = true
 		if !slices.ContainsFunc(source.Problems, func(told api.Problem) bool { return told.Message == p.Message }) {
 			d.say(record.Trouble, "%s", p)
 		}

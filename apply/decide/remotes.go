@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
@@ -88,14 +89,27 @@ func (s *pass) sourcesAt(commit *Commit) (pins []api.Pin) {
 // versionWith adds to a commit's name what has moved since the latest snapshot, as that may be of the same commit.
 func (s *pass) versionWith(name string, pins []api.Pin) string {
 	const most = 2
-	moved, parts := movedSince(cmp.Or(s.p.Latest(), &record.Snapshot{}).Sources, pins), []string{name}
-	if s.p.Latest() == nil && len(moved) > most {
+	latest := cmp.Or(s.p.Latest(), &record.Snapshot{})
+	moved := namesOf(movedSince(latest.Sources, pins), "-")
+	if moved == nil || s.p.Latest() == nil && len(moved) > most {
 		return name
 	}
-	for _, pin := range moved[:min(len(moved), most)] {
-		parts = append(parts, pin.Name+"-"+pin.Version)
+	name += "+" + strings.Join(moved[:min(len(moved), most)], "+")
+	if name == latest.Version {
+		// History would take the two for one release.
+		name += "+" + strconv.Itoa(s.p.Status.NextIndex)
 	}
-	return strings.Join(parts, "+")
+	return name
+}
+
+// namesOf gives each name with its version, once. A chart may come from two places.
+func namesOf(pins []api.Pin, between string) (names []string) {
+	for _, pin := range pins {
+		if name := pin.Name + between + pin.Version; !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // hearOfOutages takes in the remotes that the placement lacks. Without a chart or a base it is stalled: no new
@@ -150,9 +164,5 @@ func lackOf(snapshot *record.Snapshot) string {
 
 // lackingIn names the pins that a reading of their commit could not get, or returns "".
 func lackingIn(commit *Commit, pins []api.Pin) string {
-	var names []string
-	for _, pin := range movedSince(pinsOf(commit.Set), pins) {
-		names = append(names, pin.Name+" "+pin.Version)
-	}
-	return text.List(names, 3)
+	return text.List(namesOf(movedSince(pinsOf(commit.Set), pins), " "), 3)
 }

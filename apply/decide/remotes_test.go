@@ -44,7 +44,8 @@ func TestATeamsPushIsAReleaseThatWaitsAtThePlatformsGate(t *testing.T) {
 	s.Approve("shop-1")
 	s.runs("v2 v2")
 	newest := s.shop().Versions.History[0]
-	s.check("the source in its version", newest.Version[strings.Index(newest.Version, "+"):], "+shop-2")
+	_, source, _ := strings.Cut(newest.Version, "+")
+	s.check("the source in its version", source, "shop-2")
 	s.contains("its history", newest.Remark(), "with shop 2 by Developer")
 	s.check("entries", fmt.Sprint(len(s.shop().Versions.History)), "2")
 

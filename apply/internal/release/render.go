@@ -24,7 +24,7 @@ type Local struct {
 }
 
 // ErrNoRecipe is the error for a chart whose commit is gone, or now gives another chart.
-var ErrNoRecipe = errors.New("the chart cannot be read from its commit")
+var ErrNoRecipe = errors.New("the chart cannot be read from its commit, or fetched")
 
 // Lasting reports whether a failure to render would only happen again.
 func Lasting(err error) bool {

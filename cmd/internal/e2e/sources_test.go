@@ -83,7 +83,7 @@ func TestAPatchVersionStartsARunThatStopsAtItsGate(t *testing.T) {
 			w.awaitState("", record.Current, "version 1.0.1 has been published again with other bytes")
 			w.stop()
 			// A registry still has the old bytes under their digest, and a repository does not.
-			w.once(map[string]int{"repository": 1, "registry": 0}[served])
+			w.once(map[string]int{"repository": 3, "registry": 0}[served])
 			w.contains("from an empty disk", w.placement().Status.Message, "published again")
 			w.equal("afterwards", fmt.Sprint(versions(), w.writes(staging), len(w.placement().Snapshots)), "1.0.1 1.0.1[] 2")
 		})
@@ -134,6 +134,28 @@ func TestWhileAChartsRepositoryIsDownAndTheDiskIsEmpty(t *testing.T) {
 			w.equal("an archive is kept", strings.Contains(w.git("ls-tree", "-r", "origin/"+statusBranch), ".tgz"), c.lacks == "")
 		})
 	}
+}
+
+func TestANewcomerGetsAChartWithASecretArchiveWhenItsRepositoryIsBack(t *testing.T) {
+	w := parallel(t, staging)
+	charts := w.chartRepository()
+	charts.publish("app", "1.0.0", f.ConfigMap("app", "{{ .Values.v }} {{ len (lookup `v1` `Secret` `none` `none`) }}")+f.Secret("db", "from-the-archive"))
+	w.push("fleet.yaml", byName, "app.yaml", remoteChart(charts.URL, "1.0.0", "values: {v: '${MEMBER-CLUSTER-NAME}'}"))
+	w.once(0)
+
+	charts.Down.Store(true)
+	w.push("clusters.yaml", f.Clusters(staging, production))
+	w.start()
+	w.eventually("status says what the newcomer waits for", func() bool {
+		return strings.Contains(w.cli(0, "status NS"), "cannot be read from its commit, or fetched")
+	})
+	t.Log(w.cli(0, "status NS"))
+	w.equal("what the first cluster keeps", w.field(staging, "configmaps/app", "/data/v"), staging+" 0")
+
+	charts.Down.Store(false)
+	w.awaitField(production, "configmaps/app", "/data/v", production+" 0")
+	w.awaitState("", record.Current, "")
+	w.equal("the newcomer has the Secret, and snapshots", fmt.Sprint(w.exists(production, "secrets/db"), len(w.placement().Snapshots)), "true 1")
 }
 
 func TestAChartsDependenciesAreFetchedAsItsLockSays(t *testing.T) {
