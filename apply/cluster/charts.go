@@ -350,7 +350,7 @@ func (p *pass) localiseBatches(ctx context.Context) {
 // judgeOpaque gives the result for an object that can be recognised, but not written.
 func (p *pass) judgeOpaque(ctx context.Context, it *item, l *live.Object) result {
 	if l == nil || l.Hash != it.Hash {
-		return rejected("ChartNotRendered", "it is missing or at another version, and its chart cannot be rendered again; push a change to make a new snapshot")
+		return rejected("ChartNotRendered", "it is missing or at another version, and its chart cannot be rendered again; if that is gone for good, push a change to make a new snapshot")
 	}
 	return p.judge(ctx, it, l)
 }

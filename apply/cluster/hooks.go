@@ -37,7 +37,7 @@ type hookStep struct {
 // runHooks takes a release's present step as far as it can go now. The result is applied if the step is over.
 func (p *pass) runHooks(ctx context.Context, c *chartRun) result {
 	if c.local.HooksLost {
-		return rejected("ChartNotRendered", "its hooks cannot be run: %v; push a change to make a new snapshot", c.local.Lost)
+		return rejected("ChartNotRendered", "its hooks cannot be run: %v; if it is gone for good, push a change to make a new snapshot", c.local.Lost)
 	}
 	s := &hookStep{pass: p, ctx: ctx, chart: c, items: map[object.Key]*item{}, fetched: map[object.Key]*live.Object{}}
 	event, hooks := c.release.Event(), c.release.Hooks(c.local)

@@ -98,8 +98,11 @@ func (p *pass) failWrite(ctx context.Context, it *item, old *live.Object, err er
 
 // insist writes again only if that would help. A server stores a new version of an object each time it drops a field.
 func (p *pass) insist(ctx context.Context, it *item, step action.Step) result {
-	rehearsed, err := p.rehearseApply(ctx, it, step.Over)
-	if p.noteOutage(err); err == nil && len(p.Unheeded(it.Target, rehearsed)) == 0 {
+	switch rehearsed, err := p.rehearseApply(ctx, it, step.Over); {
+	case errors.Is(err, errOvertaken) || server.Outdated(err) || server.Unreachable(err):
+		// These say nothing of the fields.
+		return p.failWrite(ctx, it, step.Over.Object, err)
+	case err == nil && len(p.Unheeded(it.Target, rehearsed)) == 0:
 		return p.write(ctx, it, step.Over)
 	}
 	return p.failUnheeded(it, step.Over.Object, step.Fields)

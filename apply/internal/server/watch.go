@@ -209,7 +209,10 @@ func (w *Watch) ForgetExpired(placement string, until time.Time) {
 func (w *Watch) Put(l *live.Object) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if old := w.objects[l.ID()]; live.Newer(l.Version, w.version) && (old == nil || live.Newer(l.Version, old.Version)) {
+	old := w.objects[l.ID()]
+	// A stream that began before a CRD gained a field leaves that field out, so of two with one version the reply is the better.
+	echoed := old != nil && old.Version == l.Version
+	if echoed || live.Newer(l.Version, w.version) && (old == nil || live.Newer(l.Version, old.Version)) {
 		w.objects[l.ID()] = l
 	}
 }

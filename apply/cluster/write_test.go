@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+)
+
+// formerSchema leaves a field out of events, as a stream does that began before its CRD had it.
+type formerSchema struct{ io.ReadCloser }
+
+func (s formerSchema) Read(into []byte) (int, error) {
+	n, err := s.ReadCloser.Read(into)
+	return copy(into, regexp.MustCompile(`"colour":"red",|"f:colour":\{\},`).ReplaceAll(into[:n], nil)), err
+}
+
+func TestAFieldThatOnlyAStreamLacksIsNotIgnored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		var conflicts atomic.Bool
+		b.stand(func(r *http.Request, forward forward) *http.Response {
+			if r.URL.Query().Has("dryRun") && conflicts.Load() {
+				const conflict = `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Conflict","code":409}`
+				return &http.Response{StatusCode: http.StatusConflict, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(bytes.NewBufferString(conflict))}
+			}
+			reply := forward()
+			if r.URL.Query().Has("watch") {
+				reply.Body = formerSchema{reply.Body}
+			}
+			// The event comes before the reply.
+			time.Sleep(time.Millisecond)
+			return reply
+		})
+		wanted := b.rendering(f.Doc("v1", "ConfigMap", "default/app", "data: {colour: red, size: '1'}"))
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1}, Wanted: wanted}})
+		if report, requests := b.settle(); report.Health != record.Healthy || strings.Count(strings.Join(requests, " "), "PATCH") != 1 {
+			t.Errorf("got %+v after %q", report, requests)
+		}
+		conflicts.Store(true)
+		b.cluster.Send(http.MethodPatch, "/api/v1/namespaces/default/configmaps/app", `{"data":{"theirs":"x"}}`)
+		if report, _ := b.settle(); report.Failures != nil {
+			t.Errorf("after a dry run that came too late, got %+v", report)
+		}
+	})
+}
