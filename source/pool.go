@@ -134,7 +134,7 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 	fail := func(path object.Path, format string, args ...any) {
 		r.failObject(cmp.Or(owner, key), doc.at(path...), "%s: %s", strings.Join(path, "."), fmt.Sprintf(format, args...))
 	}
-	secret := r.reveal(doc, fail)
+	secret, private := r.reveal(doc, fail)
 	refuseCiphertext(doc, fail)
 	u := unstructured.Unstructured{Object: doc.fields}
 	u.SetNamespace(key.Namespace)
@@ -158,7 +158,7 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 			path.Set(public, object.Mask(value))
 		}
 	}
-	o := object.FromPair(public, doc.fields)
+	o := object.FromPair(public, private)
 	o.Origin, o.Audience, o.Build, o.Role = doc.at(), doc.audience, doc.build, doc.role
 	o.Walled = r.mount.Walled()
 	if kruise.Carried(o) {

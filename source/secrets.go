@@ -36,13 +36,15 @@ func (r *reader) lockedFile(name string, data []byte) []api.Problem {
 	return nil
 }
 
-// reveal fills in an object's secrets, and returns where they are.
-func (r *reader) reveal(doc document, fail func(object.Path, string, ...any)) []object.Path {
+// reveal fills in an object's secrets, and returns where they are. private is nil if they
+// cannot be had: a snapshot is restored even from a commit with errors, and must not get tokens.
+func (r *reader) reveal(doc document, fail func(object.Path, string, ...any)) (paths []object.Path, private map[string]any) {
 	paths, err := r.vault.Reveal(doc.fields)
-	if err != nil {
+	if private = doc.fields; err != nil {
+		private = nil
 		fail(object.Path{"sops"}, "%v", errors.Unwrap(err))
 	}
-	return append(paths, doc.secret...)
+	return append(paths, doc.secret...), private
 }
 
 // refuseCiphertext keeps an object from being applied as it is. A file that is carried whole, as one value, may be meant for a reader on the cluster.
