@@ -8,7 +8,7 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION
 # The program carries its own time zones.
 RUN CGO_ENABLED=0 GOOS=${TARGETOS} GOARCH=${TARGETARCH} \
-      go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/usr/local/bin/fleetwave ./cmd/fleetwave \
+      go build -trimpath -tags disable_grpc_modules -ldflags "-s -w -X main.version=${VERSION}" -o /out/usr/local/bin/fleetwave ./cmd/fleetwave \
  && mkdir -p /out/etc/ssl/certs /out/tmp && chmod 1777 /out/tmp \
  && cp /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ \
  && echo 'fleetwave:x:65532:65532::/tmp:' > /out/etc/passwd

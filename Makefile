@@ -21,17 +21,22 @@ package.helm                    := kubernetes-helm=4.2.0
 package.gitea                   := gitea=1.25.5
 package.prometheus              := prometheus=2.34.0
 package.sops                    := go-sops=3.13.1
+package.vault                   := vault=2.0.1
+package.cosign                  := cosign=3.0.4
 package.promtool                := prometheus=2.34.0
 package.golangci-lint           := golangci-lint=2.12.2
 
 CONTROL_PLANE := tool-etcd tool-kube-apiserver tool-kube-controller-manager
 
+# SOPS links Google's storage client. This leaves out a part of it that Fleetwave cannot reach, and that is a tenth of all there is to compile.
+export GOFLAGS := $(strip $(filter-out -tags=disable_grpc_modules,$(shell go env GOFLAGS)) -tags=disable_grpc_modules)
+
 # Whatever is compiled without the race detector has these settings, and so shares one cache.
 # With cgo, kustomize's support for Go plugins would keep every unused function in the program.
-PLAIN = CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
+PLAIN = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 
 # SERVED packages start servers, and run one at a time. PURE ones start no goroutine, so they have no race to detect.
-SERVED := ./cmd/internal/conformance ./cmd/internal/e2e ./internal/remote/forge ./internal/testbed/sandbox
+SERVED := ./cmd/internal/conformance ./cmd/internal/e2e ./internal/remote/artifact ./internal/remote/forge ./internal/remote/sops ./internal/testbed/sandbox
 PURE := ./apply/decide/... $(filter-out %/server,$(wildcard ./apply/internal/*)) ./internal/model/... ./status/...
 except = $(filter-out $(shell go list $(1)),$(shell go list ./...))
 
@@ -78,7 +83,7 @@ quick: tool-kustomize tool-helm tool-sops
 	@$(PLAIN) go test -vet=off -skip EachGuard $(call except,$(SERVED))
 
 ## test: every test, with the race detector wherever there are goroutines
-test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus tool-promtool tool-sops
+test: $(CONTROL_PLANE) tool-kubectl tool-kustomize tool-helm tool-gitea tool-prometheus tool-promtool tool-sops tool-vault tool-cosign
 	$(PLAIN) go test -vet=off -count=1 $(PURE)
 	@go test -vet=off -count=1 -race -timeout 20m $(call except,$(SERVED) $(PURE))
 	go test -vet=off -count=1 -race -timeout 20m -p 1 $(SERVED)

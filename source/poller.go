@@ -22,6 +22,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/remote/build"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 )
 
 // Commit is one commit, read.
@@ -57,6 +58,7 @@ type Repository struct {
 
 	follower *artifact.Follower
 	patience time.Duration
+	services *sops.Services
 
 	mu      sync.Mutex // guards the rest
 	mirror  *git.Mirror
@@ -64,7 +66,7 @@ type Repository struct {
 	head    *Commit
 	trusted trusted
 	memos   memos
-	// seen is the follower's count of changes, as of head.
+	// seen is the count of the follower's and the key services' changes, as of head.
 	seen int
 }
 
@@ -81,6 +83,9 @@ func Open(remote *git.Remote, branch, dir, cacheDir string, skip ...string) *Rep
 func (r *Repository) FetchWith(fetcher *artifact.Fetcher, patience time.Duration) {
 	r.follower, r.patience = artifact.NewFollower(fetcher, r.Nudge), patience
 }
+
+// DecryptWith must come before the first use. Without it, no key service is called.
+func (r *Repository) DecryptWith(services *sops.Services) { r.services = services }
 
 // Recall takes in the pins of a record that has been read, so that what is published again under their versions is not taken.
 func (r *Repository) Recall(pins []api.Pin) { r.follower.Recall(pins) }
@@ -118,7 +123,7 @@ func (r *Repository) poll(ctx context.Context) Poll {
 	if trusted.version != r.trusted.version {
 		r.trusted, r.head = trusted, nil
 	}
-	if r.head == nil || r.head.ID != id || r.seen != r.follower.Changes() {
+	if r.head == nil || r.head.ID != id || r.seen != r.follower.Changes()+r.services.Changes() {
 		if err := r.readHead(ctx, id); err != nil {
 			return Poll{Err: err}
 		}
@@ -128,7 +133,11 @@ func (r *Repository) poll(ctx context.Context) Poll {
 
 func (r *Repository) readHead(ctx context.Context, id string) (err error) {
 	r.builds.Age()
+	if r.head == nil || r.head.ID != id {
+		r.services.ForgetFailures()
+	}
 	var head *Commit
+	answered := r.services.Changes()
 	asked, seen := r.follower.Settle(ctx, r.patience, func(fetch artifact.Fetch) {
 		head, err = r.read(func() (*git.Commit, error) { return r.mirror.Commit(ctx, r.branch, id) }, fetch, nil)
 	})
@@ -140,7 +149,7 @@ func (r *Repository) readHead(ctx context.Context, id string) (err error) {
 		head.Set = &api.Set{Problems: []api.Problem{{Message: head.Refusal}}}
 	}
 	r.follower.Keep(asked)
-	r.head, r.seen = head, seen
+	r.head, r.seen = head, seen+answered
 	return nil
 }
 
@@ -210,7 +219,7 @@ func (r *Repository) read(open func() (*git.Commit, error), fetch artifact.Fetch
 		refusal := r.trusted.refusal(commit)
 		options := Options{Builds: &r.builds, Keys: r.trusted.keys, Guests: guests, signers: r.trusted.signers, earlier: r.memos}
 		if refusal == "" {
-			options.Fetch = fetch
+			options.Fetch, options.Keys.Services = fetch, r.services
 		}
 		set, memos := readAgain(files.New(commit), r.dir, options)
 		base, err := commit.Base()
@@ -232,12 +241,20 @@ func (r *Repository) Nudge() {
 	}
 }
 
+// keyRetry is the longest that a key service which has failed goes unasked. No webhook says that one is back.
+const keyRetry = 30 * time.Second
+
 // Watch polls until the context ends: every interval, sooner after a failure,
 // and at once when a local repository changes.
 func (r *Repository) Watch(ctx context.Context, interval time.Duration, report func(Poll)) {
 	r.watchRefs(ctx)
 	// Each remote is polled by itself, and nudges if it has moved.
 	go wait.UntilWithContext(ctx, func(context.Context) { r.follower.Poll(func(api.Remote) bool { return true }) }, interval)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if r.services.Retry(ctx) {
+			r.Nudge()
+		}
+	}, min(interval, keyRetry))
 	const firstRetry, longestRetry = time.Second, 2 * time.Minute
 	retry := firstRetry
 	for {

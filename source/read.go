@@ -193,7 +193,9 @@ func readAgain(tree *files.Tree, dir string, options Options) (*api.Set, memos) 
 	r.guardOverrides()
 	for _, each := range r.readers {
 		each.noteSteering()
+		r.set.Unanswered = append(r.set.Unanswered, each.vault.Unanswered...)
 	}
+	r.set.Unanswered = slices.Compact(slices.Sorted(slices.Values(r.set.Unanswered)))
 	r.crossCheck()
 	return r.set, r.memos
 }

@@ -10,6 +10,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/remote/files"
 	"github.com/fleetwave/fleetwave/internal/remote/sops"
@@ -73,10 +74,12 @@ func TestEveryUseOfASOPSFileIsDecryptedAndMasked(t *testing.T) {
 		tree       files.Memory
 		path, want string
 	}{
-		"a whole file":   {files.Memory{"s.yaml": s.seal("s.yaml", "# note\n"+f.ConfigMap("shop/a", "")+secret)}, "/data/password", encoded},
-		"only the data":  {files.Memory{"s.yaml": s.seal("s.yaml", secret+"immutable: true\n", "--encrypted-regex", "^stringData$")}, "/data/password", encoded},
-		"a narrow MAC":   {files.Memory{"s.yaml": s.seal("s.yaml", secret, "--encrypted-regex", "^stringData$", "--mac-only-encrypted")}, "/data/password", encoded},
-		"CRLF and a BOM": {files.Memory{"s.yaml": "\ufeff" + strings.ReplaceAll(s.seal("s.yaml", secret), "\n", "\r\n")}, "/data/password", encoded},
+		"a whole file":                   {files.Memory{"s.yaml": s.seal("s.yaml", "# note\n"+f.ConfigMap("shop/a", "")+secret)}, "/data/password", encoded},
+		"only the data":                  {files.Memory{"s.yaml": s.seal("s.yaml", secret+"immutable: true\n", "--encrypted-regex", "^stringData$")}, "/data/password", encoded},
+		"a narrow MAC":                   {files.Memory{"s.yaml": s.seal("s.yaml", secret, "--encrypted-regex", "^stringData$", "--mac-only-encrypted")}, "/data/password", encoded},
+		"empty documents":                {files.Memory{"s.yaml": s.seal("s.yaml", "---\n"+secret+"---\n# note\n---\n")}, "/data/password", encoded},
+		"a last ---, in a kustomization": {files.Memory{"k/kustomization.yaml": "resources: [s.yaml]", "k/s.yaml": s.seal("s.yaml", secret+"---\n", "--encrypted-regex", "^stringData$")}, "/data/password", encoded},
+		"CRLF and a BOM":                 {files.Memory{"s.yaml": "\ufeff" + strings.ReplaceAll(s.seal("s.yaml", secret), "\n", "\r\n")}, "/data/password", encoded},
 		"JSON": {files.Memory{"s.json": s.seal("s.json",
 			`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"db","namespace":"shop"},"data":{"password":"`+encoded+`"}}`)}, "/data/password", encoded},
 		"numbers and lists": {files.Memory{"s.yaml": s.seal("s.yaml", f.Doc("example.com/v1", "Widget", "shop/db",
@@ -93,8 +96,17 @@ func TestEveryUseOfASOPSFileIsDecryptedAndMasked(t *testing.T) {
 		"a generator's YAML": {files.Memory{
 			"k/kustomization.yaml": fmt.Sprintf(kustomization, "files: [c.yaml]"), "k/c.yaml": s.seal("c.yaml", "key: marker\n"),
 		}, "/data/c.yaml", base64.StdEncoding.EncodeToString([]byte("key: marker\n"))},
+		"a generator's INI": {files.Memory{
+			"k/kustomization.yaml": fmt.Sprintf(kustomization, "files: [c.ini]"), "k/c.ini": s.seal("c.ini", "[db]\nkey = marker\n"),
+		}, "/data/c.ini", base64.StdEncoding.EncodeToString([]byte("[db]\nkey = marker\n"))},
 		"an override": {files.Memory{"c.yaml": f.ConfigMap("shop/db", "x"),
 			"o.yaml": s.seal("o.yaml", f.Override("ConfigMap", "shop/db", f.Rule("", f.Patch("replace", "/data/v", "marker"))), "--encrypted-regex", "^value$"),
+		}, "/data/v", "marker"},
+		"an envelope": {files.Memory{"e.yaml": s.seal("e.yaml", f.Doc("placement.kubernetes-fleet.io/v1beta1", "ResourceEnvelope", "shop/e",
+			"data:\n  s.yaml: {apiVersion: v1, kind: Secret, metadata: {name: db, namespace: shop}, stringData: {password: marker}}"), "--encrypted-regex", "^stringData$"),
+		}, "/data/password", "bWFya2Vy"},
+		"a cluster's value": {files.Memory{"c.yaml": f.ConfigMap("shop/db", "x") + f.Override("ConfigMap", "shop/db", f.Rule("", f.Patch("replace", "/data/v", "'${MEMBER-CLUSTER-VALUE-v}'"))),
+			"v.yaml": s.seal("v.yaml", f.Own("ClusterValues", "v", "values: {v: marker}"), "--encrypted-regex", "^values$"),
 		}, "/data/v", "marker"},
 		"a chart's values": {chart("password: marker\nenabled: true",
 			"{{ if .Values.enabled }}\n"+f.Doc("v1", "ConfigMap", "db", "data:\n  v: {{ .Values.password | upper | b64enc }}")+"{{ end }}"), "/data/v", "TUFSS0VS"},
@@ -112,8 +124,14 @@ func TestEveryUseOfASOPSFileIsDecryptedAndMasked(t *testing.T) {
 		if public := string(r.Contents["shop"].Marshal()) + string(last.Public); strings.Contains(public, "marker") || strings.Contains(public, tc.want) {
 			t.Errorf("%s: the value is not masked:\n%s", name, public)
 		}
-		if errs := api.Errors(resolve(tc.tree, newSealer(t).keys).Problems, "shop"); !strings.Contains(fmt.Sprint(errs), "encrypted for "+s.recipient) {
+		locked := resolve(tc.tree, newSealer(t).keys)
+		if errs := api.Errors(locked.Problems, "shop"); !strings.Contains(fmt.Sprint(errs), "encrypted for "+s.recipient) {
 			t.Errorf("%s, with another key: %v", name, errs)
+		}
+		// After a start without the key, the live values must not give way to what stands for them.
+		stored, err := contents.Unmarshal(r.Contents["shop"].Marshal())
+		if salvaged := locked.Salvage("shop", nil); err != nil || salvaged != nil && stored.Restore(salvaged).Whole() {
+			t.Errorf("%s: a snapshot is restored with another key, or %v", name, err)
 		}
 		if errs := api.Errors(resolve(tc.tree, sops.Keys{StandIns: true}).Problems, "shop"); errs != nil {
 			t.Errorf("%s, offline with no key: %v", name, errs)
@@ -145,7 +163,7 @@ func TestWhatCannotBeDecryptedIsNeverAnObject(t *testing.T) {
 
 func FuzzUnlock(fuzz *testing.F) {
 	const value = "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]"
-	for _, seed := range []string{f.Secret("shop/db", value) + "sops: {mac: '" + value + "'}", "a=" + value + "\nsops_mac=" + value, `{"data":"` + value + `","sops":{"mac":"x"}}`} {
+	for _, seed := range []string{f.Secret("shop/db", value) + "sops: {mac: '" + value + "', lastmodified: '2024-01-02T03:04:05Z', age: [{recipient: a, enc: b}]}", "a=" + value + "\nsops_mac=" + value, `{"data":"` + value + `","sops":{"mac":"x"}}`} {
 		fuzz.Add(seed)
 	}
 	fuzz.Fuzz(func(t *testing.T, content string) {

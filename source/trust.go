@@ -12,12 +12,12 @@ import (
 	"github.com/fleetwave/fleetwave/internal/remote/sops"
 )
 
-// Trust names the operator's files that commits are read with. Either may be empty. Both are read again at each poll.
+// Trust names the operator's files that commits are read with. Any may be empty. All are read again at each poll.
 type Trust struct {
 	// AllowedSigners holds the keys of which one must have signed a commit.
 	AllowedSigners string
-	// AgeKeys holds the keys that open SOPS files.
-	AgeKeys string
+	// AgeKeys and PGPKeys hold the keys that open SOPS files.
+	AgeKeys, PGPKeys string
 }
 
 type trusted struct {
@@ -30,6 +30,12 @@ type trusted struct {
 func (t Trust) Check() error {
 	_, err := t.load()
 	return err
+}
+
+// Keys reads those that open SOPS files.
+func (t Trust) Keys() (sops.Keys, error) {
+	loaded, err := t.load()
+	return loaded.keys, err
 }
 
 func (t Trust) load() (loaded trusted, err error) {
@@ -51,6 +57,10 @@ func (t Trust) load() (loaded trusted, err error) {
 	})
 	read("--age-key-file", t.AgeKeys, func(data []byte) (err error) {
 		loaded.keys, err = sops.ParseKeys(data)
+		return err
+	})
+	read("--pgp-key-file", t.PGPKeys, func(data []byte) (err error) {
+		loaded.keys.PGP, err = sops.ParsePGPKeys(data)
 		return err
 	})
 	return loaded, err

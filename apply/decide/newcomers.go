@@ -44,7 +44,7 @@ func (s *pass) welcome(snapshot *record.Snapshot) (tried bool) {
 	if snapshot.Invited, snapshot.Reinvite = guests, (time.Time{}); commit == nil {
 		return true
 	}
-	if !commit.Set.Has(snapshot.Sources...) {
+	if !commit.Set.Has(snapshot.Sources...) || commit.Set.Unanswered != nil {
 		snapshot.Reinvite = s.Now.Add(remoteRetry)
 		s.wakeAt(snapshot.Reinvite)
 	}
@@ -52,6 +52,13 @@ func (s *pass) welcome(snapshot *record.Snapshot) (tried bool) {
 	if wider := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); contents.Extends(wider, snapshot.Content) {
 		s.tell(record.Detail, "", "%s is rendered for %s too", snapshot.Version, text.List(guests[len(snapshot.Guests):], 3))
 		snapshot.Content, snapshot.ContentDigest, snapshot.Guests = wider, wider.Digest(), guests
+		snapshot.Restored = snapshot.Restored && wider.Whole()
+		for _, b := range s.p.Status.Bindings {
+			if b.Refusal != nil && b.Refusal.Snapshot == snapshot.Index && snapshot.For(b.Cluster).Failure == nil {
+				// It came while a remote was away.
+				b.Refusal = nil
+			}
+		}
 	}
 	return true
 }
@@ -65,6 +72,14 @@ func (s *pass) renderingFor(index int, cluster string) *contents.Rendering {
 	return snapshot.For(cluster)
 }
 
+// whyNot says why a snapshot's rendering has failed.
+func (s *pass) whyNot(index int, r *contents.Rendering) string {
+	if snapshot := s.p.Snapshot(index); r.Unrendered && !snapshot.Reinvite.IsZero() {
+		return snapshot.Version + " cannot be rendered for a new cluster until its sources can be fetched again"
+	}
+	return r.Failure.String()
+}
+
 // mayJoin keeps out of a run a cluster that its content cannot be rendered for, which would fail it for everyone.
 func (s *pass) mayJoin(run *record.Run, b *record.Binding) bool {
 	if run.Snapshot == nil {
@@ -72,7 +87,7 @@ func (s *pass) mayJoin(run *record.Run, b *record.Binding) bool {
 	}
 	r := s.renderingFor(*run.Snapshot, b.Cluster)
 	if r != nil && r.Failure != nil && b.Refusal == nil {
-		s.refuse(b, *run.Snapshot, r.Failure.String())
+		s.refuse(b, *run.Snapshot, s.whyNot(*run.Snapshot, r))
 	}
 	return r != nil && r.Failure == nil
 }

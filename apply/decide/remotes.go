@@ -36,8 +36,8 @@ func sortedPins(pins []api.Pin) []api.Pin {
 // key tells one reading from another of the same commit.
 func (c *Commit) key() string {
 	if c.reading == "" {
-		if c.reading = c.ID; len(c.Set.Fetched)+len(c.Set.Missing) > 0 {
-			c.reading += object.Digest(object.Encode([]any{pinsOf(c.Set), c.Set.Missing}))
+		if c.reading = c.ID; len(c.Set.Fetched) > 0 || c.Set.Incomplete() {
+			c.reading += object.Digest(object.Encode([]any{pinsOf(c.Set), c.Set.Missing, c.Set.Unanswered}))
 		}
 	}
 	return c.reading
@@ -162,7 +162,7 @@ func lackOf(snapshot *record.Snapshot) string {
 	return fmt.Sprintf("the secret content of %s needs %s, which cannot be fetched; live Secrets are left alone", snapshot.Version, snapshot.Lacks)
 }
 
-// lackingIn names the pins that a reading of their commit could not get, or returns "".
+// lackingIn names the pins and the keys that a reading of their commit could not get, or returns "".
 func lackingIn(commit *Commit, pins []api.Pin) string {
-	return text.List(namesOf(movedSince(pinsOf(commit.Set), pins), " "), 3)
+	return text.List(append(namesOf(movedSince(pinsOf(commit.Set), pins), " "), commit.Set.Unanswered...), 3)
 }

@@ -39,7 +39,7 @@ func (s *pass) restoreSecrets() {
 	}
 }
 
-// remoteRetry is how often a snapshot that lacks a remote is read again.
+// remoteRetry is how often a snapshot that lacks a remote or a key is read again.
 const remoteRetry = 30 * time.Second
 
 // restore reports whether the snapshot's values are as complete as they will get.
@@ -56,7 +56,7 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 		if fresh := commit.Salvage(s.p.ID, s.Fleet.Ledger.Memory); fresh != nil {
 			snapshot.Content = snapshot.Content.Restore(fresh)
 		}
-		if !snapshot.Content.Whole() && len(commit.Set.Missing) > 0 {
+		if !snapshot.Content.Whole() && commit.Set.Incomplete() {
 			lacks, snapshot.Retry = lackingIn(commit, snapshot.Sources), s.Now.Add(remoteRetry)
 			s.wakeAt(snapshot.Retry)
 		}
@@ -95,13 +95,11 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 	}
 	s.p.Compared = ""
 	s.pinLabels()
+	if latest != nil && s.stalled == nil {
+		s.tryAgain(latest)
+	}
 	if latest != nil && !s.welcome(latest) || s.stalled != nil {
 		return
-	}
-	if latest != nil && !latest.Retry.IsZero() && latest.Tried != s.Head.key() {
-		// What it lacked may be back. Without it the head would pass for new content.
-		latest.Restored, latest.Tried = false, s.Head.key()
-		s.restore(latest)
 	}
 	if slices.ContainsFunc(s.p.Snapshots, func(old record.Snapshot) bool {
 		return (old.Blocked != "" || latest != nil && old.Index == latest.Index) && !old.Restored && !old.Content.Whole()
@@ -130,6 +128,20 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Comparable().Resembles(snapshot.Content) {
 			snapshot.Blocked = old.Blocked
 		}
+	}
+}
+
+// tryAgain looks at once for what a snapshot lacked, when the head has changed. Without that the head would pass for new content.
+func (s *pass) tryAgain(snapshot *record.Snapshot) {
+	if snapshot.Tried == s.Head.key() {
+		return
+	}
+	if snapshot.Tried = s.Head.key(); !snapshot.Reinvite.IsZero() {
+		snapshot.Invited = nil
+	}
+	if !snapshot.Retry.IsZero() {
+		snapshot.Restored = false
+		s.restore(snapshot)
 	}
 }
 

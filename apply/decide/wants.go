@@ -43,7 +43,7 @@ func (s *pass) move(w admission.Want) (moved bool, refusal admission.Refusal) {
 		case r == nil:
 			return false, nil
 		case r.Failure != nil:
-			s.refuse(b, *grant.Snapshot, r.Failure.String())
+			s.refuse(b, *grant.Snapshot, s.whyNot(*grant.Snapshot, r))
 			return true, nil
 		}
 	}

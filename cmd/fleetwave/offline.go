@@ -134,8 +134,8 @@ func validate(ctx context.Context, args []string, reader *offlineReader) (proble
 			}
 			return f.local(plan.Lint(f.Resolved)), fmt.Sprintf("valid: %s, %s, %s", text.Count(len(f.Set.Clusters), "cluster"),
 				text.Count(len(f.Set.Placements), "placement"), text.Count(object.Count(f.Set.Pool), "object")), nil
-		case reader.ageKeyFile != "" || len(reader.Allowed)+len(reader.Mirrors) > 0:
-			return nil, "", usage("--age-key-file, --allow-source and --source-mirror need a folder")
+		case reader.needsFolder():
+			return nil, "", usage("the flags for keys and sources need a folder")
 		case info.Size() > files.MaxSize:
 			return nil, "", fmt.Errorf("%s: %w", name, files.ErrTooLarge)
 		}

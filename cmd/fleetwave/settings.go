@@ -22,6 +22,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/remote/forge"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/internal/remote/prometheus"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 	"github.com/fleetwave/fleetwave/source"
 	"github.com/fleetwave/fleetwave/status"
 )
@@ -33,6 +34,7 @@ type settings struct {
 	sources                           sourceAccess
 	branch, path, cacheDir            string
 	trust                             source.Trust
+	keyServices                       sops.ServiceSettings
 	signing                           status.Signing
 	prometheus                        []string
 	forge                             forge.Config
@@ -53,7 +55,7 @@ func (f *settings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.path, "path", ".", "the `folder` of the repository to read")
 	flags.StringVar(&f.cacheDir, "cache-dir", "", "a `folder` for a disposable copy of the source, and of what it names (default: a temporary one)")
 	flags.StringVar(&f.trust.AllowedSigners, "allowed-signers", "", "a `file` of SSH or OpenPGP public keys, of which one must have signed a source commit")
-	flags.StringVar(&f.trust.AgeKeys, "age-key-file", "", "a `file` with the age keys that open SOPS files")
+	keyFlags(flags, &f.trust, &f.keyServices)
 	flags.StringSliceVar((*[]string)(&f.signing.Keys), "signing-key", nil, "a private key `file` that signs status commits; a tip without its signature is refused. Repeat it to recognise an older key")
 	flags.StringVar(&f.signing.Trusted, "trust-status", "", "accept this status `commit`, although it was made by hand or lacks the signature of --signing-key")
 	flags.StringSliceVar(&f.prometheus, "prometheus", nil, "a server for checks, as `NAME=URL`; repeatable")
@@ -120,6 +122,10 @@ func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, e
 	if in.remote, in.statusRemote, err = f.remotes(); err != nil {
 		return nil, err
 	}
+	services, err := keyServices(f.keyServices, f.transport)
+	if err != nil {
+		return nil, err
+	}
 	if in.Connect, in.home, err = f.clusterAccess.wire(ctx); err != nil {
 		return nil, err
 	}
@@ -144,6 +150,7 @@ func (f *settings) wire(ctx context.Context, log *slog.Logger) (*installation, e
 	}
 	in.repository = source.Open(in.remote, f.branch, f.path, filepath.Join(cache, "source-"+in.Installation), familyBranch, record.ApprovalBranchPrefix)
 	in.repository.FetchWith(fetcher, cmp.Or(f.patience, artifact.Forever))
+	in.repository.DecryptWith(services)
 	in.branch, in.ownBranches = status.Open(in.statusRemote, f.statusBranch), []string{familyBranch, record.ApprovalBranchPrefix}
 	f.signing.Installation = in.Installation
 	in.repository.Trust, in.branch.Signing, in.branch.RefuseEdits = f.trust, f.signing, true

@@ -253,7 +253,7 @@ func (t Turn) settle(ctx context.Context, operation hook.Operation, number int) 
 		b.Local, b.whole = &Local{Chart: t.Chart}, t.Chart.Objects
 		return b, nil
 	case t.Chart.Recipe == nil:
-		return b, fmt.Errorf("%w; push a change to make a new snapshot", ErrNoRecipe)
+		return b, fmt.Errorf("%w; if it is gone for good, push a change to make a new snapshot", ErrNoRecipe)
 	}
 	with := &renderer{ctx: ctx, chart: t.Chart, cluster: t.Cluster, facts: chart.Facts{Revision: number, Upgrade: operation != hook.Install}}
 	if with.facts.Capabilities, err = t.Cluster.Capabilities(); err != nil {

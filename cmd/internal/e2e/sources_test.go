@@ -94,9 +94,9 @@ func TestWhileAChartsRepositoryIsDownAndTheDiskIsEmpty(t *testing.T) {
 	const password = "from-the-archive"
 	for name, c := range map[string]struct{ more, values, newcomers, lacks string }{
 		// The archive is secret, so only the snapshot's objects are on the status branch.
-		"a chart with a secret": {f.Secret("db", password), "v: x", "1.0.1 x", "app 1.0.1"},
+		"a chart with a secret": {f.Secret("db", password), "v: x", "1.0.0 x", "app 1.0.1"},
 		"a chart for each cluster": {
-			f.Secret("db", "{{ randAlphaNum 20 }}") + f.ConfigMap("kube", "{{ .Capabilities.KubeVersion }}"), "v: '${MEMBER-CLUSTER-NAME}'", "1.0.1 " + production, "",
+			f.Secret("db", "{{ randAlphaNum 20 }}") + f.ConfigMap("kube", "{{ .Capabilities.KubeVersion }}"), "v: '${MEMBER-CLUSTER-NAME}'", "1.0.0 " + production, "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -117,14 +117,14 @@ func TestWhileAChartsRepositoryIsDownAndTheDiskIsEmpty(t *testing.T) {
 			w.awaitState("", record.Waiting, "index.yaml answers 503")
 			w.eventually("the snapshot says what it lacks", func() bool { return w.placement().Latest().Lacks == c.lacks })
 
+			w.push("back.yaml", f.Own("Rollback", "back", `placementName: NS, resourceSnapshotIndex: "0"`))
+			w.awaitField(staging, "configmaps/app", "/data/v", strings.Replace(held, "1.0.1", "1.0.0", 1))
+
 			w.push("clusters.yaml", f.Clusters(staging, production))
 			w.awaitField(production, "configmaps/app", "/data/v", c.newcomers)
 			if w.equal("the newcomer has the Secret", w.exists(production, "secrets/db") || c.lacks != "", true); c.lacks != "" {
-				w.eventually("status says what is lacking", func() bool { return strings.Contains(w.cli(0, "status NS"), c.lacks) })
+				w.awaitState("", record.Failed, "needs app 1.0.0")
 			}
-
-			w.push("back.yaml", f.Own("Rollback", "back", `placementName: NS, resourceSnapshotIndex: "0"`))
-			w.awaitField(staging, "configmaps/app", "/data/v", strings.Replace(held, "1.0.1", "1.0.0", 1))
 
 			charts.Down.Store(false)
 			w.awaitState("", record.Current, "")
@@ -137,25 +137,29 @@ func TestWhileAChartsRepositoryIsDownAndTheDiskIsEmpty(t *testing.T) {
 }
 
 func TestANewcomerGetsAChartWithASecretArchiveWhenItsRepositoryIsBack(t *testing.T) {
-	w := parallel(t, staging)
-	charts := w.chartRepository()
-	charts.publish("app", "1.0.0", f.ConfigMap("app", "{{ .Values.v }} {{ len (lookup `v1` `Secret` `none` `none`) }}")+f.Secret("db", "from-the-archive"))
-	w.push("fleet.yaml", byName, "app.yaml", remoteChart(charts.URL, "1.0.0", "values: {v: '${MEMBER-CLUSTER-NAME}'}"))
-	w.once(0)
+	for name, c := range map[string]struct{ fleet, says string }{
+		"rolling": {byName, "cannot be rendered for a new cluster until its sources can be fetched again"},
+		"staged":  {f.Automatic("NS", "") + f.Strategy(f.Stage("staging"), f.Stage(production)), "needs app 1.0.0, which cannot be fetched"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := parallel(t, staging)
+			charts := w.chartRepository()
+			charts.publish("app", "1.0.0", f.ConfigMap("app", "{{ .Values.v }} {{ len (lookup `v1` `Secret` `none` `none`) }}")+f.Secret("db", "from-the-archive"))
+			w.push("fleet.yaml", c.fleet, "app.yaml", remoteChart(charts.URL, "1.0.0", "values: {v: '${MEMBER-CLUSTER-NAME}'}"))
+			w.once(0)
 
-	charts.Down.Store(true)
-	w.push("clusters.yaml", f.Clusters(staging, production))
-	w.start()
-	w.eventually("status says what the newcomer waits for", func() bool {
-		return strings.Contains(w.cli(0, "status NS"), "cannot be read from its commit, or fetched")
-	})
-	t.Log(w.cli(0, "status NS"))
-	w.equal("what the first cluster keeps", w.field(staging, "configmaps/app", "/data/v"), staging+" 0")
+			charts.Down.Store(true)
+			w.push("clusters.yaml", f.Clusters(staging, production))
+			w.start()
+			w.eventually("status says what the newcomer waits for", func() bool { return strings.Contains(w.cli(0, "status NS"), c.says) })
+			w.equal("what the first cluster keeps", w.field(staging, "configmaps/app", "/data/v"), staging+" 0")
 
-	charts.Down.Store(false)
-	w.awaitField(production, "configmaps/app", "/data/v", production+" 0")
-	w.awaitState("", record.Current, "")
-	w.equal("the newcomer has the Secret, and snapshots", fmt.Sprint(w.exists(production, "secrets/db"), len(w.placement().Snapshots)), "true 1")
+			charts.Down.Store(false)
+			w.awaitField(production, "configmaps/app", "/data/v", production+" 0")
+			w.awaitState("", record.Current, "")
+			w.equal("the newcomer has the Secret, and snapshots", fmt.Sprint(w.exists(production, "secrets/db"), len(w.placement().Snapshots)), "true 1")
+		})
+	}
 }
 
 func TestAChartsDependenciesAreFetchedAsItsLockSays(t *testing.T) {

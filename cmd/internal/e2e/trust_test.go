@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
+	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
 
 // sshKey writes a new private key, and returns its file and its line for allowed signers.
@@ -138,4 +139,36 @@ func TestWhatSOPSDecryptsReachesTheClusterAndNothingElse(t *testing.T) {
 			t.Errorf("a secret has leaked, spelt %s", spelling)
 		}
 	}
+}
+
+func TestSecretsWaitForAKeyServiceThatIsDownAndNothingIsReleasedAgain(t *testing.T) {
+	w := parallel(t, staging)
+	address, vault, err := sandbox.StartVault(t.Context(), t.TempDir(), "transit")
+	must(t, err)
+	t.Cleanup(func() { vault.Stop(os.Kill) })
+	key, token := address+"/v1/transit/keys/fleet", w.file("token", sandbox.VaultToken)
+	w.write("db.yaml", f.Secret("NS/db", "marker")+"---\n")
+	program, err := sandbox.Program("sops")
+	must(t, err)
+	w.shell(w.repository.Dir, "env", "VAULT_TOKEN="+sandbox.VaultToken, program, "encrypt", "--hc-vault-transit", key, "--encrypted-regex", "^stringData$", "--in-place", "db.yaml")
+	w.push("fleet.yaml", rolling, "app.yaml", app("v1"))
+	w.contains("without the flag", w.once(1), key+", which the operator can allow with --allow-key-service")
+	w.flags = []string{"--allow-key-service", key, "--vault-token-file", token, "--interval", "500ms"}
+	w.once(0)
+	password := w.field(staging, "secrets/db", "/data/password")
+	w.equal("the password", password, base64.StdEncoding.EncodeToString([]byte("marker")))
+
+	must(t, os.WriteFile(token, []byte("expired"), 0o600))
+	w.remove(staging, "configmaps/app")
+	w.start()
+	w.awaitField(staging, "configmaps/app", "/data/v", "v1")
+	w.eventually("status names the key", func() bool { return strings.Contains(w.cli(0, "status NS"), key+" does not open it") })
+	w.equal("the live Secret", w.field(staging, "secrets/db", "/data/password"), password)
+	w.remove(staging, "secrets/db")
+
+	must(t, os.WriteFile(token, []byte(sandbox.VaultToken), 0o600))
+	w.awaitField(staging, "secrets/db", "/data/password", password)
+	w.awaitState("", record.Current, "")
+	w.equal("snapshots", len(w.placement().Snapshots), 1)
+	w.equal("the token is shown", strings.Contains(w.log()+w.statusHistory(), sandbox.VaultToken), false)
 }

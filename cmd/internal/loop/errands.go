@@ -43,8 +43,8 @@ func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
 	}
 	// A commit is large, and the decision has taken what it needs from it. That one is missing is worth keeping.
 	maps.DeleteFunc(l.world.Revisions, func(_ work.Revision, commit *decide.Commit) bool {
-		// One that lacks a remote will be asked for again, and the same answer would do no good.
-		return commit != nil && (len(l.errands.revisions) == 0 || len(commit.Set.Missing) > 0) && len(l.dirty) == 0
+		// One that lacks a remote or a key will be asked for again, and the same answer would do no good.
+		return commit != nil && (len(l.errands.revisions) == 0 || commit.Set.Incomplete()) && len(l.dirty) == 0
 	})
 	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return time.Since(m.Time) > 10*time.Minute })
 }

@@ -46,6 +46,8 @@ type Set struct {
 	Fetched map[string][]Fetched
 	// Missing lists the remotes that could not be had.
 	Missing []Remote
+	// Unanswered lists the keys of services that were asked in vain to open a file.
+	Unanswered []string
 
 	// Broken holds the runs that are named in the commit but did not pass their checks.
 	Broken   map[string]*Run
@@ -99,3 +101,6 @@ func (s *Set) Kinds() []schema.GroupVersionKind {
 	}
 	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
 }
+
+// Incomplete reports whether the same commit may give more when it is read again.
+func (s *Set) Incomplete() bool { return len(s.Missing)+len(s.Unanswered) > 0 }

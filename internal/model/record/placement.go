@@ -165,7 +165,7 @@ type Snapshot struct {
 	Content *contents.Content `json:"-"`
 	// Restored is set once this process has looked for the secret values.
 	Restored bool `json:"-"`
-	// Retry and Reinvite are when to do that again, and to try again for Invited, as a remote was missing. Tried is the head at which Retry was last brought forward.
+	// Retry and Reinvite are when to do that again, and to try again for Invited, as a remote was missing. Tried is the head at which both were last brought forward.
 	Retry, Reinvite time.Time `json:"-"`
 	Tried           string    `json:"-"`
 	// Invited are the guests that this process last tried to render it for.

@@ -65,6 +65,22 @@ func parsePrefix(prefix string) (place, error) {
 	return p, err
 }
 
+// CheckPrefix returns why an operator's file may not have a prefix.
+func CheckPrefix(prefix string) error {
+	_, err := parsePrefix(prefix)
+	return err
+}
+
+// Closeness is 0 for a prefix that does not cover an address, and greater the longer one is that does.
+func Closeness(prefix, address string) int {
+	above, prefixErr := parse(prefix)
+	below, err := parse(address)
+	if prefixErr != nil || err != nil || !above.covers(below) {
+		return 0
+	}
+	return 1 + len(above.path)
+}
+
 func parseMirror(pair string) (m mirror, err error) {
 	from, to, _ := strings.Cut(pair, "=")
 	if to == "" {

@@ -64,10 +64,13 @@ type Fetcher struct {
 	Cache *Cache
 	// Offline lets the cache answer for what cannot be asked, or may not be.
 	Offline bool
+	// SignersFile, if set, says who must have signed what comes from a registry.
+	SignersFile string
 
 	indexes   indexes
 	downloads singleflight.Group
 	turns     sync.Map
+	signed    sync.Map
 }
 
 // serviceFor also returns the address that must be allowed.
@@ -80,7 +83,7 @@ func (f *Fetcher) serviceFor(remote api.Remote) (_ service, address string) {
 	case strings.HasPrefix(remote.URL, "oci://"):
 		return registry{}, remote.URL
 	}
-	return &f.indexes, strings.TrimSuffix(remote.URL, "/"+path.Base(remote.URL))
+	return chartRepository{&f.indexes, f}, strings.TrimSuffix(remote.URL, "/"+path.Base(remote.URL))
 }
 
 func (f *Fetcher) route(remote api.Remote) (service, *allow.Route, error) {

@@ -268,18 +268,18 @@ func (f *Follower) finish(remote api.Remote, known *followed, next Outcome) {
 // look returns the next outcome. An outage keeps its first words, since later ones differ in detail and each would be a commit.
 func (f *Follower) look(ctx context.Context, remote api.Remote, known *followed, last Outcome) Outcome {
 	version, exact := remote.Exact()
-	if pin, seen := f.firstSeen(api.Pin{Remote: remote, Version: version}); seen && exact && last.Artifact == nil {
+	if pin, seen := f.firstSeen(api.Pin{Remote: remote, Version: version}); seen && exact && last.Artifact == nil && !errors.As(last.Err, &unsigned{}) {
 		// What is on record needs no index, and holds whatever has been published since.
 		if opened, err := f.Open(ctx, pin); err == nil {
 			last = Outcome{Artifact: opened}
 		}
 	}
 	next := f.fetch(ctx, remote, known, last)
-	switch {
-	case next.Err == nil:
+	switch refusal, refused := errors.AsType[unsigned](next.Err); {
+	case next.Err == nil, refused && last.Artifact != nil && refusal.digest == last.Digest:
 		return next
 	case last.Artifact != nil:
-		if !exact && last.Stale == "" {
+		if !exact && (last.Stale == "" || refused) {
 			last.Stale = next.Err.Error()
 		}
 		return last
@@ -300,6 +300,9 @@ func (f *Follower) fetch(ctx context.Context, remote api.Remote, known *followed
 	if published.Digest != "" && published.Digest != pin.Digest {
 		next.Notice = republished(pin, published.Digest)
 	}
+	if err := f.checkSignature(ctx, pin); err != nil {
+		return Outcome{Err: err}
+	}
 	switch {
 	case last.Artifact != nil && last.Digest == pin.Digest && (pin.Version == "" || last.Version == pin.Version):
 		next.Artifact = last.Artifact
@@ -313,7 +316,7 @@ func (f *Follower) fetch(ctx context.Context, remote api.Remote, known *followed
 		return next
 	case next.Notice != "":
 		return Outcome{Err: errors.New(next.Notice + "; and the earlier bytes cannot be had")}
-	case IsFault(err):
+	case IsFault(err) && !errors.As(err, &unsigned{}):
 		known.faulty, known.fault = pin, err
 	}
 	return Outcome{Err: err}
@@ -336,7 +339,7 @@ func (f *Follower) fromCache(ctx context.Context, remote api.Remote, failed Outc
 	if err != nil {
 		return failed
 	}
-	if _, exact := remote.Exact(); exact {
+	if _, exact := remote.Exact(); exact && !f.mayNeedSignature(remote) {
 		return Outcome{Artifact: cached}
 	}
 	return Outcome{Artifact: cached, Stale: failed.Err.Error()}

@@ -119,7 +119,13 @@ func (x *indexes) resolve(ctx context.Context, route *allow.Route, remote api.Re
 	return version, entries[slices.Index(published, version)].digest(), nil
 }
 
-func (x *indexes) download(ctx context.Context, route *allow.Route, pin api.Pin, to io.Writer) (string, error) {
+// chartRepository may list charts that are in a registry, whose signatures its fetcher checks.
+type chartRepository struct {
+	*indexes
+	fetcher *Fetcher
+}
+
+func (x chartRepository) download(ctx context.Context, route *allow.Route, pin api.Pin, to io.Writer) (string, error) {
 	entries, err := x.versionsOf(ctx, route, pin.Remote)
 	if err != nil {
 		return "", err
@@ -137,7 +143,7 @@ func (x *indexes) download(ctx context.Context, route *allow.Route, pin api.Pin,
 		return "", faultf("the index gives version %s an address that is no URL", entries[i].Version)
 	}
 	if address.Scheme == "oci" {
-		return pullListed(ctx, route, address.String(), entries[i].Version, to)
+		return x.fetcher.pullListed(ctx, route, address.String(), entries[i].Version, to)
 	}
 	return getFile(ctx, route, address.String(), to)
 }

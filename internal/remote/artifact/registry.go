@@ -172,20 +172,28 @@ func pullChart(ctx context.Context, repository *oras.Repository, manifest ocispe
 }
 
 // pullListed is for an index that has its charts in a registry.
-func pullListed(ctx context.Context, from *allow.Route, address, version string, to io.Writer) (string, error) {
-	route, err := from.Onward(strings.TrimSuffix(address, ":"+tagOf(version)))
+func (f *Fetcher) pullListed(ctx context.Context, from *allow.Route, address, version string, to io.Writer) (digest string, err error) {
+	listed := api.Pin{Remote: api.Remote{URL: strings.TrimSuffix(address, ":"+tagOf(version)), Ref: api.Ref{Tag: version}}}
+	route, err := from.Onward(listed.URL)
 	if err != nil {
 		return "", Fault{err}
 	}
-	repository, manifest, err := openManifest(ctx, route, tagOf(version))
-	digest := ""
-	if err == nil {
-		digest, err = pullChart(ctx, repository, manifest, to)
+	defer func() {
+		if route.Refused() != nil {
+			err = Fault{route.Refused()}
+		}
+	}()
+	if listed.Version, listed.Digest, err = (registry{}).resolve(ctx, route, listed.Remote); err != nil {
+		return "", err
 	}
-	if route.Refused() != nil {
-		return "", Fault{route.Refused()}
+	if err := f.checkManifest(ctx, route, listed); err != nil {
+		return "", err
 	}
-	return digest, err
+	repository, manifest, err := openManifest(ctx, route, listed.Digest)
+	if err != nil {
+		return "", err
+	}
+	return pullChart(ctx, repository, manifest, to)
 }
 
 // addLayer takes an archive, as Flux and oras push a folder, or one file with a name, as oras pushes that.

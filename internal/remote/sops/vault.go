@@ -1,64 +1,29 @@
-// Package sops decrypts SOPS files that have an age recipient, in memory.
+// Package sops decrypts SOPS files, in memory.
 //
 // What reads or builds a file never sees its secrets. It sees tokens, made from
 // the ciphertext, so no error message and no name hash can give a value away.
 // The values are put in last, into objects that know which parts to mask.
-//
-// The SOPS library is not used: it would call whichever key service a file names.
 package sops
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"filippo.io/age"
-
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
-
-// Keys open files.
-type Keys struct {
-	identities []age.Identity
-	// StandIns lets a file that cannot be opened for want of any key be read with made-up values. That is for offline use.
-	StandIns bool
-	wall     *Wall
-}
-
-// ParseKeys reads the output of age-keygen, one key or several.
-func ParseKeys(data []byte) (Keys, error) {
-	var lines strings.Builder
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		lines.WriteString(strings.TrimSpace(line) + "\n")
-	}
-	identities, err := age.ParseIdentities(strings.NewReader(lines.String()))
-	if err != nil {
-		// The parser's own error may quote the line.
-		return Keys{}, errors.New("it must hold age keys, as age-keygen writes them")
-	}
-	return Keys{identities: identities}, nil
-}
-
-func recipientOf(identity age.Identity) string {
-	switch identity := identity.(type) {
-	case *age.X25519Identity:
-		return identity.Recipient().String()
-	case *age.HybridIdentity:
-		return identity.Recipient().String()
-	}
-	return ""
-}
 
 // Vault holds the secrets of one commit, by token.
 type Vault struct {
 	keys    Keys
 	secrets map[string]secret
+	// Unanswered are the keys of services that were asked in vain for a file that no other key opened.
+	Unanswered []string
 }
 
 type secret struct {
@@ -79,6 +44,15 @@ func (v *Vault) keep(ciphertext string, s secret) string {
 }
 
 const sealedPrefix = "ENC[AES256_GCM,"
+
+var (
+	sealed = regexp.MustCompile(`ENC\[AES256_GCM,data:[A-Za-z0-9+/=]*,iv:[A-Za-z0-9+/=]+,tag:[A-Za-z0-9+/=]+,type:([a-z]+)\]`)
+	// listComment is a comment within a list, which SOPS turns into an item.
+	listComment = regexp.MustCompile(`(?m)^ *- ENC\[AES256_GCM,\S*,type:comment\]\r?$`)
+	// emptyDocument is what SOPS makes of one that has nothing, or only comments, as after a last ---.
+	emptyDocument  = regexp.MustCompile(`(?m)(?:\A|^---\r?\n)(?:(?:#.*|\r?)\n)*(sops:\r?\n(?:(?: .*|\r?)\n)*)`)
+	dotenvMetadata = regexp.MustCompile(`(?m)^(sops_|#ENC\[).*\n?`)
+)
 
 // Ciphertext reports whether a value is one that SOPS has encrypted.
 func Ciphertext(value string) bool {
@@ -102,47 +76,76 @@ func (v *Vault) unlock(data []byte, keepFields bool) []byte {
 	if f == nil {
 		return data
 	}
-	values, err := f.decrypt(f.leaves, v.keys.identities)
-	if err == nil {
-		err = v.keys.wall.admit(f, values)
-	} else if v.keys.wall != nil && !errors.Is(err, errAltered) {
-		err = fmt.Errorf("%w; a walled source has only its decryptionKeys or, with none, the keys that no source lists", err)
-	}
-	if err != nil {
-		values, err = nil, fmt.Errorf("SOPS: %w", err)
-	}
+	values, err := v.open(f)
 	find := func(ciphertext string) secret {
-		if v.standsIn() {
+		if v.keys.standIn() {
 			return secret{value: standIn(ciphertext)}
 		}
 		return secret{values[ciphertext], err}
 	}
+	mac := f.Metadata.MessageAuthenticationCode
 	switch {
-	case f.docs == nil:
+	case f.format == dotenvFormat:
 		data = dotenvMetadata.ReplaceAll(data, nil)
 		for ciphertext, value := range values {
 			values[ciphertext] = strings.ReplaceAll(fmt.Sprint(value), "\n", `\n`)
 		}
-	case !keepFields && !f.isManifest():
-		whole := find(f.MAC)
+	case !f.hasFields() || !keepFields && !f.isManifest():
+		whole := find(mac)
 		if err == nil {
-			whole.value = f.plainText(values, json.Valid(data))
+			text, err := f.plainText()
+			whole = secret{string(text), err}
 		}
 		return []byte(v.keep(string(data), whole))
+	default:
+		data = withoutEmptyDocuments(listComment.ReplaceAll(data, nil))
 	}
-	names := map[string]bool{}
+	replacements := map[string]string{mac: v.keep(mac, find(mac))}
 	for _, l := range f.leaves {
-		names[l.text] = !keepFields && f.docs != nil && err == nil && slices.Contains(identifying, strings.Join(l.path, "."))
-	}
-	return sealed.ReplaceAllFunc(listComment.ReplaceAll(data, nil), func(ciphertext []byte) []byte {
-		if name := fmt.Sprint(values[string(ciphertext)]); names[string(ciphertext)] && plainName.MatchString(name) {
-			if json.Valid(data) {
-				return []byte(name)
-			}
-			return object.Encode(name)
+		value, decrypted := values[l.text]
+		switch name := fmt.Sprint(value); {
+		case !Ciphertext(l.text) || err == nil && !decrypted:
+		case keepFields || !decrypted || !f.hasFields() || !slices.Contains(identifying, strings.Join(l.path, ".")) || !plainName.MatchString(name):
+			replacements[l.text] = v.keep(l.text, find(l.text))
+		case f.format == jsonFormat:
+			replacements[l.text] = name
+		default:
+			replacements[l.text] = string(object.Encode(name))
 		}
-		return []byte(v.keep(string(ciphertext), find(string(ciphertext))))
+	}
+	return sealed.ReplaceAllFunc(data, func(ciphertext []byte) []byte {
+		return []byte(cmp.Or(replacements[string(ciphertext)], string(ciphertext)))
 	})
+}
+
+// open returns the value of each ciphertext.
+func (v *Vault) open(f *file) (map[string]any, error) {
+	dataKey, unanswered, err := v.keys.dataKey(&f.Metadata)
+	if v.Unanswered = append(v.Unanswered, unanswered...); err != nil && v.keys.wall != nil && unanswered == nil {
+		err = fmt.Errorf("%w; a walled source has only its decryptionKeys or, with none, the keys that no source lists", err)
+	}
+	var values map[string]any
+	if err == nil {
+		values, err = f.decrypt(dataKey)
+	}
+	if err == nil {
+		err = v.keys.wall.admit(f, values)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("SOPS: %w", err)
+	}
+	values[f.Metadata.MessageAuthenticationCode] = ""
+	return values, nil
+}
+
+// withoutEmptyDocuments keeps every line's number.
+func withoutEmptyDocuments(data []byte) []byte {
+	for _, at := range slices.Backward(emptyDocument.FindAllSubmatchIndex(data, -1)) {
+		if rest := data[at[3]:]; len(rest) == 0 || bytes.HasPrefix(rest, []byte("---")) {
+			data = slices.Replace(data, at[2], at[3], bytes.Repeat([]byte("\n"), bytes.Count(data[at[2]:at[3]], []byte("\n")))...)
+		}
+	}
+	return data
 }
 
 // identifying fields stay readable even where the whole file is encrypted: status must name the object.
@@ -151,12 +154,12 @@ var (
 	plainName   = regexp.MustCompile(`^[\w./:@-]+$`)
 )
 
-func (v *Vault) standsIn() bool { return v.keys.StandIns && v.keys.identities == nil }
+var typedStandIns = map[string]any{"int": int64(1), "float": 1.0, "bool": false}
 
 // standIn changes when the ciphertext does, so two commits can be compared without a key.
 func standIn(ciphertext string) any {
-	if parts := sealed.FindStringSubmatch(ciphertext); parts != nil && parts[4] != "str" && parts[4] != "bytes" {
-		return typed("1", parts[4])
+	if parts := sealed.FindStringSubmatch(ciphertext); parts != nil && typedStandIns[parts[1]] != nil {
+		return typedStandIns[parts[1]]
 	}
 	return "encrypted" + object.Digest([]byte(ciphertext))[:15]
 }
@@ -232,7 +235,7 @@ func (v *Vault) replace(doc map[string]any, pick func(name string, value any) an
 
 // Locked says why the tokens in some text cannot be revealed. It returns nil if they can.
 func (v *Vault) Locked(text string) error {
-	if v.standsIn() && v.Holds(text) {
+	if v.keys.standIn() && v.Holds(text) {
 		return ErrNoKey
 	}
 	_, err := v.Reveal(map[string]any{"": text})
@@ -240,4 +243,4 @@ func (v *Vault) Locked(text string) error {
 }
 
 // ErrNoKey means that there are only stand-ins.
-var ErrNoKey = errors.New("SOPS: it cannot be read without --age-key-file")
+var ErrNoKey = errors.New("SOPS: it cannot be read without --age-key-file, --pgp-key-file or --allow-key-service")

@@ -13,6 +13,7 @@ import (
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/remote/allow"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
+	"github.com/fleetwave/fleetwave/internal/remote/sops"
 )
 
 var (
@@ -51,8 +52,8 @@ func checkSource(c *checker, source *api.Source) {
 		c.forbidden("spec.decryptionKeys", "is for a source with namespaces; any other may use every key")
 	}
 	for i, key := range s.DecryptionKeys {
-		if !strings.HasPrefix(key, "age1") {
-			c.fail(item("spec.decryptionKeys", i), "must be the public half of an age key, which starts with age1")
+		if _, err := sops.KeyName(key); err != nil {
+			c.fail(item("spec.decryptionKeys", i), "%v", err)
 		}
 	}
 }
