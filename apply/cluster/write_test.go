@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"regexp"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -21,7 +18,7 @@ type formerSchema struct{ io.ReadCloser }
 
 func (s formerSchema) Read(into []byte) (int, error) {
 	n, err := s.ReadCloser.Read(into)
-	return copy(into, regexp.MustCompile(`"colour":"red",|"f:colour":\{\},`).ReplaceAll(into[:n], nil)), err
+	return copy(into, bytes.ReplaceAll(into[:n], []byte(`"colour":"red",`), nil)), err
 }
 
 func TestAFieldThatOnlyAStreamLacksIsNotIgnored(t *testing.T) {
@@ -37,19 +34,21 @@ func TestAFieldThatOnlyAStreamLacksIsNotIgnored(t *testing.T) {
 			if r.URL.Query().Has("watch") {
 				reply.Body = formerSchema{reply.Body}
 			}
-			// The event comes before the reply.
-			time.Sleep(time.Millisecond)
 			return reply
 		})
 		wanted := b.rendering(f.Doc("v1", "ConfigMap", "default/app", "data: {colour: red, size: '1'}"))
 		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1}, Wanted: wanted}})
-		if report, requests := b.settle(); report.Health != record.Healthy || strings.Count(strings.Join(requests, " "), "PATCH") != 1 {
-			t.Errorf("got %+v after %q", report, requests)
-		}
+		b.settle()
 		conflicts.Store(true)
 		b.cluster.Send(http.MethodPatch, "/api/v1/namespaces/default/configmaps/app", `{"data":{"theirs":"x"}}`)
 		if report, _ := b.settle(); report.Failures != nil {
 			t.Errorf("after a dry run that came too late, got %+v", report)
+		}
+		conflicts.Store(false)
+		b.settle()
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 2}, Wanted: wanted}})
+		if report, requests := b.settle(); report.Health != record.Healthy || requests != nil {
+			t.Errorf("once a reply has had the field, got %+v after %q", report, requests)
 		}
 	})
 }

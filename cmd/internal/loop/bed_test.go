@@ -47,6 +47,8 @@ type bed struct {
 	nudged     chan struct{}
 	// refusal answers each push, if it is set. pushes lists when they were tried.
 	refusal error
+	// lands lets a push take effect all the same.
+	lands   bool
 	pushes  []time.Time
 	skew    time.Duration
 	stopped string
@@ -168,7 +170,7 @@ func (b *bed) Poll(_ context.Context, report func(source.Poll)) error {
 func (b *bed) Watch(ctx context.Context, interval time.Duration, report func(source.Poll)) {
 	for last := (*source.Commit)(nil); ctx.Err() == nil; {
 		_ = b.Poll(ctx, func(poll source.Poll) {
-			if poll.Head != last {
+			if poll.Head != last || poll.Err != nil {
 				last = poll.Head
 				report(poll)
 			}
@@ -217,6 +219,9 @@ func (b *bed) Push(ctx context.Context, branch, expected string, draft *git.Draf
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.pushes = append(b.pushes, time.Now()); b.refusal != nil {
+		if b.lands {
+			_ = b.Memory.Push(ctx, branch, expected, draft)
+		}
 		return b.refusal
 	}
 	return b.Memory.Push(ctx, branch, expected, draft)

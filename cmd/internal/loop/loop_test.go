@@ -158,6 +158,31 @@ func TestAFetchThatFailsBetweenPollsIsTriedAgainSoon(t *testing.T) {
 	})
 }
 
+func TestAPushWhoseReplyWasLostIsUndoneThoughNothingSeemsToHaveChanged(t *testing.T) {
+	onBed(t, "", func(b *bed) {
+		// A placement's conditions would keep the time of the outage.
+		delete(b.files, "shop.yaml")
+		b.release("v2")
+		b.pass(2 * statusInterval)
+		_ = b.stop()
+		b.start(func(o *Options) { o.Interval = time.Hour })
+		b.pass(2 * statusInterval)
+		set(b, &b.lands, true)
+		set(b, &b.refusal, errors.New("connection reset"))
+		set(b, &b.fetchError, errors.New("timeout"))
+		b.Nudge()
+		b.pass(statusInterval)
+		during := b.recorded().Ledger.Source.Error
+		b.Nudge()
+		b.pass(0)
+		set(b, &b.refusal, nil)
+		b.pass(statusInterval)
+		if after := b.recorded().Ledger.Source.Error; during != "timeout" || after != "" {
+			t.Errorf("the branch said %q, and then %q", during, after)
+		}
+	})
+}
+
 func TestAnotherWritersLastWordsAreHeardAtRest(t *testing.T) {
 	onBed(t, "", func(b *bed) {
 		b.pass(statusInterval)

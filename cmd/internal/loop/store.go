@@ -59,7 +59,7 @@ func (l *loop) maybeStore() (due time.Time) {
 		l.tasks.Go(func() { l.reload(suspicion, suspected) })
 		return time.Time{}
 	}
-	fleet, events := l.fleet, s.events
+	fleet, events, unsure := l.fleet, s.events, s.failures > 0
 	s.events, s.urgent = nil, false
 	l.tasks.Go(func() {
 		// A push is not cut short by shutdown: its outcome would be unknown.
@@ -69,6 +69,9 @@ func (l *loop) maybeStore() (due time.Time) {
 		tip := l.Status.Tip()
 		err := l.push(ctx, fleet, events)
 		committed := l.Status.Tip() != tip
+		if err == nil && !committed && unsure {
+			err = l.confirmTip(ctx)
+		}
 		l.post(func() { l.stored(fleet, events, committed, err) }, "stored")
 	})
 	return time.Time{}
@@ -99,6 +102,15 @@ func (l *loop) push(ctx context.Context, fleet *record.Fleet, events []record.Ev
 		return errors.New("this process does not hold the Lease")
 	}
 	return l.Status.Store(ctx, fleet, events, l.Now())
+}
+
+// confirmTip is for a record that needs no push since it is as it was before one that failed. That one may have landed.
+func (l *loop) confirmTip(ctx context.Context) error {
+	moved, err := l.Status.Moved(ctx)
+	if err == nil && moved {
+		return git.ErrMoved
+	}
+	return err
 }
 
 func (l *loop) tellPushed(fleet *record.Fleet, err error) {
