@@ -69,6 +69,44 @@ func TestOnlyCommitsOfAllowedSignersRollOut(t *testing.T) {
 	}
 }
 
+func TestSourcesNeedTheirSignaturesToo(t *testing.T) {
+	w := parallel(t, staging)
+	key, signer := w.sshKey("allowed")
+	host, registry, err := sandbox.StartRegistry(t.Context(), t.TempDir(), "")
+	must(t, err)
+	t.Cleanup(func() { registry.Stop(os.Kill) })
+	program, err := sandbox.Program("cosign")
+	must(t, err)
+	cosign := func(args ...string) {
+		// Should it try to reach Sigstore, it finds a proxy that is not there.
+		w.shell(w.dir, "env", append([]string{"HOME=" + w.dir, "COSIGN_PASSWORD=", "HTTPS_PROXY=http://127.0.0.1:1", program}, args...)...)
+	}
+	cosign("generate-key-pair")
+	// Any gzipped archive will do for a source, and helm can push one.
+	charts, shop := w.chartRepository(), w.team("shop")
+	archive, err := charts.PublishFiles(t.Context(), "pack", "1.0.0", "deploy/all.yaml", w.expand(f.ConfigMap("NS/packed", "v1")))
+	must(t, err)
+	_, err = charts.Helm.Run(t.Context(), "push", "--plain-http", archive, "oci://"+host)
+	must(t, err)
+	shop.push("app.yaml", app("v1"))
+	w.flags = append(w.flags, "--allowed-signers", w.file("signers", signer), "--allow-source", "oci://"+host,
+		"--source-signers", w.file("artifact-signers", fmt.Sprintf("- {prefix: 'oci://%s', keyFile: %s/cosign.pub}", host, w.dir)))
+	w.signWith("ssh", key)
+	w.push("fleet.yaml", rolling+teamSource("shop", "namespaces: [NS]")+f.Own("OCISource", "pack", "url: 'oci://"+host+"/pack', ref: {semver: 1.x}, path: pack/deploy, namespaces: [NS]"))
+	out := w.once(1)
+	w.contains("the commit", out, "it needs the signature of one of --allowed-signers")
+	w.contains("the artifact", out, "1.0.0 is refused: it is not signed")
+	w.equal("writes", w.writes(staging), "[]")
+
+	_, err = shop.Git("-c", "gpg.format=ssh", "-c", "user.signingkey="+key, "commit", "--allow-empty", "--gpg-sign", "--message", "Sign")
+	must(t, err)
+	_, err = shop.Git("push", "origin", "HEAD")
+	must(t, err)
+	cosign("sign", "--yes", "--key", "cosign.key", "--use-signing-config=false", "--tlog-upload=false", host+"/pack:1.0.0")
+	w.once(0)
+	w.equal("values", w.field(staging, "configmaps/app", "/data/v")+w.field(staging, "configmaps/packed", "/data/v"), "v1v1")
+}
+
 func TestAForgedStatusCommitIsRefused(t *testing.T) {
 	w := parallel(t, all...)
 	ours, signer := w.sshKey("ours")

@@ -54,8 +54,11 @@ func ReadSigners(file string) (all Signers, err error) {
 		return nil, fmt.Errorf("--source-signers: %w", err)
 	}
 	var entries []entry
-	if err := yaml.UnmarshalStrict(yamldoc.AsUTF8(data), &entries); err != nil || len(entries) == 0 {
-		return nil, fmt.Errorf("--source-signers: %s must be a YAML list, whose items have a prefix, and keyFile, or trustedRootFile with issuer and subject or subjectPattern, or unsigned: true", file)
+	if err = yaml.UnmarshalStrict(yamldoc.AsUTF8(data), &entries); err == nil && len(entries) == 0 {
+		err = errors.New("it is empty")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--source-signers: %s must be a YAML list, whose items have a prefix and a keyFile, a trustedRootFile or unsigned: %w", file, err)
 	}
 	for i, e := range entries {
 		s, err := e.load()
