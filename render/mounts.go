@@ -96,6 +96,40 @@ func (r *Resolved) guardTeams(selectedBy map[object.Key][]string, selections map
 	}
 }
 
+// guardStages keeps a team from sending, beside what the platform stages, the objects that this leaves out.
+func (r *Resolved) guardStages(selections map[string][]*object.Object) {
+	type teamNamespace struct {
+		team      *api.Mount
+		namespace string
+	}
+	trusted := func(manifest *api.Meta) bool { return r.pool.teamOf(manifest.Origin.File) == nil }
+	stagedBy, ids := map[teamNamespace]string{}, slices.Sorted(maps.Keys(selections))
+	for _, id := range ids {
+		if placement := r.Set.Placements[id]; trusted(placement.Header()) && placement.Spec.Strategy.Staged() {
+			for _, o := range selections[id] {
+				if team := r.pool.teamOf(api.DeclaredIn(o)); team != nil {
+					stagedBy[teamNamespace{team, o.Namespace}] = id
+				}
+			}
+		}
+	}
+	gated := map[string]bool{}
+	for id, policy := range r.Set.Policies {
+		gated[id] = trusted(policy.Header())
+	}
+	for _, run := range r.Set.Runs {
+		id := run.Ref(run.Spec.PlacementName)
+		gated[id] = gated[id] || trusted(run.Header())
+	}
+	for _, id := range ids {
+		placement := r.Set.Placements[id]
+		team := r.pool.teamOf(placement.Origin.File)
+		if other := stagedBy[teamNamespace{team, placement.Namespace}]; other != "" && !gated[id] {
+			r.fail(placement, "placement %s takes objects of %s in this namespace through stages, so this one needs a RolloutPolicy from a trusted repository", other, team)
+		}
+	}
+}
+
 // findAccount gives a placement the service account of the source that it takes from. All its writes go under one account.
 func (r *Resolved) findAccount(id string, selected []*object.Object) {
 	accountOf := func(file string) api.ServiceAccount {

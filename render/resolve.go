@@ -75,6 +75,7 @@ func (r *Resolved) selectAll() {
 	}
 	if r.findDuplicates(); len(r.Set.Mounts) > 0 {
 		r.guardTeams(selectedBy, selections)
+		r.guardStages(selections)
 		for id := range r.Set.Placements {
 			r.findAccount(id, selections[id])
 		}

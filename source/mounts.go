@@ -30,6 +30,9 @@ func (r *reader) addMount(manifest *api.Source, problems []api.Problem) {
 	fail := func(format string, args ...any) {
 		problems = append(problems, problem(m.Origin, m.String()+": "+format, args...))
 	}
+	if m.Namespace != "" && !m.Walled() {
+		r.warn(m.Origin, "%s: metadata.namespace is no wall, so it can change the whole fleet; set spec.namespaces, or remove the namespace", m)
+	}
 	_, _, taken := r.root.tree.Resolve(m.Dir())
 	switch r.sources++; {
 	case taken == nil:

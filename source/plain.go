@@ -88,6 +88,7 @@ func (r *reader) parsePlain(file *plainFile) {
 		return
 	}
 	switch why, faulty := foreign(file.name, data, parsed, errs); {
+	case why != "" && path.Base(file.name) == ".sops.yaml":
 	case why == "":
 		file.docs, file.problems = manifestsIn(document{file: file.name}, parsed, errs)
 		blame(file.problems, gap)

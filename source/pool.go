@@ -150,6 +150,7 @@ func (r *reader) toObject(doc document, owner object.Key) *object.Object {
 		r.warn(doc.at(field...), "%s: %s is not applied, as it is for the cluster to set; remove it", key, strings.Join(field, "."))
 	}
 	if key.IsSecret() {
+		r.warnOfUnencoded(key, doc)
 		object.FoldStringData(doc.fields)
 	}
 	public := object.Decode(object.Encode(doc.fields))

@@ -194,6 +194,7 @@ func readAgain(tree *files.Tree, dir string, options Options) (*api.Set, memos) 
 	for _, each := range r.readers {
 		each.noteSteering()
 		r.set.Unanswered = append(r.set.Unanswered, each.vault.Unanswered...)
+		r.set.StandIns = r.set.StandIns || each.vault.StoodIn()
 	}
 	r.set.Unanswered = slices.Compact(slices.Sorted(slices.Values(r.set.Unanswered)))
 	r.crossCheck()

@@ -74,6 +74,8 @@ func (r *reader) dependency(c *renderedChart, d chart.Dependency) (*build.Chart,
 		return r.Builds.Chart(r.rawTree, path.Join(path.Dir(c.manifest.Origin.File), spec.Chart, folder))
 	case local || !strings.Contains(d.Repository, "://"):
 		return nil, errors.New("it is not in charts/, and its repository is no URL; give it one, or vendor it with `helm dependency build` and commit the result")
+	case d.Unlocked:
+		return nil, fmt.Errorf("the chart's lock file has no version of it that matches %s; run `helm dependency update`, and commit Chart.lock", d.Version)
 	}
 	return r.fetchChart(c, api.ChartAt(d.Repository, d.Name, api.Ref{Semver: cmp.Or(d.Version, "*")}))
 }

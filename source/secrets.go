@@ -1,10 +1,13 @@
 package source
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
@@ -45,6 +48,16 @@ func (r *reader) reveal(doc document, fail func(object.Path, string, ...any)) (p
 		fail(object.Path{"sops"}, "%v", errors.Unwrap(err))
 	}
 	return append(paths, doc.secret...), private
+}
+
+// warnOfUnencoded speaks for the API server, whose own reason is withheld. An override may yet replace the value.
+func (r *reader) warnOfUnencoded(key object.Key, doc document) {
+	data, _ := doc.fields["data"].(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(data)) {
+		if _, err := base64.StdEncoding.DecodeString(fmt.Sprint(data[name])); err != nil && !doc.built {
+			r.warn(doc.at("data", name), "%s: data.%s is not base64, so a cluster will refuse it; encode it, or move it to stringData", key, name)
+		}
+	}
 }
 
 // refuseCiphertext keeps an object from being applied as it is. A file that is carried whole, as one value, may be meant for a reader on the cluster.
@@ -99,6 +112,21 @@ func replaced(value json.RawMessage, replace func(map[string]any) ([]object.Path
 	doc := object.Decode(slices.Concat([]byte(`{"v":`), value, []byte("}")))
 	_, err := replace(doc)
 	return object.Encode(doc["v"]), err
+}
+
+// encryptedVariableIn says which of a chart's values would keep a variable unfilled, or returns "". Which clusters differ must be known without a key.
+func (r *reader) encryptedVariableIn(layer json.RawMessage) string {
+	if !r.vault.Holds(string(layer)) {
+		return ""
+	}
+	values := object.Decode(layer)
+	secret, _ := r.vault.Reveal(values)
+	for _, at := range secret {
+		if value, _ := at.Get(values); strings.Contains(fmt.Sprint(value), "${MEMBER-CLUSTER-") {
+			return fmt.Sprintf("the value %s is encrypted, so it cannot hold a variable; leave it in clear, or join the parts in the chart", strings.Join(at, "."))
+		}
+	}
+	return ""
 }
 
 // revealValues returns a release with what SOPS decrypted in its values. If there is any, it also returns a

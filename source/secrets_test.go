@@ -155,6 +155,13 @@ func TestWhatCannotBeDecryptedIsNeverAnObject(t *testing.T) {
 			t.Errorf("got %s, want %q", got, want)
 		}
 	}
+	chart := files.Memory{
+		"chart/Chart.yaml": "{apiVersion: v2, name: db, version: 1.0.0}", "chart.yaml": f.Own("HelmChart", "db", "chart: chart, namespace: shop, valuesFiles: [v.yaml]"),
+		"v.yaml": s.seal("v.yaml", "db: {host: 'marker.${MEMBER-CLUSTER-NAME}'}"),
+	}
+	if got := fmt.Sprint(resolve(chart, s.keys).Problems); !strings.Contains(got, "db.host is encrypted, so it cannot hold a variable") || strings.Contains(got, "marker") {
+		t.Errorf("got %s", got)
+	}
 	// Another tool's file is none of our business.
 	if errs := api.Errors(resolve(files.Memory{"terraform.yaml": newSealer(t).seal("t.yaml", "token: marker")}, s.keys).Problems, "shop"); errs != nil {
 		t.Error(errs)

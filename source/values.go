@@ -20,6 +20,10 @@ func (r *reader) valueLayers(chart *api.HelmChart, variants *api.ChartVariants) 
 	for _, group := range append([]api.ChartValues{base}, chart.Spec.ClusterValues...) {
 		selector, _ := metav1.LabelSelectorAsSelector(group.ClusterSelector)
 		add := func(layer json.RawMessage) {
+			if why := r.encryptedVariableIn(layer); why != "" {
+				r.failChart(chart, chart.Origin, why)
+				ok = false
+			}
 			values = append(values, layer)
 			keys, _ := api.VariablesIn(layer)
 			variants.Layers = append(variants.Layers, api.ValuesLayer{Selector: selector.String(), Labels: keys})

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/text"
@@ -21,11 +23,14 @@ func outside(m *api.Mount, namespace string) string {
 	if m.Admits(namespace) {
 		return ""
 	}
-	where := "in namespace " + namespace
-	if namespace == "" {
-		where = "with no namespace"
+	where := "in namespace " + namespace + "; correct the namespace"
+	switch namespace {
+	case "":
+		where = "with no namespace, nor any cluster-wide kind; set metadata.namespace if the kind has one"
+	case metav1.NamespaceDefault:
+		where = "in namespace default, which is where an object with none goes; set metadata.namespace"
 	}
-	return fmt.Sprintf("%s is confined to %s, so it can hold nothing %s; correct the namespace, or move this to the main repository", m, text.List(m.Spec.Namespaces, 5), where)
+	return fmt.Sprintf("%s is confined to %s, so it can hold nothing %s, or move this to the main repository", m, text.List(m.Spec.Namespaces, 5), where)
 }
 
 // breach says why a walled source cannot hold a manifest, whatever else there is, or returns "".

@@ -119,13 +119,15 @@ func TestEachPathOutOfTheWallIsRefusedAndStopsNoOtherTeam(t *testing.T) {
 		"a waiver":                                                   {x(ownPlacement + labStrategy + labRun(", annotations: {fleetwave.dev/waive: a/Approval, fleetwave.dev/reason: x}")), "cannot waive"},
 		"a take-over":                                                {x(f.Fleet("ResourcePlacement", "lab/p, annotations: {fleetwave.dev/take-over-from: x}", allConfigMaps)), "cannot take objects"},
 		"a placement around the gates":                               {x(f.Fleet("ResourcePlacement", "shop/p", allConfigMaps)), "cannot take that past its gates"},
-		"a run of a placement in main":                               {x(labStrategy+labRun(""), "main:lab.yaml", ownPlacement), "can steer only its own"},
-		"a policy of one in main":                                    {x(labStrategy+labPolicy, "main:lab.yaml", ownPlacement), "can steer only its own"},
-		"a rollback of one in main":                                  {x(f.Own("Rollback", "lab/b", `placementName: p, resourceSnapshotIndex: "0"`), "main:lab.yaml", ownPlacement), "can steer only its own"},
-		"a run around main's policy":                                 {x(ownPlacement+labRun(""), "main:lab.yaml", labStrategy+labPolicy), "sets the gates of lab/p"},
-		"the stages of main's policy":                                {x(ownPlacement+labStrategy, "main:lab.yaml", labPolicy), "cannot set another's stages"},
-		"a new name, around a policy":                                {x(strings.Replace(ownPlacement, "name: p", "name: q", 1), "main:lab.yaml", labStrategy+labPolicy), "needs a RolloutPolicy there too"},
-		"no stages, around main's run":                               {x(f.Fleet("ResourcePlacement", "lab/p", allConfigMaps), "main:lab.yaml", labStrategy+labRun("")), "needs strategy.type External"},
+		"a placement beside main's, for other kinds": {x(f.ConfigMap("lab/app", "x")+f.Secret("lab/s", "x")+f.Fleet("ResourcePlacement", "lab/mine", strings.Replace(allConfigMaps, "ConfigMap", "Secret", 1)),
+			"main:lab.yaml", f.Fleet("ResourcePlacement", "lab/p", allConfigMaps+f.External)+labStrategy+labPolicy), "this one needs a RolloutPolicy"},
+		"a run of a placement in main": {x(labStrategy+labRun(""), "main:lab.yaml", ownPlacement), "can steer only its own"},
+		"a policy of one in main":      {x(labStrategy+labPolicy, "main:lab.yaml", ownPlacement), "can steer only its own"},
+		"a rollback of one in main":    {x(f.Own("Rollback", "lab/b", `placementName: p, resourceSnapshotIndex: "0"`), "main:lab.yaml", ownPlacement), "can steer only its own"},
+		"a run around main's policy":   {x(ownPlacement+labRun(""), "main:lab.yaml", labStrategy+labPolicy), "sets the gates of lab/p"},
+		"the stages of main's policy":  {x(ownPlacement+labStrategy, "main:lab.yaml", labPolicy), "cannot set another's stages"},
+		"a new name, around a policy":  {x(strings.Replace(ownPlacement, "name: p", "name: q", 1), "main:lab.yaml", labStrategy+labPolicy), "needs a RolloutPolicy there too"},
+		"no stages, around main's run": {x(f.Fleet("ResourcePlacement", "lab/p", allConfigMaps), "main:lab.yaml", labStrategy+labRun("")), "needs strategy.type External"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := readTeams(teamTrees(c.files...), sops.Keys{})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/contents"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
@@ -84,6 +85,18 @@ func (s *pass) sourcesAt(commit *Commit) (pins []api.Pin) {
 		pins = append(pins, fetched.Pin)
 	}
 	return pins
+}
+
+// emptiedSources are those that have moved, and no longer give the placement anything. The deletion is their commit's doing.
+func (s *pass) emptiedSources(commit *Commit, content *contents.Content) []api.Pin {
+	latest, used := s.p.Latest(), s.sourcesAt(commit)
+	if latest == nil || !slices.ContainsFunc(latest.Content.Objects, func(o *object.Object) bool { return !content.Holds(o.Key) }) {
+		return nil
+	}
+	return slices.DeleteFunc(movedSince(latest.Sources, pinsOf(commit.Set)), func(pin api.Pin) bool {
+		sameRemote := func(other api.Pin) bool { return other.Remote == pin.Remote }
+		return !slices.ContainsFunc(latest.Sources, sameRemote) || slices.ContainsFunc(used, sameRemote)
+	})
 }
 
 // versionWith adds to a commit's name what has moved since the latest snapshot, as that may be of the same commit.

@@ -54,6 +54,15 @@ func TestATeamsPushIsAReleaseThatWaitsAtThePlatformsGate(t *testing.T) {
 	s.check("snapshots after a push that changes no object", fmt.Sprint(len(s.shop().Snapshots)), "2")
 }
 
+func TestATeamsPushThatRemovesItsLastObjectIsNamedAfterIt(t *testing.T) {
+	s := teams(t, "namespaces: [shop]")
+	s.PushTo(shopRepository, "app.yaml", "", "db.yaml", "", "README.md", "words")
+	s.contains("its history", s.shop().Versions.History[0].Remark(), "with shop 2 by Developer")
+	s.PushTo(shopRepository, "README.md", "other words")
+	s.Restart()
+	s.check("snapshots", fmt.Sprint(len(s.shop().Snapshots)), "2")
+}
+
 func TestAnApprovalDoesNotCoverASecretThatASourceHasChangedSince(t *testing.T) {
 	s := teams(t, "namespaces: [shop]")
 	s.PushTo(shopRepository, "db.yaml", f.Secret("shop/db", "two"))

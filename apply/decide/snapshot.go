@@ -67,8 +67,12 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 	case lacks != "" && !told:
 		s.tell(record.Trouble, "", "%s", lackOf(snapshot))
 	case lost && !snapshot.SecretsLost:
-		s.tell(record.Trouble, "", "the secret values of %s cannot be read from commit %s any more; live Secrets are left alone",
-			snapshot.Version, text.ShortCommit(snapshot.Revision))
+		why := ""
+		if commit != nil && len(api.Errors(commit.Problems, s.p.ID)) > 0 {
+			why = " (" + api.Errors(commit.Problems, s.p.ID)[0].String() + ")"
+		}
+		s.tell(record.Trouble, "", "the secret values of %s cannot be read from commit %s any more%s; live Secrets are left alone",
+			snapshot.Version, text.ShortCommit(snapshot.Revision), why)
 	}
 	snapshot.Restored, snapshot.SecretsLost = true, lost
 	return s.reread(snapshot)
@@ -191,7 +195,7 @@ func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Conten
 }
 
 func (s *pass) addSnapshot(commit *Commit, content *contents.Content) *record.Snapshot {
-	revision, sources := commit.ID, s.sourcesAt(commit)
+	revision, sources := commit.ID, append(s.sourcesAt(commit), s.emptiedSources(commit, content)...)
 	snapshot := record.Snapshot{
 		Index: s.p.Status.NextIndex, Revision: revision, Version: s.versionWith(cmp.Or(s.Tags[revision], text.ShortCommit(revision)), sources), Sources: sources,
 		Verified: commit.Verified, Created: s.stamp, Content: content, ContentDigest: content.Digest(), ApplyStrategy: s.p.Spec.Strategy.ApplyStrategy,

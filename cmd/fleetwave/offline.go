@@ -174,6 +174,9 @@ A chart is shown as a first install, with its hooks, and with placeholders for w
 		if err != nil {
 			return err
 		}
+		if showSecrets && f.Set.StandIns {
+			cmd.PrintErrln("warning: no key was given, so what SOPS has encrypted is shown as made-up values")
+		}
 		if explain {
 			return f.explainValues(cmd, name, showSecrets, output.json())
 		}

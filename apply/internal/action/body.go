@@ -36,7 +36,7 @@ func (s *Scene) Body(t Target, v *live.View) (body map[string]any, err error) {
 		}
 		value, generated := hidden.Path.Get(t.FormerValues)
 		if !generated || !hidden.Generated {
-			return nil, errors.New("its secret values cannot be read from their commit or chart; if that is gone for good, push a change to make a new snapshot")
+			return nil, errors.New("its secret values cannot be read, as their commit, chart or key is missing; if that is gone for good, push a change to make a new snapshot")
 		}
 		hidden.Path.Set(body, value)
 	}

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -87,11 +88,14 @@ func RefusesSuccessor(err error) bool {
 	return err != nil && !apierrors.IsAlreadyExists(err) && !containsAny(err.Error(), "already", "exceeded quota")
 }
 
+// deniedByRBAC is said before the server has looked at the object.
+var deniedByRBAC = regexp.MustCompile(`^[\w.]+ ("[^"]*" )?is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" (in the namespace "[^"]*"|at the cluster scope)$`)
+
 // DescribeWithoutValues describes a refusal of a confidential object without the server's words, which
 // may quote its values in any encoding.
 func DescribeWithoutValues(err error) string {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || MissingNamespace(err) {
+	if !ok || MissingNamespace(err) || deniedByRBAC.MatchString(status.ErrStatus.Message) {
 		return err.Error()
 	}
 	message := fmt.Sprintf("the API server refused it (%d %s)", status.ErrStatus.Code, status.ErrStatus.Reason)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -36,5 +37,11 @@ func TestARefusalOfASecretNamesTheFieldAndNotItsValue(t *testing.T) {
 	said := DescribeWithoutValues(invalid(field.Invalid(field.NewPath("data", "password"), "hunter2", "hunter2 is too short")))
 	if strings.Contains(said, "hunter2") || !strings.Contains(said, "data.password") {
 		t.Errorf("got %q", said)
+	}
+	const denial = `secrets "db" is forbidden: User "system:serviceaccount:shop:deployer" cannot patch resource "secrets" in API group "" in the namespace "shop"`
+	for message, shown := range map[string]bool{denial: true, denial + ": hunter2": false, `admission webhook "hunter2" denied the request: ` + denial: false} {
+		if said := DescribeWithoutValues(&apierrors.StatusError{ErrStatus: metav1.Status{Code: 403, Message: message}}); (said == message) != shown {
+			t.Errorf("got %q", said)
+		}
 	}
 }

@@ -48,6 +48,8 @@ type Set struct {
 	Missing []Remote
 	// Unanswered lists the keys of services that were asked in vain to open a file.
 	Unanswered []string
+	// StandIns is set if made-up values stand for some that are encrypted.
+	StandIns bool
 
 	// Broken holds the runs that are named in the commit but did not pass their checks.
 	Broken   map[string]*Run

@@ -116,7 +116,11 @@ type Error struct {
 }
 
 // Dependency is a subchart, with the version that Chart.lock gives it, or else the range of Chart.yaml.
-type Dependency struct{ Name, Repository, Version string }
+type Dependency struct {
+	Name, Repository, Version string
+	// Unlocked is set if the chart has a Chart.lock, and that has no version for it.
+	Unlocked bool
+}
 
 func (e *Error) Error() string {
 	if e.Origin.File == "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -86,7 +87,7 @@ func sightings(pin api.Pin) []sighting {
 	if pin.Type == api.RemoteFile {
 		pin.Version = ""
 	}
-	return []sighting{{pin.Remote, pin.Version}, {api.Remote{Type: pin.Type, URL: pin.URL}, pin.Version}}
+	return []sighting{{pin.Remote, pin.Version}, {api.Remote{Type: pin.Type, URL: strings.TrimSuffix(pin.URL, ".git")}, pin.Version}}
 }
 
 func (f *Follower) sight(pin api.Pin) {
@@ -327,7 +328,7 @@ func republished(first api.Pin, digest string) string {
 	if first.Type == api.RemoteGit {
 		field = "commit"
 	}
-	return fmt.Sprintf("version %s has been published again with other bytes, which are not deployed; publish a new version, or ask for %s %s", first.Version, field, digest)
+	return fmt.Sprintf("version %s has been published again with other bytes, which are not deployed; publish a new version or, in a manifest, ask for %s %s", first.Version, field, digest)
 }
 
 func (f *Follower) fromCache(ctx context.Context, remote api.Remote, failed Outcome) Outcome {
@@ -339,7 +340,9 @@ func (f *Follower) fromCache(ctx context.Context, remote api.Remote, failed Outc
 	if err != nil {
 		return failed
 	}
-	if _, exact := remote.Exact(); exact && !f.mayNeedSignature(remote) {
+	if _, exact := remote.Exact(); f.mayNeedSignature(remote) {
+		return Outcome{Artifact: cached, Stale: failed.Err.Error() + "; its signature is not checked"}
+	} else if exact {
 		return Outcome{Artifact: cached}
 	}
 	return Outcome{Artifact: cached, Stale: failed.Err.Error()}

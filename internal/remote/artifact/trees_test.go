@@ -75,6 +75,8 @@ func TestEachKindOfGitRefOverHTTPAndFromAFolder(t *testing.T) {
 		must(t, err)
 		moved := f.next(tagged)
 		contains(t, "a moved tag", fileIn(moved, "link")+" "+moved.Notice, "commit 2 version v1.1.0 has been published again")
+		tagged.URL = strings.TrimSuffix(tagged.URL, ".git")
+		contains(t, "under another spelling", fileIn(f.get(tagged), "link"), "commit 2")
 		_, err = repository.Git("push", "--force", "origin", commits[2]+":refs/tags/v1.1.0")
 		must(t, err)
 	}

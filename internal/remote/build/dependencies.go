@@ -17,11 +17,11 @@ func lackingIn(c *helmchart.Chart) (lacking []chart.Dependency) {
 		if slices.ContainsFunc(c.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == wanted.Name }) {
 			continue
 		}
-		dependency := chart.Dependency{Name: wanted.Name, Repository: wanted.Repository, Version: wanted.Version}
+		dependency := chart.Dependency{Name: wanted.Name, Repository: wanted.Repository, Version: wanted.Version, Unlocked: c.Lock != nil}
 		for i := 0; c.Lock != nil && i < len(c.Lock.Dependencies); i++ {
 			locked := c.Lock.Dependencies[i]
 			if locked.Name == wanted.Name && locked.Repository == wanted.Repository && (wanted.Version == "" || chartutil.IsCompatibleRange(wanted.Version, locked.Version)) {
-				dependency.Version = locked.Version
+				dependency.Version, dependency.Unlocked = locked.Version, false
 			}
 		}
 		if !slices.Contains(lacking, dependency) {

@@ -164,6 +164,9 @@ func standIn(ciphertext string) any {
 	return "encrypted" + object.Digest([]byte(ciphertext))[:15]
 }
 
+// StoodIn reports whether any value has been made up.
+func (v *Vault) StoodIn() bool { return v.keys.standIn() && len(v.secrets) > 0 }
+
 // Holds reports whether text has a token in it.
 func (v *Vault) Holds(text string) bool {
 	return len(v.secrets) > 0 && slices.ContainsFunc(token.FindAllString(text, -1), func(name string) bool { _, ok := v.secrets[name]; return ok })
