@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -100,7 +101,7 @@ func (c *clouds) answer(r *http.Request) (*http.Response, error) {
 func signInToClouds(t *testing.T, d *desk) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if cloud, _, _ := strings.Cut(name, "_"); strings.Contains(" AWS GOOGLE GCE AZURE SOPS ", " "+cloud+" ") {
+		if cloud, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"AWS", "GOOGLE", "GCE", "AZURE", "SOPS"}, cloud) {
 			t.Setenv(name, "")
 		}
 	}
