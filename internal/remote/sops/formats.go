@@ -40,6 +40,8 @@ var (
 
 	dotenvMAC  = regexp.MustCompile(`(?m)^sops_mac=ENC\[`)
 	iniSection = regexp.MustCompile(`(?m)^\[sops\]$`)
+	// hasMetadata is for what does not load. It passes over a file that is carried, indented, inside another.
+	hasMetadata = regexp.MustCompile(`(?m)^(sops_mac=ENC\[|\[sops\]$|sops:$|\t"sops": \{$)`)
 )
 
 // formatOf returns nil for what the library would follow without bounds: aliases, and keys that nest for ever. SOPS writes neither.
@@ -82,8 +84,8 @@ type leaf struct {
 	text string
 }
 
-// parse returns nil for a file that SOPS did not write.
-func parse(data []byte) *file {
+// parse returns nil for a file that SOPS did not write, and an error for one that can no longer be read.
+func parse(data []byte) (*file, error) {
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	f := &file{format: formatOf(data)}
 	err := guarded(func() (err error) {
@@ -92,8 +94,12 @@ func parse(data []byte) *file {
 		}
 		return err
 	})
-	if err != nil || f.Metadata.MessageAuthenticationCode == "" {
-		return nil
+	switch {
+	case err == nil && f.Metadata.MessageAuthenticationCode != "":
+	case hasMetadata.Match(data):
+		return nil, errAltered
+	default:
+		return nil, nil
 	}
 	for _, doc := range f.Branches {
 		f.addLeaves(nil, doc)
@@ -104,7 +110,7 @@ func parse(data []byte) *file {
 			f.format = binaryFormat
 		}
 	}
-	return f
+	return f, nil
 }
 
 // guarded keeps a file from ending the process. The library is written for a command, and panics on some metadata.

@@ -103,6 +103,7 @@ func TestEachFormatOpensAsTheSOPSCommandOpensIt(t *testing.T) {
 		if got := open(keys, "\ufeff"+strings.ReplaceAll(sealed, "\n", "\r\n")); strings.ReplaceAll(got, "\r", "") != strings.ReplaceAll(want, "\r", "") {
 			t.Errorf("%q, as Windows saves it: got %q, want %q", c, got, want)
 		}
+		contains(t, c[0]+" after a bad merge", open(keys, "<<<<<<< HEAD\n"+sealed), "changed after it was encrypted")
 		if got := open(sops.Keys{StandIns: true}, sealed); strings.Contains(got, "ENC[") || strings.Contains(got, "SOPS") {
 			t.Errorf("%q, with stand-ins: got %q", c, got)
 		}
@@ -119,8 +120,9 @@ func TestAHostileFileEndsNothingAndShowsNothing(t *testing.T) {
 		"another type":           {strings.Replace(sealed, "type:str", "type:int", 1), "changed after it was encrypted"},
 		"a value as a comment":   {strings.Replace(sealed, "type:str", "type:comment", 1), "changed after it was encrypted"},
 		"a context with a null":  {strings.Replace(sealed, "    age:", "    kms: [{arn: x, created_at: '2024-01-02T03:04:05Z', context: {a: null}}]\n    other:", 1), "SOPS: "},
-		"an alias of itself":     {sealed + "---\na: &a [*a]\n", ciphertext},
-		"keys without end":       {"a=" + ciphertext + "\nsops_mac=" + ciphertext + "\nsops_a" + strings.Repeat("__map_a", 4<<20) + "=x\n", ciphertext},
+		"an alias of itself":     {sealed + "---\na: &a [*a]\n", "changed after it was encrypted"},
+		"keys without end":       {"a=" + ciphertext + "\nsops_mac=" + ciphertext + "\nsops_a" + strings.Repeat("__map_a", 4<<20) + "=x\n", "changed after it was encrypted"},
+		"carried inside another": {"data:\n  file: |\n    " + strings.ReplaceAll(sealed, "\n", "\n    "), ciphertext},
 	} {
 		got := open(keys, c.file)
 		if contains(t, name, got[:min(len(got), 1000)], c.want); strings.Contains(got, "hunter2") {

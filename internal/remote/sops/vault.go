@@ -72,8 +72,12 @@ func (v *Vault) unlock(data []byte, keepFields bool) []byte {
 		return data
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	f := parse(data)
-	if f == nil {
+	f, err := parse(data)
+	if err != nil {
+		// Left as it is, a generator would make a Secret of the ciphertext.
+		damaged := secret{err: fmt.Errorf("SOPS: %w", err)}
+		return sealed.ReplaceAllFunc(data, func(ciphertext []byte) []byte { return []byte(v.keep("damaged "+string(ciphertext), damaged)) })
+	} else if f == nil {
 		return data
 	}
 	values, err := v.open(f)
