@@ -27,6 +27,15 @@ func (h *hosted) hostTeam(name string) *sandbox.Repository {
 
 func TestATeamReleasesThroughThePlatformsGatesWhileAnothersRepositoryIsBroken(t *testing.T) {
 	h := onGitea(t)
+	// The example's namespaces are fixed, so with -count an earlier round has left these.
+	own := h.ns
+	for _, cluster := range []string{staging, production} {
+		h.ns = "payments"
+		h.remove(cluster, "deployments/api")
+		h.ns = "search"
+		h.remove(cluster, "configmaps/settings")
+	}
+	h.ns = own
 	payments, search := h.hostTeam("payments"), h.hostTeam("search")
 	h.write("clusters.yaml", "")
 	must(t, os.CopyFS(h.repository.Dir, os.DirFS("../../../examples/teams/platform")))
