@@ -26,15 +26,14 @@ func (s *pass) startBatches(b *record.Binding, g record.Grant) {
 			b.Batches[i].Next = nil
 		}
 	}
-	held := heldBefore(b, g)
-	if g.Snapshot == nil || held == nil || s.p.GoesBack(g) || b.ApplyStrategy.Type == api.ReportDiff {
+	if g.Snapshot == nil || b.Current.Snapshot == nil || s.p.GoesBack(g) || b.ApplyStrategy.Type == api.ReportDiff {
 		return
 	}
-	from, to := s.p.RenderingOf(b, *held), s.p.RenderingOf(b, *g.Snapshot)
+	from, to := s.p.RenderingOf(b, *b.Current.Snapshot), s.p.RenderingOf(b, *g.Snapshot)
 	for _, rollout := range kruise.Enabled(to.Objects) {
 		if rolloutBetween(from, to, rollout.Workload) != nil &&
 			!slices.ContainsFunc(b.Batches, func(under record.Batch) bool { return under.Workload == rollout.Workload }) {
-			b.Batches = append(b.Batches, record.Batch{Workload: rollout.Workload, Shape: batch.Start(*held, *g.Snapshot, rollout)})
+			b.Batches = append(b.Batches, record.Batch{Workload: rollout.Workload, Shape: batch.Start(*b.Current.Snapshot, *g.Snapshot, rollout)})
 		}
 	}
 }

@@ -131,21 +131,6 @@ func TestARemovedPlacementWaitsForTheCleanUpOfAnUnreachableCluster(t *testing.T)
 	s.check("placements", fmt.Sprint(len(s.Fleet.Placements)), "0")
 }
 
-func TestAClusterThatIsAwayGetsBatchesThoughItsInstallIsNotOnRecord(t *testing.T) {
-	s := begin(t, "a", "shop.yaml", f.Placement("shop", "strategy: {rollingUpdate: {maxUnavailable: 2}}"), "web.yaml", web("web:1"),
-		"rollout.yaml", f.Rollout("shop/web", "Deployment", "steps: [{replicas: 1, pause: {duration: 600}}]"))
-	s.OnlyUrgent = true
-	s.join("b")
-	s.Health["b"] = record.Unreachable
-	s.Stage("web.yaml", web("web:2"))
-	s.Restart()
-	delete(s.Health, "b")
-	s.Settle()
-	s.check("the batches of b", fmt.Sprint(len(s.shop().Binding("b").Batches)), "1")
-	s.Pass(time.Hour)
-	s.is(record.Current)
-}
-
 func TestRandomHistoriesOfBatchesConverge(t *testing.T) {
 	rollout := func(steps string) string { return f.Rollout("shop/web", "Deployment", "steps: ["+steps+"]") }
 	usual := rollout("{replicas: 1}, {replicas: 5, pause: {duration: 60}}")

@@ -56,17 +56,12 @@ func (s *pass) mayHoldAnother(b *record.Binding, next record.Grant) bool {
 	return (!looked || report.Terms.Grant > termsOf(b).Grant) && (b.Current.Number != 0 || b.Grants[0].Number != next.Number)
 }
 
-// heldBefore returns a snapshot that a cluster may have had before a grant, or nil. One that is away may have any that it was granted.
-func heldBefore(b *record.Binding, next record.Grant) *int {
-	if b.Current.Snapshot != nil || b.UnreachableTime.IsZero() {
-		return b.Current.Snapshot
+// mayHoldContent reports whether a cluster may have had content before a grant. One that is away may have any that it was granted.
+func mayHoldContent(b *record.Binding, next record.Grant) bool {
+	earlier := func(g record.Grant) bool {
+		return g.Number < next.Number && g.Snapshot != nil && !next.Gives(*g.Snapshot)
 	}
-	for _, g := range slices.Backward(b.Grants) {
-		if g.Number < next.Number && g.Snapshot != nil && !next.Gives(*g.Snapshot) {
-			return g.Snapshot
-		}
-	}
-	return nil
+	return b.Current.Snapshot != nil || !b.UnreachableTime.IsZero() && slices.ContainsFunc(b.Grants, earlier)
 }
 
 // returns reports whether a grant takes a cluster back. A Rollback may name content that a cluster has yet to reach, and is then an upgrade there.
@@ -89,7 +84,7 @@ func (s *pass) refuse(b *record.Binding, snapshot int, message string) {
 
 func (s *pass) bind(b *record.Binding, g record.Grant) {
 	// When the grant was made, a first install may not have been on record.
-	g.Rollback = s.returns(b, g) && (g.Rollback || heldBefore(b, g) != nil)
+	g.Rollback = s.returns(b, g) && (g.Rollback || mayHoldContent(b, g))
 	untried := s.p.LeavesReportDiff(b)
 	same := g.Snapshot != nil && b.Current.Gives(*g.Snapshot) && !untried
 	alike := g.Snapshot != nil && b.Current.Snapshot != nil && b.Health == record.Healthy && !untried &&
