@@ -109,7 +109,7 @@ func (r *reader) revealPatches(manifest kinds.Manifest) {
 }
 
 func replaced(value json.RawMessage, replace func(map[string]any) ([]object.Path, error)) (json.RawMessage, error) {
-	doc := object.Decode(slices.Concat([]byte(`{"v":`), value, []byte("}")))
+	doc := map[string]any{"v": object.DecodeValue(value)}
 	_, err := replace(doc)
 	return object.Encode(doc["v"]), err
 }

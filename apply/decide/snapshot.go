@@ -68,8 +68,10 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 		s.tell(record.Trouble, "", "%s", lackOf(snapshot))
 	case lost && !snapshot.SecretsLost:
 		why := ""
-		if commit != nil && len(api.Errors(commit.Problems, s.p.ID)) > 0 {
-			why = " (" + api.Errors(commit.Problems, s.p.ID)[0].String() + ")"
+		if commit != nil {
+			if failures := api.Errors(commit.Problems, s.p.ID); len(failures) > 0 {
+				why = " (" + failures[0].String() + ")"
+			}
 		}
 		s.tell(record.Trouble, "", "the secret values of %s cannot be read from commit %s any more%s; live Secrets are left alone",
 			snapshot.Version, text.ShortCommit(snapshot.Revision), why)

@@ -72,9 +72,6 @@ func (m *Mount) Admits(namespace string) bool {
 	return !m.Walled() || slices.Contains(m.Spec.Namespaces, namespace)
 }
 
-// Within reports whether the source is another, or was named by it, directly or not.
-func (m *Mount) Within(other *Mount) bool { return m != nil && (m == other || m.Parent.Within(other)) }
-
 // Team returns the outermost walled source that this one is within, or nil if it is trusted.
 func (m *Mount) Team() *Mount {
 	switch {

@@ -148,9 +148,7 @@ func (s *Services) Retry(ctx context.Context) (changed bool) {
 		}
 		_, err := s.call(ctx, q)
 		s.mu.Lock()
-		if down[q.key] = s.slow[q.key] != nil; err == nil {
-			changed = true
-		}
+		down[q.key], changed = s.slow[q.key] != nil, changed || err == nil
 		s.mu.Unlock()
 	}
 	if changed {
