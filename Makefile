@@ -121,8 +121,8 @@ soak:
 	$(PLAIN) go test -c -o bin/simulation ./cmd/internal/simulation
 	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=1600 bin/simulation -test.v -test.run Promises -seed {} -histories 1000
 
-## bench: speed, requests and memory, beside a bare client-go loop and kubectl
-bench: build $(CONTROL_PLANE) tool-kubectl tool-helm
+## bench: speed, requests and memory, beside a bare client-go loop, helm and kubectl
+bench: build $(CONTROL_PLANE) tool-kubectl tool-helm tool-kustomize tool-sops
 	bin/fleetwave-sandbox bench $(BENCH)
 
 ## lint: golangci-lint, go vet, and the linters of the chart and the release workflow

@@ -205,7 +205,9 @@ func (v *variant) render(builds *build.Cache, source *build.Chart) (err error) {
 	if v.install, err = builds.Render(source, v.release, chart.Request{}); err != nil {
 		return v.publishable(err)
 	}
-	if v.install.Mentions.Release {
+	if v.install.Mentions.Release && v.install.AlsoAsUpgrade {
+		v.upgrade = v.install
+	} else if v.install.Mentions.Release {
 		// Many charts fail an upgrade in which lookup finds nothing.
 		v.upgrade, _ = builds.Render(source, v.release, chart.Request{Facts: chart.Facts{Revision: 2, Upgrade: true}})
 	}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,26 +15,47 @@ import (
 	"github.com/fleetwave/fleetwave/cmd/internal/bench"
 )
 
-const sampleChart = "../shared/samples/charts/kube-prometheus-stack/kube-prometheus-stack-88.5.3.tgz"
+// suite is one that the bench command can run.
+type suite struct {
+	name        string
+	needsCharts bool
+	run         func(*bench.Bench, context.Context) error
+}
+
+func sized(run func(*bench.Bench, context.Context, int) error, size *int) func(*bench.Bench, context.Context) error {
+	return func(b *bench.Bench, ctx context.Context) error { return run(b, ctx, *size) }
+}
 
 func newBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "bench [real | growth | scale | charts | tunnels]...",
-		Short:     "Measure Fleetwave beside a bare client-go loop and kubectl",
-		Example:   "  fleetwave-sandbox bench real\n  fleetwave-sandbox bench scale --size 200 --rounds 1\n  fleetwave-sandbox bench charts --clusters 10",
-		ValidArgs: []string{"real", "growth", "scale", "charts", "tunnels"},
-		Args:      cobra.OnlyValidArgs,
+		Short:   "Measure Fleetwave beside a bare client-go loop, helm and kubectl",
+		Example: "  fleetwave-sandbox bench platform\n  fleetwave-sandbox bench scale --size 200 --rounds 1\n  fleetwave-sandbox bench fleet --clusters 10",
+		Args:    cobra.OnlyValidArgs,
 	}
 	rounds := cmd.Flags().Int("rounds", 3, "how often to measure each case")
 	size := cmd.Flags().Int("size", 1000, "how many clusters and placements the scale suite has; a multiple of 100")
 	rest := cmd.Flags().Duration("rest", 2*time.Minute, "how long to watch a fleet at rest")
-	clusters := cmd.Flags().Int("clusters", 100, "how many clusters the charts suite has")
-	chart := cmd.Flags().String("chart", sampleChart, "the `archive` of kube-prometheus-stack, for the charts suite")
-	cmd.RunE = func(cmd *cobra.Command, suites []string) error {
+	clusters := cmd.Flags().Int("clusters", 300, "how many clusters the fleet, plan and releases suites have")
+	charts := cmd.Flags().String("charts", "../shared/samples/charts", "a `folder` with one for each of the platform's charts, which holds its archive")
+	all := []suite{
+		{"platform", true, (*bench.Bench).Platform},
+		{"fleet", true, sized((*bench.Bench).Fleet, clusters)},
+		{"plan", true, sized((*bench.Bench).Plan, clusters)},
+		{"releases", true, sized((*bench.Bench).Releases, clusters)},
+		{"real", false, (*bench.Bench).Real},
+		{"tunnels", false, (*bench.Bench).Tunnels},
+		{"scale", false, sized((*bench.Bench).Scale, size)},
+		{"growth", false, (*bench.Bench).Growth},
+	}
+	for _, s := range all {
+		cmd.ValidArgs = append(cmd.ValidArgs, s.name)
+	}
+	cmd.Use = "bench [" + strings.Join(cmd.ValidArgs, " | ") + "]..."
+	cmd.RunE = func(cmd *cobra.Command, asked []string) error {
 		if *rounds < 1 || *clusters < 1 || *size < 100 || *size%100 != 0 || *rest <= 0 {
 			return errors.New("--rounds, --clusters and --rest must be above zero, and --size a multiple of 100")
 		}
-		suites, err := chooseSuites(cmd, suites, *chart)
+		suites, err := chooseSuites(cmd, all, asked, *charts)
 		if err != nil {
 			return err
 		}
@@ -48,19 +71,8 @@ func newBenchCommand() *cobra.Command {
 		defer os.RemoveAll(dir)
 		fmt.Fprintf(cmd.OutOrStdout(), "%d cores, %s/%s, %s. Servers and clients share them.\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 		for i := 0; err == nil && i < len(suites); i++ {
-			b := &bench.Bench{Program: program, Floor: []string{self, "floor"}, Dir: dir, Rounds: *rounds, Rest: *rest, Out: cmd.OutOrStdout()}
-			switch suites[i] {
-			case "real":
-				err = b.Real(cmd.Context())
-			case "growth":
-				err = b.Growth(cmd.Context())
-			case "tunnels":
-				err = b.Tunnels(cmd.Context())
-			case "charts":
-				err = b.Charts(cmd.Context(), *chart, *clusters)
-			default:
-				err = b.Scale(cmd.Context(), *size)
-			}
+			b := &bench.Bench{Program: program, Floor: []string{self, "floor"}, Dir: dir, Charts: *charts, Rounds: *rounds, Rest: *rest, Out: cmd.OutOrStdout()}
+			err = suites[i].run(b, cmd.Context())
 		}
 		return err
 	}
@@ -68,21 +80,20 @@ func newBenchCommand() *cobra.Command {
 }
 
 // chooseSuites returns those that were asked for, or else all that can run.
-func chooseSuites(cmd *cobra.Command, asked []string, chart string) ([]string, error) {
-	_, absent := os.Stat(chart)
-	if absent != nil {
-		absent = fmt.Errorf("the charts suite needs an archive of kube-prometheus-stack, which --chart names: %w", absent)
+func chooseSuites(cmd *cobra.Command, all []suite, asked []string, charts string) (chosen []suite, err error) {
+	_, absent := os.Stat(charts)
+	for _, s := range all {
+		switch {
+		case len(asked) > 0 && !slices.Contains(asked, s.name):
+		case !s.needsCharts || absent == nil:
+			chosen = append(chosen, s)
+		case len(asked) > 0:
+			return nil, fmt.Errorf("the %s suite needs the charts that --charts names: %w", s.name, absent)
+		default:
+			fmt.Fprintf(cmd.OutOrStdout(), "SKIPPED: the %s suite, for want of the charts that --charts names\n", s.name)
+		}
 	}
-	switch {
-	case slices.Contains(asked, "charts"):
-		return asked, absent
-	case len(asked) > 0:
-		return asked, nil
-	case absent != nil:
-		fmt.Fprintln(cmd.OutOrStdout(), "SKIPPED:", absent)
-		return slices.DeleteFunc(slices.Clone(cmd.ValidArgs), func(suite string) bool { return suite == "charts" }), nil
-	}
-	return cmd.ValidArgs, nil
+	return chosen, nil
 }
 
 func newFloorCommand() *cobra.Command {

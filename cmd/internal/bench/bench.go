@@ -18,9 +18,9 @@ type Bench struct {
 	// Program is fleetwave, and Floor a command that calls ServeFloor.
 	Program string
 	Floor   []string
-	// Dir is for scratch files.
-	Dir    string
-	Rounds int
+	// Dir is for scratch files. Charts has a folder for each of the platform's, with its archive.
+	Dir, Charts string
+	Rounds      int
 	// Rest is how long a fleet at rest is watched.
 	Rest time.Duration
 	Out  io.Writer
@@ -32,19 +32,28 @@ type Bench struct {
 // sample is one measurement of one case. What was not measured is zero.
 type sample struct {
 	// Times are from the start of the push.
-	applied, healthy, recorded, cpu time.Duration
+	begun, applied, healthy, recorded, cpu time.Duration
 	traffic
 	pushes int
 	// memory is the peak resident size so far or, with children, the peak footprint within the case, in MiB.
 	memory int
-	// head and packed are the sizes of the status branch's files and of the whole repository, in bytes.
-	head, packed int
 }
 
 // traffic is what the servers saw.
 type traffic struct {
 	writes, reads, watches int
-	lastWrite              time.Time
+	firstWrite, lastWrite  time.Time
+	// written has the resource and name of each write to a real server.
+	written []string
+}
+
+func (t *traffic) noteWrite(at time.Time) {
+	if t.writes++; at.After(t.lastWrite) {
+		t.lastWrite = at
+	}
+	if t.writes == 1 || at.Before(t.firstWrite) {
+		t.firstWrite = at
+	}
 }
 
 // meter returns the traffic since it was last called.
@@ -76,6 +85,12 @@ func (b *Bench) median(name string, figure func(sample) float64) float64 {
 	return median
 }
 
+func (b *Bench) most(name string, figure func(sample) float64) float64 {
+	_, _, highest := b.spread(name, figure)
+	return highest
+}
+
+func begun(s sample) float64    { return s.begun.Seconds() }
 func applied(s sample) float64  { return s.applied.Seconds() }
 func healthy(s sample) float64  { return s.healthy.Seconds() }
 func recorded(s sample) float64 { return s.recorded.Seconds() }
@@ -89,10 +104,10 @@ func memory(s sample) float64   { return float64(s.memory) }
 // table prints the cases that have been recorded since it was last called.
 func (b *Bench) table() {
 	out := tabwriter.NewWriter(b.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, "\n\nCASE\tRUNS\tAPPLIED s (RANGE)\tHEALTHY s\tRECORDED s\tWRITES\tREADS\tWATCHES\tPUSHES\tCPU s\tPEAK MiB")
+	fmt.Fprintln(out, "\n\nCASE\tRUNS\tBEGUN s\tAPPLIED s (RANGE)\tHEALTHY s\tRECORDED s\tWRITES\tREADS\tWATCHES\tPUSHES\tCPU s\tPEAK MiB")
 	for _, name := range b.cases {
 		median, lowest, highest := b.spread(name, applied)
-		fmt.Fprintf(out, "%s\t%d\t%.2f (%.2f-%.2f)\t%.2f\t%.2f\t%.0f\t%.0f\t%.0f\t%.0f\t%.2f\t%.0f\n", name, len(b.samples[name]), median, lowest, highest,
+		fmt.Fprintf(out, "%s\t%d\t%.2f\t%.2f (%.2f-%.2f)\t%.2f\t%.2f\t%.0f\t%.0f\t%.0f\t%.0f\t%.2f\t%.0f\n", name, len(b.samples[name]), b.median(name, begun), median, lowest, highest,
 			b.median(name, healthy), b.median(name, recorded), b.median(name, writes), b.median(name, reads), b.median(name, watches),
 			b.median(name, pushes), b.median(name, cpu), b.median(name, memory))
 	}

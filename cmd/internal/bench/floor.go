@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,9 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -21,12 +24,25 @@ import (
 	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
 
-// order asks the floor to apply a workload.
+// order asks the floor to apply a workload, or else a file of manifests.
 type order struct {
 	workload
-	Kubeconfig string
+	Manifests, Kubeconfig string
 	// Concurrency is for each cluster.
 	Concurrency int
+}
+
+// groups returns the manifests for each group of clusters.
+func (o order) groups() ([][]manifest, error) {
+	groups := make([][]manifest, max(1, o.Groups))
+	for i := range o.Placements {
+		groups[i%o.Groups] = append(groups[i%o.Groups], o.manifests(i)...)
+	}
+	if o.Manifests == "" {
+		return groups, nil
+	}
+	data, err := os.ReadFile(o.Manifests)
+	return groups, cmp.Or(err, json.Unmarshal(data, &groups[0]))
 }
 
 // ServeFloor is the baseline: a bare client-go loop of server-side applies, which holds the same
@@ -35,21 +51,20 @@ func ServeFloor(ctx context.Context, in io.Reader, out io.Writer) error {
 	var clients []*rest.RESTClient
 	for orders := json.NewDecoder(in); orders.More(); {
 		var o order
-		err := orders.Decode(&o)
+		if err := orders.Decode(&o); err != nil {
+			return err
+		}
+		groups, err := o.groups()
 		if err == nil && clients == nil {
-			clients, err = connect(ctx, o)
+			clients, err = connect(ctx, o, groups[0])
 		}
 		if err != nil {
 			return err
 		}
-		manifests := make([][]manifest, o.Groups)
-		for i := range o.Placements {
-			manifests[i%o.Groups] = append(manifests[i%o.Groups], o.manifests(i)...)
-		}
 		fmt.Fprintln(out)
 		var clusters errgroup.Group
-		for i, client := range clients {
-			clusters.Go(func() error { return applyAll(ctx, client, manifests[i%o.Groups], o) })
+		for i, name := range clusterNames(len(clients)) {
+			clusters.Go(func() error { return applyAll(ctx, clients[i], name, groups[i%len(groups)], o.Concurrency) })
 		}
 		if err := clusters.Wait(); err != nil {
 			return err
@@ -59,13 +74,18 @@ func ServeFloor(ctx context.Context, in io.Reader, out io.Writer) error {
 	return nil
 }
 
-func connect(ctx context.Context, o order) ([]*rest.RESTClient, error) {
+func connect(ctx context.Context, o order, manifests []manifest) (clients []*rest.RESTClient, err error) {
 	kubeconfig, err := clientcmd.LoadFromFile(o.Kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	watched := map[string]bool{"/api/v1/namespaces": o.Namespaces, "/api/v1/configmaps": true, "/api/v1/services": o.Services > 0, "/apis/apps/v1/deployments": true}
-	var clients []*rest.RESTClient
+	lists, selector := map[string]bool{}, ""
+	for _, m := range manifests {
+		lists[m.List] = true
+	}
+	if o.Manifests == "" {
+		selector = o.selector()
+	}
 	for _, name := range slices.Sorted(maps.Keys(kubeconfig.Contexts)) {
 		config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 		if err != nil {
@@ -73,17 +93,9 @@ func connect(ctx context.Context, o order) ([]*rest.RESTClient, error) {
 		}
 		config.QPS, config.NegotiatedSerializer = -1, scheme.Codecs.WithoutConversion()
 		client, err := rest.UnversionedRESTClientFor(config)
-		for path, wanted := range watched {
-			var events io.ReadCloser
-			if err == nil && wanted {
-				events, err = client.Get().AbsPath(path).Param("watch", "true").Param("resourceVersion", "0").Param("labelSelector", "bench="+o.Prefix).Stream(ctx)
-			}
-			if events != nil {
-				go func() {
-					for decoder := json.NewDecoder(events); decoder.Decode(&metav1.WatchEvent{}) == nil; {
-						continue
-					}
-				}()
+		for list := range lists {
+			if err == nil {
+				err = watch(ctx, client, list, selector)
 			}
 		}
 		if clients = append(clients, client); err != nil {
@@ -93,17 +105,37 @@ func connect(ctx context.Context, o order) ([]*rest.RESTClient, error) {
 	return clients, nil
 }
 
-func applyAll(ctx context.Context, client *rest.RESTClient, manifests []manifest, o order) error {
+// watch passes over a kind whose CRD is yet to come.
+func watch(ctx context.Context, client *rest.RESTClient, list, selector string) error {
+	events, err := client.Get().AbsPath(list).Param("watch", "true").Param("resourceVersion", "0").Param("labelSelector", selector).Stream(ctx)
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	go func() {
+		for decoder := json.NewDecoder(events); decoder.Decode(&metav1.WatchEvent{}) == nil; {
+			continue
+		}
+	}()
+	return nil
+}
+
+func applyAll(ctx context.Context, client *rest.RESTClient, cluster string, manifests []manifest, concurrency int) error {
 	var requests errgroup.Group
-	requests.SetLimit(o.Concurrency)
-	// A Namespace must be there before what is in it.
-	for _, namespaces := range []bool{true, false} {
-		for i, m := range manifests {
-			if isNamespace := o.Namespaces && i%(1+o.ConfigMaps+o.Services+o.Deployments) == 0; isNamespace == namespaces {
-				requests.Go(func() error {
-					return client.Patch(types.ApplyPatchType).AbsPath(m.path).Param("fieldManager", "floor").Param("force", "true").Body([]byte(m.json)).Do(ctx).Error()
-				})
+	requests.SetLimit(concurrency)
+	for _, first := range []bool{true, false} {
+		for _, m := range manifests {
+			if m.First != first {
+				continue
 			}
+			requests.Go(func() error {
+				body := []byte(strings.ReplaceAll(m.JSON, anyCluster, cluster))
+				if err := client.Patch(types.ApplyPatchType).AbsPath(m.Path).Param("fieldManager", "floor").Param("force", "true").Body(body).Do(ctx).Error(); err != nil {
+					return fmt.Errorf("%s: %w", m.Path, err)
+				}
+				return nil
+			})
 		}
 		if err := requests.Wait(); err != nil {
 			return err

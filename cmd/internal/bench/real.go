@@ -38,8 +38,13 @@ func (b *Bench) Real(ctx context.Context) error {
 }
 
 func (b *Bench) onRealFleet(ctx context.Context, use func(*realFleet) error) (err error) {
-	r := &realFleet{Bench: b, names: clusterNames(3), kubeconfig: filepath.Join(b.Dir, "audited")}
-	if r.Fleet, err = sandbox.Start(ctx, b.Dir, r.names...); err != nil {
+	dir, err := os.MkdirTemp(b.Dir, "servers-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	r := &realFleet{Bench: b, names: clusterNames(3), kubeconfig: filepath.Join(dir, "audited")}
+	if r.Fleet, err = sandbox.Start(ctx, dir, r.names...); err != nil {
 		return err
 	}
 	defer r.Close()
@@ -94,7 +99,7 @@ func (r *realFleet) report(floors []string) {
 			names = append(names, phase+": "+floor)
 		}
 		best = r.fastest(names)
-		r.target(phase+", time against "+best[len(phase)+2:], r.ratio(phase, best, applied), 1.25)
+		r.target(phase+", time against "+best[len(phase)+2:], r.ratio(phase, best, applied), 1.2)
 		r.target(phase+", writes an object", r.median(phase, writes)/1500, 1)
 	}
 	r.target("one object changed, time against the floor for everything", r.ratio("one object changed", best, applied), 0.1)
@@ -104,8 +109,7 @@ func (r *realFleet) report(floors []string) {
 	}
 	r.target("at rest, commits", r.median("at rest", pushes), 0)
 	r.target("restart, writes", r.median("restart", writes), 0)
-	_, _, peak := r.spread("at rest", memory)
-	r.target("peak memory in MiB", max(peak, r.median("restart", memory)), 100)
+	r.target("peak memory in MiB", max(r.most("at rest", memory), r.median("restart", memory)), 128)
 }
 
 func (r *realFleet) take() (t traffic) {
@@ -115,6 +119,7 @@ func (r *realFleet) take() (t traffic) {
 			var event struct {
 				Verb, Stage    string
 				StageTimestamp time.Time
+				ObjectRef      struct{ Resource, Name string }
 			}
 			if err != nil || json.Unmarshal(line, &event) != nil {
 				break
@@ -127,9 +132,8 @@ func (r *realFleet) take() (t traffic) {
 			case "get", "list":
 				t.reads++
 			default:
-				if t.writes++; event.StageTimestamp.After(t.lastWrite) {
-					t.lastWrite = event.StageTimestamp
-				}
+				t.noteWrite(event.StageTimestamp)
+				t.written = append(t.written, event.ObjectRef.Resource+"/"+event.ObjectRef.Name)
 			}
 		}
 	}
@@ -156,16 +160,16 @@ func (r *realFleet) prepare(ctx context.Context, w workload) error {
 	for i := range w.Placements {
 		namespaces += f.Namespace(w.namespace(i))
 	}
-	return cmp.Or(r.kubectlApply(ctx, r.Kubeconfig, namespaces), r.settle(ctx, w))
+	return cmp.Or(r.kubectlApply(ctx, r.Kubeconfig, namespaces), r.settle(ctx, w.selector()))
 }
 
 // settle waits for the controllers, so that one case's aftermath is not the next one's time.
-func (r *realFleet) settle(ctx context.Context, w workload) error {
+func (r *realFleet) settle(ctx context.Context, deployments string) error {
 	for _, name := range r.names {
 		client, err := appsv1.NewForConfig(r.Clusters[name])
 		if err == nil {
 			err = until(ctx, "the controllers have caught up", 500*time.Millisecond, func() bool {
-				list, err := client.Deployments("").List(ctx, metav1.ListOptions{LabelSelector: "bench=" + w.Prefix})
+				list, err := client.Deployments("").List(ctx, metav1.ListOptions{LabelSelector: deployments})
 				for i := 0; err == nil && i < len(list.Items); i++ {
 					if list.Items[i].Status.ObservedGeneration != list.Items[i].Generation {
 						return false
@@ -187,7 +191,7 @@ func (r *realFleet) both(ctx context.Context, w workload, suffix string, apply f
 	for i, phase := range wholesale {
 		w.Version = i
 		s, err := apply(w)
-		if err = cmp.Or(err, r.settle(ctx, w)); err != nil {
+		if err = cmp.Or(err, r.settle(ctx, w.selector())); err != nil {
 			return err
 		}
 		r.record(phase+suffix, s)
@@ -201,7 +205,9 @@ func (r *realFleet) floor(ctx context.Context, w workload, name string, concurre
 		return err
 	}
 	defer process.Stop(os.Kill)
-	return r.both(ctx, w, ": "+name, func(w workload) (sample, error) { return process.apply(order{w, r.kubeconfig, concurrency}, r.take) })
+	return r.both(ctx, w, ": "+name, func(w workload) (sample, error) {
+		return process.apply(order{workload: w, Kubeconfig: r.kubeconfig, Concurrency: concurrency}, r.take)
+	})
 }
 
 func (r *realFleet) kubectl(ctx context.Context, w workload) error {

@@ -47,7 +47,7 @@ func (s *simulatedFleet) counting(c *simkube.Cluster) http.HandlerFunc {
 		s.mu.Lock()
 		switch {
 		case r.Method != http.MethodGet:
-			s.seen.writes, s.seen.lastWrite = s.seen.writes+1, time.Now()
+			s.seen.noteWrite(time.Now())
 		case strings.Contains(r.URL.RawQuery, "watch=true"):
 			s.seen.watches++
 		default:
@@ -79,12 +79,16 @@ func small(placements, groups int) workload {
 
 // on runs Fleetwave on a new simulated fleet.
 func (b *Bench) on(ctx context.Context, clusters int, w workload, do func(*simulatedFleet, *subject) error) error {
+	return b.onFleetOf(ctx, clusters, w.members, nil, do)
+}
+
+func (b *Bench) onFleetOf(ctx context.Context, clusters int, members func(names []string) string, flags []string, do func(*simulatedFleet, *subject) error) error {
 	fleet, err := b.simulate(ctx, clusters)
 	if err != nil {
 		return err
 	}
 	defer fleet.Close()
-	s, err := b.newSubject(ctx, fleet.Kubeconfig, w.members(fleet.names), fleet.take)
+	s, err := b.newSubject(ctx, fleet.Kubeconfig, members(fleet.names), fleet.take, flags...)
 	if err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func (b *Bench) on(ctx context.Context, clusters int, w workload, do func(*simul
 	return do(fleet, s)
 }
 
-func (b *Bench) floorOn(ctx context.Context, clusters int, w workload, concurrency int) (sample, error) {
+func (b *Bench) floorOn(ctx context.Context, clusters int, o order) (sample, error) {
 	fleet, err := b.simulate(ctx, clusters)
 	if err != nil {
 		return sample{}, err
@@ -103,7 +107,8 @@ func (b *Bench) floorOn(ctx context.Context, clusters int, w workload, concurren
 		return sample{}, err
 	}
 	defer process.Stop(os.Kill)
-	return process.apply(order{w, fleet.Kubeconfig, concurrency}, fleet.take)
+	o.Kubeconfig = fleet.Kubeconfig
+	return process.apply(o, fleet.take)
 }
 
 // stagedFile makes the first placement go through three stages, half of each at a time.
@@ -132,7 +137,7 @@ func (b *Bench) Scale(ctx context.Context, size int) error {
 	files := w.files()
 	maps.Copy(files, w.stagedFile(0))
 	for range b.Rounds {
-		err := b.inTurn(step{floors[0], func() (sample, error) { return b.floorOn(ctx, size, w, 1) }})
+		err := b.inTurn(step{floors[0], func() (sample, error) { return b.floorOn(ctx, size, order{workload: w, Concurrency: 1}) }})
 		if err == nil {
 			err = b.on(ctx, size, w, func(fleet *simulatedFleet, s *subject) error {
 				steps := append([]step{{"install", func() (sample, error) { return s.push(ctx, files, size) }}}, stagedRuns(ctx, "three stages among the others", w, fleet, s)...)
@@ -146,7 +151,7 @@ func (b *Bench) Scale(ctx context.Context, size int) error {
 			})
 		}
 		if err == nil {
-			err = b.inTurn(step{floors[1], func() (sample, error) { return b.floorOn(ctx, size, w, 4) }})
+			err = b.inTurn(step{floors[1], func() (sample, error) { return b.floorOn(ctx, size, order{workload: w, Concurrency: 4}) }})
 		}
 		if err != nil {
 			return err

@@ -28,6 +28,7 @@ type subject struct {
 	*sandbox.Repository
 	*sandbox.Process
 	program, kubeconfig string
+	flags               []string
 	take                meter
 	log                 story
 	// withChildren counts child processes in its memory. Sampling them costs time, so most suites do not.
@@ -38,6 +39,7 @@ type subject struct {
 type story struct {
 	sync.Mutex
 	completed     int
+	started       bool
 	lastCompleted time.Time
 	partial       []byte
 }
@@ -50,8 +52,20 @@ func (s *story) Write(text []byte) (int, error) {
 	if n := bytes.Count(lines[:end], []byte(" is complete")); n > 0 {
 		s.completed, s.lastCompleted = s.completed+n, time.Now()
 	}
-	s.partial = lines[end:]
+	s.partial, s.started = lines[end:], s.started || bytes.Contains(lines[:end], []byte("started"))
 	return len(text), nil
+}
+
+func (s *story) reset() {
+	s.Lock()
+	defer s.Unlock()
+	s.completed, s.started = 0, false
+}
+
+func (s *story) hasStarted() bool {
+	s.Lock()
+	defer s.Unlock()
+	return s.started
 }
 
 // newSubject starts it on a repository with only the clusters.
@@ -60,7 +74,7 @@ func (b *Bench) newSubject(ctx context.Context, kubeconfig, members string, take
 	if err != nil {
 		return nil, err
 	}
-	s := &subject{program: b.Program, kubeconfig: kubeconfig, take: take}
+	s := &subject{program: b.Program, kubeconfig: kubeconfig, flags: flags, take: take}
 	if s.Repository, err = sandbox.NewRepository(dir, ""); err != nil {
 		return nil, err
 	}
@@ -76,7 +90,7 @@ func (b *Bench) newSubject(ctx context.Context, kubeconfig, members string, take
 	if _, err := s.Git("push", "--quiet", "origin", "main"); err != nil {
 		return nil, err
 	}
-	if err := s.start(flags...); err != nil {
+	if err := s.start(); err != nil {
 		return nil, err
 	}
 	return s, until(ctx, "there is a status branch", 20*time.Millisecond, func() bool { return s.tip() != "" || s.Exited() })
@@ -87,7 +101,7 @@ func (s *subject) remote(args ...string) (string, error) {
 }
 
 func (s *subject) start(flags ...string) (err error) {
-	command := exec.Command(s.program, append([]string{"run", "--repo", s.URL, "--kubeconfig", s.kubeconfig}, flags...)...)
+	command := exec.Command(s.program, slices.Concat([]string{"run", "--repo", s.URL, "--kubeconfig", s.kubeconfig}, s.flags, flags)...)
 	// The limit is that of examples/deploy.
 	command.Stderr, command.Env = &s.log, append(os.Environ(), "GOMEMLIMIT=900MiB", "TMPDIR="+filepath.Dir(s.Dir))
 	s.Process, err = sandbox.Launch(command, "")
@@ -96,11 +110,15 @@ func (s *subject) start(flags ...string) (err error) {
 
 func (s *subject) stop() { s.Stop(syscall.SIGTERM) }
 
-func (s *subject) commit(files map[string]string) (id string, err error) {
+func (s *subject) write(files map[string]string) (err error) {
 	for name, content := range files {
-		name = filepath.Join(s.Dir, name)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(content), 0o644))
+		err = errors.Join(err, sandbox.WriteFiles(s.Dir, name, content))
 	}
+	return err
+}
+
+func (s *subject) commit(files map[string]string) (id string, err error) {
+	err = s.write(files)
 	for _, args := range [][]string{{"add", "--all"}, {"commit", "--quiet", "--allow-empty", "--message", "Change"}, {"rev-parse", "HEAD"}} {
 		if err == nil {
 			id, err = s.Git(args...)
@@ -125,7 +143,7 @@ func (s *subject) measure(do func(*sample) error) (m sample, err error) {
 		return m, err
 	}
 	if m.traffic = s.take(); m.writes > 0 {
-		m.applied = m.lastWrite.Sub(began)
+		m.begun, m.applied = m.firstWrite.Sub(began), m.lastWrite.Sub(began)
 	}
 	m.cpu, m.memory = usage(s.ID())
 	count, err := s.remote("rev-list", "--count", tip+".."+statusBranch)
@@ -150,9 +168,7 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 		return sample{}, err
 	}
 	return s.measure(func(m *sample) error {
-		s.log.Lock()
-		s.log.completed = 0
-		s.log.Unlock()
+		s.log.reset()
 		began, seen, inspected := time.Now(), "", s.tip()
 		var invalid error
 		if _, err := s.Git("push", "--quiet", "origin", "main"); err != nil {
@@ -180,7 +196,7 @@ func (s *subject) push(ctx context.Context, files map[string]string, rollouts in
 	})
 }
 
-// invalidity returns the source's first error, with which no rollout would ever complete.
+// invalidity returns the first error of the source or a placement, with which the rollouts would never complete.
 func (s *subject) invalidity(tip string) error {
 	type problem struct {
 		Message string
@@ -196,6 +212,12 @@ func (s *subject) invalidity(tip string) error {
 	for _, p := range fleet.Source.Problems {
 		if !p.Warning {
 			return errors.New("the source is invalid: " + p.Message)
+		}
+	}
+	page, _ := s.remote("show", tip+":README.md")
+	for row := range strings.Lines(page) {
+		if strings.Contains(row, " Failed |") || strings.Contains(row, " Degraded |") {
+			return errors.New("a rollout is in trouble: " + row)
 		}
 	}
 	return nil

@@ -4,8 +4,13 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -21,8 +26,29 @@ type workload struct {
 	Version        int
 }
 
-// manifest is an object in JSON, with its path on an API server.
-type manifest struct{ path, json string }
+// manifest is an object in JSON, with its path on an API server and that of its kind.
+type manifest struct {
+	List, Path, JSON string
+	// First is set for what others need: a Namespace or a CRD.
+	First bool
+}
+
+func newManifest(kind schema.GroupVersionKind, namespace, name, json string) manifest {
+	root := "/apis/" + kind.GroupVersion().String()
+	if kind.Group == "" {
+		root = "/api/v1"
+	}
+	if namespace != "" {
+		namespace = "namespaces/" + namespace
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	return manifest{
+		List: path.Join(root, resource.Resource), Path: path.Join(root, namespace, resource.Resource, name), JSON: json,
+		First: kind.GroupKind() == object.NamespaceKind || kind.GroupKind() == object.CRDKind,
+	}
+}
+
+func (w workload) selector() string { return "bench=" + w.Prefix }
 
 // versionMark is in every manifest, with the version after it.
 const versionMark = `"bench-version":"v`
@@ -32,17 +58,12 @@ func (w workload) namespace(placement int) string { return fmt.Sprintf("%s-%04d"
 func (w workload) manifests(placement int) (all []manifest) {
 	namespace := w.namespace(placement)
 	add := func(apiVersion, kind, name, rest string) {
-		path, within := "/api/v1", fmt.Sprintf(`"namespace":%q,`, namespace)
-		if apiVersion != "v1" {
-			path = "/apis/" + apiVersion
+		in, within := namespace, fmt.Sprintf(`"namespace":%q,`, namespace)
+		if kind == "Namespace" {
+			in, within = "", ""
 		}
-		if path += "/namespaces/" + namespace; kind == "Namespace" {
-			within = ""
-		} else {
-			path += "/" + strings.ToLower(kind) + "s/" + name
-		}
-		all = append(all, manifest{path, fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,%s"labels":{"bench":%q,%s%d"}}%s}`,
-			apiVersion, kind, name, within, w.Prefix, versionMark, w.Version, rest)})
+		json := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,%s"labels":{"bench":%q,%s%d"}}%s}`, apiVersion, kind, name, within, w.Prefix, versionMark, w.Version, rest)
+		all = append(all, newManifest(schema.FromAPIVersionAndKind(apiVersion, kind), in, name, json))
 	}
 	if w.Namespaces {
 		add("v1", "Namespace", namespace, "")
@@ -65,7 +86,7 @@ func (w workload) manifests(placement int) (all []manifest) {
 func (w workload) documents(placement int) string {
 	var docs strings.Builder
 	for _, m := range w.manifests(placement) {
-		docs.WriteString("---\n" + m.json + "\n")
+		docs.WriteString("---\n" + m.JSON + "\n")
 	}
 	return docs.String()
 }

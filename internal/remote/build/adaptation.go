@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/Masterminds/semver/v3"
-	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -72,11 +72,8 @@ func Adapted(c *Chart, a Adaptation) *Chart {
 }
 
 // adapt runs in a worker, on a chart that has just been loaded.
-func (r *helmRun) adapt() (err error) {
+func (r *helmRun) adapt(files []*archive.BufferedFile) (err error) {
 	a := r.Adaptation
-	if a.Templated {
-		r.Request.Upgrade, r.Request.Revision, r.Request.Lookups = false, 1, nil
-	}
 	if version, err := semver.NewVersion(r.chart.Metadata.Version); err == nil && a.VersionMetadata != "" {
 		longer, err := version.SetMetadata(a.VersionMetadata)
 		if err != nil {
@@ -86,7 +83,7 @@ func (r *helmRun) adapt() (err error) {
 	}
 	layers := slices.Clone(a.Defaults)
 	for _, name := range a.DefaultFiles {
-		layer, err := r.ownFile(name)
+		layer, err := r.ownFile(files, name)
 		if err != nil {
 			return err
 		} else if layer != nil {
@@ -100,9 +97,9 @@ func (r *helmRun) adapt() (err error) {
 }
 
 // ownFile returns nil for one that is missing, and may be.
-func (r *helmRun) ownFile(name string) ([]byte, error) {
-	if i := slices.IndexFunc(r.chart.Raw, func(file *common.File) bool { return file.Name == path.Clean(name) }); i >= 0 {
-		return r.chart.Raw[i].Data, nil
+func (r *helmRun) ownFile(files []*archive.BufferedFile, name string) ([]byte, error) {
+	if i := slices.IndexFunc(files, func(file *archive.BufferedFile) bool { return file.Name == path.Clean(name) }); i >= 0 {
+		return files[i].Data, nil
 	} else if r.Adaptation.IgnoreMissing {
 		return nil, nil
 	}
@@ -122,11 +119,11 @@ func merged(layers []json.RawMessage) (map[string]any, error) {
 }
 
 // values are the release's, without the chart's defaults.
-func (r *helmRun) values() (values map[string]any, err error) {
+func (r *helmRun) values(files []*archive.BufferedFile) (values map[string]any, err error) {
 	layers := slices.Clone(r.Release.Values)
 	for i, name := range r.Adaptation.OwnValues {
 		if name != "" && err == nil {
-			layers[i], err = r.ownFile(name)
+			layers[i], err = r.ownFile(files, name)
 		}
 	}
 	if err == nil {

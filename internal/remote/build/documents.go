@@ -1,7 +1,6 @@
 package build
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,9 +28,19 @@ type document struct {
 	Type               schema.GroupVersionKind
 }
 
-// transcript holds the documents of a worker's last rendering, by digest. The worker and its parent each
+// transcript holds the documents of a worker's last rendering of a chart, by digest. The worker and its parent each
 // keep one, so that the next rendering need carry only the text that is new.
 type transcript map[string]Document
+
+// transcripts are by chart.
+type transcripts map[string]*transcript
+
+func (t transcripts) of(j *job) *transcript {
+	if t[j.Helm.Digest] == nil {
+		t[j.Helm.Digest] = &transcript{}
+	}
+	return t[j.Helm.Digest]
+}
 
 // abridge empties the texts that the parent has. The worker's transcript has only the digests.
 func (t *transcript) abridge(documents []document) {
@@ -70,30 +79,24 @@ type parsed struct {
 	warning string
 }
 
-// parser spares parsing what the last rendering of a chart had too, which is nearly all.
+// parser spares parsing what the last rendering of a chart had too, which is nearly all. Both its maps are by file.
 type parser struct {
-	last, this map[[sha256.Size]byte]parsed
-	// definitions holds the files of crds/, by name. They are large, and no value changes them.
+	templates map[string]parsedFile
+	// definitions holds the files of crds/. They are large, and no value changes them.
 	definitions map[string][]parsed
 }
 
-func (p *parser) begin() {
-	p.last, p.this = p.this, map[[sha256.Size]byte]parsed{}
+type parsedFile struct {
+	text    string
+	pieces  []string
+	results []parsed
 }
 
-func (p *parser) template(text string, parse func(string) (map[string]any, error)) (result parsed, err error) {
-	key := sha256.Sum256([]byte(text))
-	result, known := p.last[key]
-	if !known {
-		result, err = parseDocument(text, object.Templated, parse)
-	}
-	if err == nil {
-		p.this[key] = result
-	}
-	return result, err
+func newParser() parser {
+	return parser{templates: map[string]parsedFile{}, definitions: map[string][]parsed{}}
 }
 
-func (r *helmRun) readDefinitions(p *parser, name string, text []byte) (err error) {
+func (r *helmRun) readDefinitions(p parser, name string, text []byte) (err error) {
 	results, known := p.definitions[name]
 	if !known {
 		results, err = r.parseFile(name, chart.Split(string(text)), func(piece string) (parsed, error) { return parseDocument(piece, object.Definition, chart.Parse) })
@@ -108,12 +111,11 @@ func (r *helmRun) readDefinitions(p *parser, name string, text []byte) (err erro
 	return r.add(name, results)
 }
 
-func (r *helmRun) readTemplates(p *parser, rendered map[string]string) error {
+func (r *helmRun) readTemplates(p parser, rendered map[string]string) error {
 	size, split, parse := 0, chart.Split, chart.Parse
 	if r.Adaptation.PostRendered {
 		split, parse = chart.SplitAsIs, chart.ParseAsIs
 	}
-	template := func(text string) (parsed, error) { return p.template(text, parse) }
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
 		if size += len(rendered[name]); size > maxOutput {
 			return r.tooMuchOutput(name)
@@ -121,11 +123,20 @@ func (r *helmRun) readTemplates(p *parser, rendered map[string]string) error {
 		if strings.HasSuffix(name, notesFile) {
 			continue
 		}
-		results, err := r.parseFile(name, split(rendered[name]), template)
-		if err == nil {
-			err = r.add(name, results)
+		if last := p.templates[name]; last.text != rendered[name] {
+			pieces := split(rendered[name])
+			results, err := r.parseFile(name, pieces, func(piece string) (parsed, error) {
+				if i := slices.Index(last.pieces, piece); i >= 0 {
+					return last.results[i], nil
+				}
+				return parseDocument(piece, object.Templated, parse)
+			})
+			if err != nil {
+				return err
+			}
+			p.templates[name] = parsedFile{rendered[name], pieces, results}
 		}
-		if err != nil {
+		if err := r.add(name, p.templates[name].results); err != nil {
 			return err
 		}
 	}
@@ -147,6 +158,9 @@ func (r *helmRun) parseFile(name string, pieces []string, parse func(piece strin
 
 // add puts a file's documents into the result. Aliases can make them far larger than their text.
 func (r *helmRun) add(name string, results []parsed) error {
+	if len(results) == 0 {
+		return nil
+	}
 	file := r.fileOf(name)
 	for _, result := range results {
 		if result.warning != "" {

@@ -14,9 +14,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -39,19 +37,16 @@ type helmJob struct {
 }
 
 type helmResult struct {
-	Documents []document
-	Calls     []chart.Call
-	Queries   []chart.Query
-	Mentions  Mentions
-	Warnings  []chart.Error
+	Documents     []document
+	Calls         []chart.Call
+	Queries       []chart.Query
+	Mentions      Mentions
+	Warnings      []chart.Error
+	AlsoAsUpgrade bool
 }
 
-// helmWorker keeps what the next job is likely to need again, since clusters take their turns with one chart.
-type helmWorker struct {
-	digest string
-	files  []*archive.BufferedFile
-	parser parser
-}
+// helmWorker keeps the charts that it has rendered, by their digests, since clusters take their turns with them.
+type helmWorker map[string]*resident
 
 // helmRun is one rendering.
 type helmRun struct {
@@ -66,19 +61,19 @@ type helmRun struct {
 	at func(file string)
 }
 
-func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)) (helmResult, error) {
-	if w.digest != j.Digest {
-		unpacked, err := unpackChart(ask(access{Verb: loadingChart}).Chart)
-		if err != nil {
+func (w helmWorker) render(j helmJob, ask func(access) outcome, at func(string)) (_ helmResult, err error) {
+	c := w[j.Digest]
+	if c == nil {
+		if c, err = newResident(ask(access{Verb: loadingChart}).Chart); err != nil {
 			return helmResult{}, err
 		}
-		*w = helmWorker{digest: j.Digest, files: unpacked, parser: parser{definitions: map[string][]parsed{}}}
+		w[j.Digest] = c
+	}
+	if j.Adaptation.Templated {
+		j.Request.Upgrade, j.Request.Revision, j.Request.Lookups = false, 1, nil
 	}
 	run := &helmRun{helmJob: j, at: at}
-	err := run.load(w.files)
-	if err == nil {
-		err = run.render(&w.parser)
-	}
+	err = run.render(c)
 	for i := 0; err == nil && i < len(j.Adaptation.PostRenderers); i++ {
 		err = run.postRender(j.Adaptation.PostRenderers[i])
 	}
@@ -88,119 +83,103 @@ func (w *helmWorker) render(j helmJob, ask func(access) outcome, at func(string)
 	return run.helmResult, err
 }
 
-func unpackChart(found []chartFile) (unpacked []*archive.BufferedFile, err error) {
-	for _, file := range found {
-		if file.Name != "" {
-			unpacked = append(unpacked, &archive.BufferedFile{Name: file.Name, Data: file.Data})
-			continue
-		}
-		within, err := archive.LoadArchiveFiles(bytes.NewReader(file.Data))
-		if err != nil {
-			return nil, err
-		}
-		for _, file := range within {
-			// It was read into a buffer of up to twice its size.
-			file.Data, unpacked = bytes.Clone(file.Data), append(unpacked, file)
-		}
-	}
-	return unpacked, nil
-}
-
-// load makes a fresh chart, since rendering changes it.
-func (r *helmRun) load(unpacked []*archive.BufferedFile) (err error) {
-	copies := make([]*archive.BufferedFile, len(unpacked))
-	for i, file := range unpacked {
-		copies[i] = new(*file)
-	}
-	if r.chart, err = loader.LoadFiles(copies); err != nil {
-		return err
-	}
-	if kind := r.chart.Metadata.Type; kind != "" && kind != "application" {
-		return fmt.Errorf("a %s chart cannot be installed; name the chart that uses it", kind)
-	}
-	if lacking := lackingIn(r.chart); lacking != nil {
-		return &chart.Error{Lacking: lacking, Message: fmt.Sprintf("subchart %s is not in charts/; vendor it with `helm dependency build` and commit the result", lacking[0].Name)}
-	}
-	return r.adapt()
-}
-
-func (r *helmRun) render(p *parser) error {
-	values, err := r.values()
+func (r *helmRun) render(c *resident) error {
+	a, values, err := r.arrange(c)
 	if err != nil {
 		return err
 	}
-	if err := chartutil.ProcessDependencies(r.chart, values); err != nil {
-		return err
-	}
-	p.begin()
+	r.chart, r.Mentions = a.chart, a.mentions
 	for _, crd := range r.chart.CRDObjects() {
 		// Projects keep one there for kustomize's users, and no server takes it.
 		if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(crd.Filename)) {
 			r.warn(r.fileOf(crd.Filename), "a kustomization is not a definition, so it is left out")
 			continue
 		}
-		if err := r.readDefinitions(p, crd.Filename, crd.File.Data); err != nil {
+		if err := r.readDefinitions(c.parser, crd.Filename, crd.File.Data); err != nil {
 			return err
 		}
 	}
-	r.at("")
-	scope, err := r.scope(values)
+	r.Warnings = append(r.Warnings, a.warnings...)
+	rendered, err := r.execute(a, values, func(scope common.Values) (map[string]string, error) {
+		result := a.engine.Render(scope)
+		if result == nil {
+			return nil, nil
+		}
+		r.AlsoAsUpgrade = !result.TellsUpgrades
+		return result.Files, nil
+	})
+	if rendered == nil && err == nil {
+		rendered, err = r.execute(a, values, func(scope common.Values) (map[string]string, error) {
+			return engine.Engine{CustomTemplateFuncs: a.functions.funcMap()}.RenderWithContext(context.Background(), r.chart, scope)
+		})
+	}
 	if err != nil {
 		return err
 	}
-	f := newFunctions(r.Request, func(template string) { r.at(r.fileOf(template)) })
-	rendered, err := engine.Engine{CustomTemplateFuncs: f.funcMap()}.RenderWithContext(context.Background(), r.chart, scope)
+	return r.readTemplates(c.parser, rendered)
+}
+
+// execute gives an engine a scope of its own, since templates change that.
+func (r *helmRun) execute(a *arrangement, values map[string]any, render func(common.Values) (map[string]string, error)) (map[string]string, error) {
+	r.at("")
+	scope, err := r.scope(a, values)
+	if err != nil {
+		return nil, err
+	}
+	f := a.functions
+	*f = functions{request: r.Request, open: []frame{{}}, entered: func(template string) { r.at(r.fileOf(template)) }, called: a.engine.Called}
+	rendered, err := render(scope)
 	if r.Adaptation.Templated {
 		f.queries = nil
 	}
 	if r.Calls, r.Queries = f.calls, f.queries; err != nil {
-		return r.explain(err, f)
+		return nil, r.explain(err, f)
 	}
-	return r.readTemplates(p, rendered)
+	return rendered, nil
 }
 
-// scope prepares the chart and its subcharts, and returns what their templates see.
-func (r *helmRun) scope(values map[string]any) (common.Values, error) {
+// scope returns what the templates see.
+func (r *helmRun) scope(a *arrangement, values map[string]any) (common.Values, error) {
 	capabilities, err := r.capabilities()
 	if err != nil {
-		return nil, err
-	}
-	if err := r.prepare(r.chart); err != nil {
 		return nil, err
 	}
 	upgrade := r.Request.Upgrade
 	options := common.ReleaseOptions{
 		Name: r.Release.Name, Namespace: r.Release.Namespace, Revision: max(1, r.Request.Revision), IsInstall: !upgrade, IsUpgrade: upgrade,
 	}
-	scope, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, options, capabilities, r.Adaptation.SkipValidation)
-	// Values can be templates too.
-	merged, _ := json.Marshal(scope["Values"])
-	r.Mentions.note(merged)
+	const withoutSchemas = true
+	scope, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, options, a.share(capabilities), withoutSchemas)
+	merged, _ := scope["Values"].(common.Values)
+	if err == nil && !r.Adaptation.SkipValidation && !a.plainlyAccepts(r.chart, merged) {
+		scope, err = commonutil.ToRenderValues(r.chart, values, options, capabilities)
+	}
+	r.Mentions.noteValues(map[string]any(merged))
 	return scope, err
 }
 
-func (r *helmRun) prepare(c *helmchart.Chart) error {
-	for _, file := range c.Files {
-		if bytes.Contains(file.Data, []byte("{{")) && path.Ext(file.Name) != ".md" && !strings.HasPrefix(file.Name, "crds/") {
-			r.Mentions.note(file.Data)
+// noteValues is there because values can be templates too.
+func (m *Mentions) noteValues(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			m.noteText(key)
+			m.noteValues(inner)
 		}
+	case []any:
+		for _, inner := range value {
+			m.noteValues(inner)
+		}
+	case string:
+		m.noteText(value)
 	}
-	// The copies of a subchart under its aliases share their templates.
-	c.Templates = slices.Clone(c.Templates)
-	for i, template := range c.Templates {
-		if !strings.HasSuffix(template.Name, notesFile) {
-			r.Mentions.note(template.Data)
-		}
-		if !strings.HasPrefix(path.Base(template.Name), "_") {
-			c.Templates[i] = &common.File{Name: template.Name, Data: announced(path.Join(c.ChartFullPath(), template.Name), template.Data)}
-		}
+}
+
+func (m *Mentions) noteText(text string) {
+	if strings.Contains(text, "Is") || strings.Contains(text, "Re") || strings.Contains(text, "Capabilities") {
+		quoted, _ := json.Marshal(text)
+		m.note(quoted)
 	}
-	for _, sub := range c.Dependencies() {
-		if err := r.prepare(sub); err != nil {
-			return err
-		}
-	}
-	return r.confineSchema(c)
 }
 
 // note errs on the side of yes, which costs only a rendering for each cluster.
@@ -233,7 +212,7 @@ func (r *helmRun) capabilities() (*common.Capabilities, error) {
 	// A cluster has what crds/ defines by the time that the chart is rendered for it, though its discovery may lag.
 	capabilities.KubeVersion, capabilities.APIVersions = *version, slices.Concat(capabilities.APIVersions, r.served, r.Release.APIVersions)
 	needed := r.chart.Metadata.KubeVersion
-	if r.Mentions.Capabilities = needed != ""; needed != "" && !chartutil.IsCompatibleRange(needed, version.String()) {
+	if r.Mentions.Capabilities = r.Mentions.Capabilities || needed != ""; needed != "" && !chartutil.IsCompatibleRange(needed, version.String()) {
 		return nil, fmt.Errorf("the chart needs Kubernetes %s, and is rendered for %s; %s", needed, version, remedy)
 	}
 	return capabilities, nil

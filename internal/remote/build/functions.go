@@ -22,6 +22,8 @@ type functions struct {
 	request chart.Request
 	// entered is told of each template that the engine starts on.
 	entered func(template string)
+	// called is told of each call whose result follows from the request, and how to make it again under another.
+	called func(again func() bool)
 
 	// open holds the templates that are being executed, innermost last.
 	open      []frame
@@ -37,10 +39,6 @@ type frame struct {
 }
 
 var sprigFunctions = sprig.GenericFuncMap()
-
-func newFunctions(request chart.Request, entered func(string)) *functions {
-	return &functions{request: request, entered: entered, open: []frame{{}}}
-}
 
 // announced has a template say when it starts and ends, since a function is not told who calls it. No line moves.
 func announced(name string, text []byte) []byte {
@@ -82,14 +80,20 @@ func (f *functions) leave() string {
 
 func (f *functions) lookup(apiVersion, kind, namespace, name string) map[string]any {
 	query := chart.Query{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+	answer := f.find(query)
+	f.called(func() bool { return bytes.Equal(f.find(query), answer) })
+	if found := object.Decode(answer); found != nil {
+		return found
+	}
+	return map[string]any{}
+}
+
+func (f *functions) find(query chart.Query) []byte {
 	if !slices.Contains(f.queries, query) {
 		f.queries = append(f.queries, query)
 	}
 	answer, _ := f.request.Lookup(query)
-	if found := object.Decode(answer.Found); found != nil {
-		return found
-	}
-	return map[string]any{}
+	return answer.Found
 }
 
 // generator returns a function of the same type as sprig's own, which is partly private.
@@ -104,13 +108,20 @@ func (f *functions) generator(function string) any {
 	}).Interface()
 }
 
-// answer panics with an error, which the template engine reports as the function's own.
 func (f *functions) answer(in invocation) chart.Answer {
 	top := &f.open[len(f.open)-1]
 	top.calls++
 	// The chart's own name is left out, so that renaming it renames no call.
 	_, file, _ := strings.Cut(top.template, "/")
-	call := chart.Call{Name: file + "#" + strconv.Itoa(top.calls), Answer: chart.Answer{Function: in.function, Inputs: in.inputs()}}
+	name := file + "#" + strconv.Itoa(top.calls)
+	answer := f.answerTo(name, in)
+	f.called(func() bool { return f.answerTo(name, in) == answer })
+	return answer
+}
+
+// answerTo panics with an error, which the template engine reports as the function's own.
+func (f *functions) answerTo(name string, in invocation) chart.Answer {
+	call := chart.Call{Name: name, Answer: chart.Answer{Function: in.function, Inputs: in.inputs()}}
 	// A file that is included again may, with other values, make another call at this point.
 	for base, n := call.Name, 2; ; n++ {
 		i := slices.IndexFunc(f.calls, func(earlier chart.Call) bool { return earlier.Name == call.Name })

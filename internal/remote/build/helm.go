@@ -36,6 +36,8 @@ type Rendering struct {
 	// Mentions says which of a cluster's facts the templates or values name.
 	Mentions Mentions
 	Warnings []chart.Error
+	// AlsoAsUpgrade is set if it is known that any revision, install or upgrade, has this output.
+	AlsoAsUpgrade bool
 }
 
 // Mentions are the facts that a chart may read.
@@ -87,7 +89,9 @@ func (c *Chart) renderOn(terms *loan, release Release, request chart.Request) (*
 	if err != nil {
 		return nil, err
 	}
-	return &Rendering{Documents: r.documents, Calls: r.Helm.Calls, Queries: r.Helm.Queries, Mentions: r.Helm.Mentions, Warnings: r.Helm.Warnings}, nil
+	return &Rendering{
+		Documents: r.documents, Calls: r.Helm.Calls, Queries: r.Helm.Queries, Mentions: r.Helm.Mentions, Warnings: r.Helm.Warnings, AlsoAsUpgrade: r.Helm.AlsoAsUpgrade,
+	}, nil
 }
 
 // secretsOf lists what an error must not quote: any value, and anything from the cluster, may be secret.

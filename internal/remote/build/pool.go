@@ -76,7 +76,7 @@ func (p *pool) run(ctx context.Context, turns chan struct{}, j job, answer func(
 	}
 	// Something outside may have killed a worker, perhaps while it was idle.
 	for range Workers + 1 {
-		if r, err = p.try(ctx, j, answer); err == nil || ctx.Err() != nil {
+		if r, err = p.try(ctx, j, answer); err == nil && !r.Crowded || ctx.Err() != nil {
 			break
 		}
 	}
@@ -146,7 +146,7 @@ type child struct {
 	command   *exec.Cmd
 	to        *gob.Encoder
 	from      *gob.Decoder
-	heard     transcript
+	heard     transcripts
 	dismissal *time.Timer
 }
 
@@ -167,7 +167,7 @@ func startChild() (*child, error) {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, err
 	}
-	return &child{command: command, to: gob.NewEncoder(in), from: gob.NewDecoder(out)}, command.Start()
+	return &child{command: command, to: gob.NewEncoder(in), from: gob.NewDecoder(out), heard: transcripts{}}, command.Start()
 }
 
 func (c *child) converse(j job, answer func(access) outcome) (*result, error) {
@@ -179,7 +179,7 @@ func (c *child) converse(j job, answer func(access) outcome) (*result, error) {
 			return nil, err
 		}
 		if r := heard.Result; r != nil {
-			r.documents = c.heard.restore(r.Helm.Documents)
+			r.documents = c.heard.of(&j).restore(r.Helm.Documents)
 			return r, nil
 		}
 		if sendErr != nil {
@@ -223,6 +223,8 @@ type (
 		Failure *chart.Error
 		// Spent is set if the worker can take no other job.
 		Spent bool
+		// Crowded is set if it ran out of memory while it kept other charts, which is no fault of the job's.
+		Crowded bool
 		// documents are Helm's, restored by the parent.
 		documents []Document
 	}

@@ -40,14 +40,14 @@ type worker struct {
 	// place is the file that is being worked on, for the message if that goes past a limit.
 	place atomic.Pointer[string]
 	helm  helmWorker
-	told  transcript
+	told  transcripts
 }
 
 // serve does not return.
 func serve() {
 	// A terminal sends these to the parent too, which must not see a build fail as it ends.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	w := &worker{heard: make(chan toWorker), out: gob.NewEncoder(os.Stdout)}
+	w := &worker{heard: make(chan toWorker), out: gob.NewEncoder(os.Stdout), helm: helmWorker{}, told: transcripts{}}
 	// What a library prints must not get into the conversation. It may quote values, and the parent discards it.
 	os.Stdout = os.Stderr
 	// A rendering is nearly all garbage, and the pool's memory counts toward the parent's.
@@ -58,7 +58,9 @@ func serve() {
 		stop := w.guard(message.Job.Limits)
 		r := w.do(message.Job)
 		stop()
-		w.told.abridge(r.Helm.Documents)
+		w.told.of(message.Job).abridge(r.Helm.Documents)
+		// The next worker starts with no charts.
+		r.Spent = r.Spent || liveHeap() > int64(message.Job.Limits.MemoryMiB)<<20/4
 		w.send(fromWorker{Result: r})
 	}
 }
@@ -121,7 +123,7 @@ func (w *worker) abandon(format string, args ...any) *result {
 // guard ends the process, with a last word, if the job goes past a limit before stop is called.
 func (w *worker) guard(limits Limits) (stop func()) {
 	const remedy = "look for a loop, a template that calls itself or nested aliases, or raise"
-	memory := int64(limits.MemoryMiB) << 20
+	memory, crowded := int64(limits.MemoryMiB)<<20, len(w.helm) > 0
 	// Garbage must not count against the build.
 	debug.SetMemoryLimit(memory / 2)
 	done, deadline, tick := make(chan struct{}), time.NewTimer(limits.Time), time.NewTicker(5*time.Millisecond)
@@ -136,7 +138,9 @@ func (w *worker) guard(limits Limits) (stop func()) {
 				w.send(fromWorker{Result: w.abandon("the build takes longer than %s; %s --build-timeout", limits.Time, remedy)})
 			case <-tick.C:
 				if memoryInUse() > memory {
-					w.send(fromWorker{Result: w.abandon("the build needs more than %d MiB of memory; %s --build-memory", limits.MemoryMiB, remedy)})
+					r := w.abandon("the build needs more than %d MiB of memory; %s --build-memory", limits.MemoryMiB, remedy)
+					r.Crowded = crowded
+					w.send(fromWorker{Result: r})
 				}
 			}
 		}
@@ -149,4 +153,11 @@ func memoryInUse() int64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
+
+// liveHeap is as of the last collection.
+func liveHeap() int64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64())
 }
