@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 )
@@ -37,9 +38,8 @@ type Fleet struct {
 	running sync.WaitGroup
 	rules   ruleCache
 	bodies  bodyCache
-	// heeded holds, by key, the last reply about a large object that had all which was asked.
-	heeded sync.Map
-	queue  queue
+	twins   action.Twins
+	queue   queue
 
 	turnstiles
 

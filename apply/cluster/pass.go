@@ -61,7 +61,7 @@ func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
 	p := &pass{member: m, slot: s, Batches: assignment.Batches, now: time.Now(), kinds: map[kindIn]*kind{}}
 	p.Scene = action.Scene{
 		Installation: m.fleet.options.Installation, Epoch: m.fleet.options.Epoch, Placement: s.placement,
-		Assignment: assignment, Wanted: assignment.Wanted, Neighbours: p.neighbours,
+		Assignment: assignment, Wanted: assignment.Wanted, Neighbours: p.neighbours, Twins: &m.fleet.twins,
 	}
 	return p
 }

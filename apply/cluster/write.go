@@ -58,7 +58,7 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 	if old == nil || old.Hash != it.Hash {
 		m.judged = judgement{}
 	}
-	if fields := p.unheeded(it, reply); len(fields) > 0 {
+	if fields := p.Unheeded(it.Target, reply); len(fields) > 0 {
 		return p.failUnheeded(it, reply, fields)
 	}
 	p.agree(it, reply)
@@ -69,18 +69,6 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 		p.retryIn(0)
 	}
 	return r
-}
-
-// unheeded compares a large reply only for the first cluster that gives it, since decoding it takes megabytes.
-func (p *pass) unheeded(it *item, reply *live.Object) []string {
-	if heeded, known := p.fleet.heeded.Load(it.Key); known && reply.Hash == it.Hash && reply.IsTwinOf(heeded.(*live.Object)) {
-		return nil
-	}
-	fields := p.Unheeded(it.Target, reply)
-	if fields == nil && len(it.Public) >= server.Bulky && len(it.Hidden) == 0 {
-		p.fleet.heeded.Store(it.Key, reply)
-	}
-	return fields
 }
 
 func (p *pass) failWrite(ctx context.Context, it *item, old *live.Object, err error) result {

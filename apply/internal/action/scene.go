@@ -25,6 +25,7 @@ type Scene struct {
 	HasAutoscaler func(Target) bool
 	// Rehearse returns what a JSON patch would make of an object, or nil if the server does not say.
 	Rehearse func(t Target, patch []byte) *live.Object
+	Twins    *Twins
 }
 
 // earlier returns the content of the inventory that is older than the wanted one.

@@ -103,7 +103,16 @@ func (s *Scene) Next(t Target, l *live.Object, past Past) (Step, error) {
 		// Its values cannot be read from git any more, so it is left alone.
 		return Step{Verb: Accept}, nil
 	}
-	return s.maintain(t, l.Open(t.GroupVersionKind()), past)
+	compared := s.comparisonOf(t, l, true)
+	if s.Twins.passed(compared) {
+		return Step{Verb: Agree}, nil
+	}
+	v := l.Open(t.GroupVersionKind())
+	step, err := s.maintain(t, v, past)
+	if err == nil && step.Verb == Agree && len(step.Differences) == 0 && !past.AsSent && !s.excusesCount(t, v) {
+		s.Twins.pass(compared)
+	}
+	return step, err
 }
 
 func refuse(reason, format string, args ...any) Step {

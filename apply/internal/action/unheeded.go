@@ -85,13 +85,21 @@ func resetFamilyPolicy(t Target, v live.View, body map[string]any) {
 
 // Unheeded names the fields of a manifest that an object lacks, or has as earlier content had them, though it was written from that manifest.
 func (s *Scene) Unheeded(t Target, l *live.Object) []string {
+	compared := s.comparisonOf(t, l, false)
+	if s.Twins.passed(compared) {
+		return nil
+	}
 	v := l.Open(t.GroupVersionKind())
 	body, err := s.Body(t, &v)
 	if err != nil {
 		return nil
 	}
 	values, zeros := dropped(t, body, v.Doc)
-	return s.unheeded(t, v, body, slices.Concat(values, zeros))
+	fields := s.unheeded(t, v, body, slices.Concat(values, zeros))
+	if len(fields) == 0 && !s.excusesCount(t, v) {
+		s.Twins.pass(compared)
+	}
+	return fields
 }
 
 func (s *Scene) unheeded(t Target, v live.View, body map[string]any, lacking []diff.Difference) (fields []string) {

@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/golang/snappy"
+	"github.com/tidwall/gjson"
 )
 
 // form is what an object has in common with its twins on other clusters, which is nearly all. It is immutable, and stored once.
@@ -29,6 +30,8 @@ type form struct {
 
 	// packed is the JSON with blanks, compressed. It is "" once that has been shed.
 	packed string
+	// digest stands for that JSON, so that a twin need not be compressed to be recognised.
+	digest [2]uint64
 }
 
 // blank cannot occur in JSON.
@@ -76,15 +79,22 @@ type scratch struct{ text, packed []byte }
 
 var scratches = sync.Pool{New: func() any { return &scratch{} }}
 
-// holding returns the form with a document in it, and the values that fill its blanks.
+// holding returns the form with a document in it, and the values that fill its blanks. The form is nil if the document is not JSON.
 func (f form) holding(doc string) (_ *form, values string) {
 	space := scratches.Get().(*scratch)
 	defer scratches.Put(space)
 	space.text, values = withBlanks(space.text[:0], doc)
+	f.digest = [2]uint64{maphash.Bytes(contentSeed, space.text), maphash.Bytes(secondSeed, space.text)}
+	if twin := f.twin(); twin != nil {
+		return twin, values
+	} else if !gjson.Valid(doc) {
+		return nil, ""
+	}
 	space.packed = snappy.Encode(space.packed[:cap(space.packed)], space.text)
-	f.packed = string(space.packed)
-	return f.shared(), values
+	return f.shared(space.packed), values
 }
+
+var secondSeed = maphash.MakeSeed()
 
 // forms finds, by hash, those that are in use.
 var forms = struct {
@@ -92,18 +102,32 @@ var forms = struct {
 	byHash map[uint64]weak.Pointer[form]
 }{byHash: map[uint64]weak.Pointer[form]{}}
 
-func (f form) shared() *form {
+// twin returns the form in use that equals one which has yet to be packed, or nil.
+func (f form) twin() *form {
 	hash := maphash.Comparable(contentSeed, f)
 	forms.Lock()
-	defer forms.Unlock()
-	if twin := forms.byHash[hash].Value(); twin != nil && *twin == f {
+	twin := forms.byHash[hash].Value()
+	forms.Unlock()
+	if twin == nil {
+		return nil
+	} else if f.packed = twin.packed; *twin != f {
+		return nil
+	}
+	return twin
+}
+
+func (f form) shared(packed []byte) *form {
+	if twin := f.twin(); twin != nil {
 		return twin
 	}
-	kept := new(f)
+	hash, kept := maphash.Comparable(contentSeed, f), new(f)
+	kept.packed = string(packed)
 	// These are parts of the whole document, and would keep it alive.
 	for _, text := range []*string{&kept.Namespace, &kept.Name, &kept.Installation, &kept.Placement, &kept.Hash, &kept.Epoch, &kept.Batch, &kept.HoldUntil} {
 		*text = strings.Clone(*text)
 	}
+	forms.Lock()
+	defer forms.Unlock()
 	forms.byHash[hash] = weak.Make(kept)
 	runtime.AddCleanup(kept, forgetForm, hash)
 	return kept

@@ -29,39 +29,51 @@ type Object struct {
 	Version string
 	// Content is a hash of all of the object that a manifest could set, and of whether we manage it.
 	Content uint64
+	// Likeness is a hash of the same and of its managers, less what tells it from its twins on other clusters.
+	Likeness uint64
 	// Written is when our manager last changed the object. It is zero if we manage no field.
 	Written time.Time
 }
 
-var contentSeed = maphash.MakeSeed()
+var (
+	contentSeed    = maphash.MakeSeed()
+	errNotAnObject = errors.New("the answer is not a Kubernetes object")
+)
 
 // Parse runs for every reply and every event, so it picks out what it needs and decodes nothing else.
 func Parse(raw string) (*Object, error) {
 	doc := gjson.Parse(raw)
-	if !doc.IsObject() || !gjson.Valid(doc.Raw) {
-		return nil, errors.New("the answer is not a Kubernetes object")
+	if !doc.IsObject() {
+		return nil, errNotAnObject
 	}
 	l, f := &Object{}, form{}
-	var content maphash.Hash
+	var content, managers maphash.Hash
 	content.SetSeed(contentSeed)
+	managers.SetSeed(contentSeed)
+	created := ""
 	for key, value := range doc.ForEach {
 		switch key.Str {
 		case "apiVersion", "kind", "status":
 		case "metadata":
-			l.readMetadata(value, &f, &content)
+			created = l.readMetadata(value, &f, &content, &managers)
 		default:
 			content.WriteString(key.Raw)
 			content.WriteString(value.Raw)
 		}
 	}
 	maphash.WriteComparable(&content, l.Written.IsZero())
+	l.Likeness = maphash.Comparable(contentSeed, [2]uint64{content.Sum64(), managers.Sum64()})
+	content.WriteString(string(l.UID))
+	content.WriteString(created)
 	l.Content = content.Sum64()
 	// An event's object ends without the line break that a reply has.
-	l.form, l.values = f.holding(strings.TrimSpace(raw))
+	if l.form, l.values = f.holding(strings.TrimSpace(raw)); l.form == nil {
+		return nil, errNotAnObject
+	}
 	return l, nil
 }
 
-func (l *Object) readMetadata(metadata gjson.Result, f *form, content *maphash.Hash) {
+func (l *Object) readMetadata(metadata gjson.Result, f *form, content, managers *maphash.Hash) (created string) {
 	for key, value := range metadata.ForEach {
 		switch key.Str {
 		case "resourceVersion":
@@ -71,7 +83,7 @@ func (l *Object) readMetadata(metadata gjson.Result, f *form, content *maphash.H
 			f.Generation = value.Int()
 			continue
 		case "managedFields":
-			l.readManagers(value, f)
+			l.readManagers(value, f, managers)
 			continue
 		case "namespace":
 			f.Namespace = value.Str
@@ -79,6 +91,10 @@ func (l *Object) readMetadata(metadata gjson.Result, f *form, content *maphash.H
 			f.Name = value.Str
 		case "uid":
 			l.UID = types.UID(strings.Clone(value.Str))
+			continue
+		case "creationTimestamp":
+			created = value.Raw
+			continue
 		case "deletionTimestamp":
 			f.Deleting = value.Str != ""
 		case "labels", "annotations":
@@ -87,6 +103,7 @@ func (l *Object) readMetadata(metadata gjson.Result, f *form, content *maphash.H
 		content.WriteString(key.Raw)
 		content.WriteString(value.Raw)
 	}
+	return created
 }
 
 func (f *form) readMarks(labels bool, entries gjson.Result) {
@@ -112,17 +129,31 @@ func (f *form) readMarks(labels bool, entries gjson.Result) {
 	}
 }
 
-func (l *Object) readManagers(entries gjson.Result, f *form) {
+func (l *Object) readManagers(entries gjson.Result, f *form, managers *maphash.Hash) {
 	for _, entry := range entries.ForEach {
-		if entry.Get("subresource").Str != "" {
+		var ours, applies, onSubresource bool
+		var at gjson.Result
+		for key, value := range entry.ForEach {
+			switch key.Str {
+			case "time":
+				at = value
+				continue
+			case "manager":
+				ours = value.Str == FieldManager
+			case "operation":
+				applies = value.Str == string(metav1.ManagedFieldsOperationApply)
+			case "subresource":
+				onSubresource = value.Str != ""
+			}
+			managers.WriteString(key.Raw)
+			managers.WriteString(value.Raw)
+		}
+		if onSubresource {
 			continue
 		}
-		ours := entry.Get("manager").Str == FieldManager
-		f.Shared = f.Shared || !ours || entry.Get("operation").Str != string(metav1.ManagedFieldsOperationApply)
-		if !ours {
-			continue
+		if f.Shared = f.Shared || !ours || !applies; ours {
+			l.Written = slices.MaxFunc([]time.Time{l.Written, at.Time(), time.Unix(1, 0)}, time.Time.Compare)
 		}
-		l.Written = slices.MaxFunc([]time.Time{l.Written, entry.Get("time").Time(), time.Unix(1, 0)}, time.Time.Compare)
 	}
 }
 
@@ -140,13 +171,10 @@ func (l *Object) IsShed() bool { return l.packed == "" }
 // WithoutJSON returns the object, shed.
 func (l *Object) WithoutJSON() *Object {
 	light, f := *l, *l.form
-	f.packed = ""
-	light.form, light.values = f.shared(), ""
+	f.packed, f.digest = "", [2]uint64{}
+	light.form, light.values = f.shared(nil), ""
 	return &light
 }
-
-// IsTwinOf reports whether two objects differ only in their UIDs, versions and times.
-func (l *Object) IsTwinOf(other *Object) bool { return l.form == other.form }
 
 // ID returns the object's namespace and name.
 func (l *Object) ID() types.NamespacedName {

@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -70,51 +72,62 @@ func (p pieces) Read(into []byte) (int, error) {
 	return p.ReadCloser.Read(into[:min(len(into), frameSize)])
 }
 
+// newDecoder takes all that a server may send.
+func newDecoder(from io.Reader) *jsontext.Decoder {
+	return jsontext.NewDecoder(from, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // readPage holds one item of a list at a time. An item is valid only during its visit.
 func readPage(body io.Reader, visit func(json.RawMessage) error) (page metav1.ListMeta, err error) {
-	in := json.NewDecoder(body)
-	if opening, _ := in.Token(); opening != json.Delim('{') {
+	in := newDecoder(body)
+	if opening, _ := in.ReadToken(); opening.Kind() != '{' {
 		return page, errNotKubernetes
 	}
+	decode := func(into any) error {
+		value, err := in.ReadValue()
+		return cmp.Or(err, json.Unmarshal(value, into))
+	}
 	hasItems, kind := false, ""
-	for err == nil && in.More() {
-		switch key, keyErr := in.Token(); {
+	for err == nil && in.PeekKind() == '"' {
+		switch key, keyErr := in.ReadToken(); {
 		case keyErr != nil:
 			err = keyErr
-		case key == "kind":
-			err = in.Decode(&kind)
-		case key == "metadata":
-			err = in.Decode(&page)
-		case key == "items":
+		case key.String() == "kind":
+			err = decode(&kind)
+		case key.String() == "metadata":
+			err = decode(&page)
+		case key.String() == "items":
 			hasItems, err = readItems(in, visit)
 		default:
-			err = in.Decode(&json.RawMessage{})
+			err = in.SkipValue()
 		}
 	}
 	if err != nil {
 		return page, err
 	}
 	// A list that is cut short must not pass for a shorter one.
-	if closing, _ := in.Token(); closing != json.Delim('}') || page.ResourceVersion == "" && (!hasItems || !strings.HasSuffix(kind, "List")) {
+	if closing, _ := in.ReadToken(); closing.Kind() != '}' || page.ResourceVersion == "" && (!hasItems || !strings.HasSuffix(kind, "List")) {
 		return page, errNotKubernetes
 	}
 	return page, nil
 }
 
-func readItems(in *json.Decoder, visit func(json.RawMessage) error) (listed bool, err error) {
-	if opening, err := in.Token(); err != nil || opening == nil {
+func readItems(in *jsontext.Decoder, visit func(json.RawMessage) error) (listed bool, err error) {
+	if opening, err := in.ReadToken(); err != nil || opening.Kind() == 'n' {
 		return false, err
-	} else if opening != json.Delim('[') {
+	} else if opening.Kind() != '[' {
 		return false, errNotKubernetes
 	}
-	for item := (json.RawMessage{}); err == nil && in.More(); {
-		if err = in.Decode(&item); err == nil {
-			err = visit(item)
+	for in.PeekKind() != ']' {
+		item, err := in.ReadValue()
+		if err == nil {
+			err = visit(json.RawMessage(item))
+		}
+		if err != nil {
+			return true, err
 		}
 	}
-	if err == nil {
-		_, err = in.Token()
-	}
+	_, err = in.ReadToken()
 	return true, err
 }
 
@@ -140,10 +153,10 @@ func events(stream io.Reader) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		for {
 			grown, drained := false, false
-			scanner := bufio.NewScanner(stream)
-			scanner.Buffer(nil, largestEvent)
+			scanner, object := bufio.NewScanner(stream), objectFinder{}
+			scanner.Buffer(make([]byte, 1024), largestEvent)
 			scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
-				token := firstObject(data)
+				token := object.find(data)
 				grown, drained = grown || len(data) >= Bulky, len(bytes.TrimSpace(data[len(token):])) == 0
 				return len(token), token, nil
 			})
@@ -162,23 +175,34 @@ func events(stream io.Reader) iter.Seq2[string, error] {
 	}
 }
 
-// firstObject returns the first JSON object, or nil. Servers end each event with a line break, but nothing promises that they use no other.
-func firstObject(data []byte) []byte {
-	depth, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
+// objectFinder finds the end of a JSON object as it arrives. Servers end each event with a line break, but nothing promises that they use no other.
+type objectFinder struct {
+	next, depth int
+	quoted      bool
+}
+
+// find returns the object that data starts with, or nil. It then goes on from where it was, once there is more.
+func (f *objectFinder) find(data []byte) []byte {
+	for i, depth, quoted := f.next, f.depth, f.quoted; ; i++ {
+		for quoted && i < len(data) && data[i] != '"' && data[i] != '\\' {
 			i++
-		case c == '"':
+		}
+		if i >= len(data) {
+			*f = objectFinder{i, depth, quoted}
+			return nil
+		}
+		switch data[i] {
+		case '\\':
+			i++
+		case '"':
 			quoted = !quoted
-		case quoted:
-		case c == '{':
+		case '{':
 			depth++
-		case c == '}':
+		case '}':
 			if depth--; depth == 0 {
+				*f = objectFinder{}
 				return data[:i+1]
 			}
 		}
 	}
-	return nil
 }

@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// footprint is the memory of a process and its descendants, in bytes. A page that they share counts once.
+// footprint is the memory of a process and its descendants, in bytes. Build processes share their parent's program, whose pages count once.
 func footprint(pid int) (total int) {
 	children := childrenByParent()
 	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
-		total += proportionalSize(queue[0])
+		total += residentSize(queue[0], "RssAnon")
 		queue = append(queue, children[queue[0]]...)
 	}
-	return total
+	return total + residentSize(pid, "RssFile")
 }
 
 func childrenByParent() map[int][]int {
@@ -41,10 +41,10 @@ func childrenByParent() map[int][]int {
 	return children
 }
 
-// proportionalSize is zero for a process that has ended.
-func proportionalSize(pid int) (bytes int) {
-	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+// residentSize is zero for a process that has ended.
+func residentSize(pid int, kind string) (bytes int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), kind+":")
 	_, _ = fmt.Sscan(rest, &bytes)
 	return bytes << 10
 }
@@ -59,7 +59,7 @@ func watchFootprint(pid int) (peak func() int) {
 			case <-stop:
 				result <- highest >> 20
 				return
-			case <-time.After(40 * time.Millisecond):
+			case <-time.After(100 * time.Millisecond):
 			}
 		}
 	}()

@@ -21,7 +21,7 @@ func TestTheFootprintCountsChildren(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	alone, whole := proportionalSize(shell.Process.Pid), footprint(shell.Process.Pid)
+	alone, whole := residentSize(shell.Process.Pid, "VmRSS"), footprint(shell.Process.Pid)
 	if alone == 0 || alone > size/2 || whole < size || whole > 2*size || whole >= footprint(os.Getpid()) {
 		t.Errorf("the shell has %d bytes, and %d with a child that holds %d", alone, whole, size)
 	}

@@ -181,9 +181,4 @@ func (b *Bench) idle(ctx context.Context) (added int, err error) {
 }
 
 // ownMemory is in MiB. It leaves out the program's file, whose pages the kernel can drop and share.
-func ownMemory(pid int) (size int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	_, _ = fmt.Sscan(rest, &size)
-	return size >> 10
-}
+func ownMemory(pid int) int { return residentSize(pid, "RssAnon") >> 20 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -36,6 +37,14 @@ type request struct {
 }
 
 func (r request) manager() string { return cmp.Or(r.query.Get("fieldManager"), r.UserAgent()) }
+
+// show returns an object whole or, if no more is asked for, its metadata.
+func (r request) show(s *stored) []byte {
+	if !strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
+		return s.as(r.kind)
+	}
+	return fmt.Appendf(nil, `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":%s}`, gjson.GetBytes(s.raw, "metadata").Raw)
+}
 
 func (r request) selects(s *stored) bool {
 	return s != nil && (r.Namespace == "" || s.Namespace == r.Namespace) && r.labels.Matches(labels.Set(s.labels)) &&
@@ -179,7 +188,7 @@ func (c *Cluster) list(r request) []byte {
 	}
 	reply := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"%sList","metadata":%s,"items":[`, r.kind.GroupVersion(), r.kind.Kind, object.Encode(meta))
 	for i, s := range items {
-		if reply = append(reply, s.as(r.kind)...); i < len(items)-1 {
+		if reply = append(reply, r.show(s)...); i < len(items)-1 {
 			reply = append(reply, ',')
 		}
 	}

@@ -40,9 +40,9 @@ func (w *watcher) offer(ch change) {
 	}
 	switch was, is := w.selects(ch.old), w.selects(ch.next); {
 	case was && is:
-		w.push(watch.Modified, ch.next.as(w.kind))
+		w.push(watch.Modified, w.show(ch.next))
 	case is:
-		w.push(watch.Added, ch.next.as(w.kind))
+		w.push(watch.Added, w.show(ch.next))
 	case was:
 		last := ch.old.decode(w.kind)
 		object.Path{"metadata", "resourceVersion"}.Set(last, strconv.FormatInt(ch.version, 10))
