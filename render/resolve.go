@@ -126,12 +126,7 @@ func (r *Resolved) placementsIn(namespace string, selectedBy map[object.Key][]st
 }
 
 func (r *Resolved) contentOf(id string, objects []*object.Object) *contents.Content {
-	var overrides []*api.Override
-	for _, manifest := range r.Set.Overrides {
-		if confined := manifest.PlacementID(); confined == "" || confined == id {
-			overrides = append(overrides, manifest)
-		}
-	}
+	overrides := r.pool.overridesFor(id, objects)
 	if translation := r.Set.Translations[id]; translation != nil {
 		return contents.New(objects, overrides, translation.Charts, r.Set.Values)
 	}

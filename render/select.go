@@ -17,12 +17,19 @@ import (
 
 // pool indexes the objects of one commit, envelopes included.
 type pool struct {
-	set         *api.Set
-	byKind      map[schema.GroupKind][]*object.Object
-	byNamespace map[string][]*object.Object
-	entries     map[*object.Object][]*object.Object
+	set *api.Set
+	// byKind holds sorted lists, and masked those of their objects that have an encrypted label.
+	byKind, masked map[schema.GroupKind][]*object.Object
+	// unscoped holds the kinds of which some object has no namespace, and written those of which one is from no build or team.
+	unscoped, written map[schema.GroupKind]bool
+	byNamespace       map[string][]*object.Object
+	entries           map[*object.Object][]*object.Object
 	// built holds what charts and kustomizations made.
 	built []*object.Object
+	// builds are distinct, and byBuild gives the positions in built of what each made.
+	builds    []*object.Build
+	byBuild   map[object.Build][]int
+	overrides overrideIndex
 	// trusted lists the builds that are not from walled sources, if there are any such sources.
 	trusted []*object.Build
 }
@@ -30,23 +37,46 @@ type pool struct {
 func newPool(set *api.Set) *pool {
 	p := &pool{
 		set: set, byKind: map[schema.GroupKind][]*object.Object{}, byNamespace: map[string][]*object.Object{},
-		entries: map[*object.Object][]*object.Object{},
+		entries: map[*object.Object][]*object.Object{}, masked: map[schema.GroupKind][]*object.Object{},
+		unscoped: map[schema.GroupKind]bool{}, written: map[schema.GroupKind]bool{}, byBuild: map[object.Build][]int{},
 	}
 	all := slices.Clone(set.Pool)
 	for _, w := range set.Envelopes {
 		all, p.entries[w.Envelope] = append(all, w.Envelope), w.Entries
 	}
 	for _, o := range all {
-		p.byKind[o.GroupKind()] = append(p.byKind[o.GroupKind()], o)
-		p.byNamespace[o.Namespace] = append(p.byNamespace[o.Namespace], o)
-		if o.Build != nil {
-			p.built = append(p.built, o)
+		p.add(o)
+	}
+	for kind, objects := range p.byKind {
+		// Unlike the pool, envelopes are in the order in which they were read.
+		if kind.Group == api.PlacementGroup {
+			object.Sort(objects)
 		}
 	}
+	p.overrides = indexOverrides(set.Overrides)
 	if len(set.Mounts) > 0 {
 		p.findTrusted()
 	}
 	return p
+}
+
+func (p *pool) add(o *object.Object) {
+	kind := o.GroupKind()
+	p.byKind[kind], p.byNamespace[o.Namespace] = append(p.byKind[kind], o), append(p.byNamespace[o.Namespace], o)
+	if o.Namespace == "" {
+		p.unscoped[kind] = true
+	}
+	if len(o.Hidden) > 0 && slices.Contains(slices.Collect(maps.Values(o.Labels)), object.Masked) {
+		p.masked[kind] = append(p.masked[kind], o)
+	}
+	if o.Build == nil {
+		p.written[kind] = p.written[kind] || !o.Walled
+		return
+	}
+	if p.byBuild[*o.Build] == nil {
+		p.builds = append(p.builds, o.Build)
+	}
+	p.built, p.byBuild[*o.Build] = append(p.built, o), append(p.byBuild[*o.Build], len(p.built))
 }
 
 func (p *pool) findTrusted() {
@@ -56,8 +86,8 @@ func (p *pool) findTrusted() {
 			seen[*b], p.trusted = true, append(p.trusted, b)
 		}
 	}
-	for _, o := range p.built {
-		note(o.Build)
+	for _, b := range p.builds {
+		note(b)
 	}
 	for _, chart := range p.set.Charts {
 		note(chart.Build)
@@ -80,7 +110,7 @@ func (p *pool) namespaced(kind schema.GroupKind) (namespaced, known bool) {
 	if namespaced, known = p.set.Namespaced[kind]; known || len(p.byKind[kind]) == 0 {
 		return namespaced, known
 	}
-	return !slices.ContainsFunc(p.byKind[kind], func(o *object.Object) bool { return o.Namespace == "" }), true
+	return !p.unscoped[kind], true
 }
 
 // misspelt reports whether a selector names a kind that Kubernetes does not have.
@@ -103,7 +133,7 @@ func (p *pool) withHiddenLabel(s api.ResourceSelector, namespace string) *object
 	for _, e := range s.LabelSelector.MatchExpressions {
 		keys = append(keys, e.Key)
 	}
-	for _, o := range p.byKind[s.GroupKind()] {
+	for _, o := range p.masked[s.GroupKind()] {
 		if (!o.Walled || o.Namespace == namespace) && slices.ContainsFunc(keys, func(key string) bool { return o.Labels[key] == object.Masked }) {
 			return o
 		}
@@ -113,8 +143,12 @@ func (p *pool) withHiddenLabel(s api.ResourceSelector, namespace string) *object
 
 // choose returns what one selector picks within a namespace, which is "" for the whole cluster.
 func (p *pool) choose(s api.ResourceSelector, namespace string) (chosen []*object.Object) {
-	for _, o := range p.byKind[s.GroupKind()] {
-		if o.Namespace == namespace && s.Matches(o) {
+	ofKind := p.byKind[s.GroupKind()]
+	first, _ := slices.BinarySearchFunc(ofKind, object.Key{Group: s.Group, Kind: s.Kind, Namespace: namespace, Name: s.Name}, (*object.Object).Compare)
+	for _, o := range ofKind[first:] {
+		if o.Namespace != namespace || s.Name != "" && o.Name != s.Name {
+			break
+		} else if s.Matches(o) {
 			chosen = append(chosen, o)
 		}
 	}
@@ -258,16 +292,20 @@ func (sel *selection) ofKind(item int, s api.ResourceSelector) (chosen []*object
 // guessed reports whether only builds say that a kind is namespaced, with no CRD to go by.
 func (p *pool) guessed(kind schema.GroupKind) bool {
 	_, defined := p.set.Namespaced[kind]
-	return !defined && !object.BuiltIn(kind.Group) && kind.Group != api.PlacementGroup &&
-		!slices.ContainsFunc(p.byKind[kind], func(o *object.Object) bool { return o.Build == nil && !o.Walled })
+	return !defined && !object.BuiltIn(kind.Group) && kind.Group != api.PlacementGroup && !p.written[kind]
 }
 
 func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*object.Object) {
 	own := sel.placement.Namespace
-	for _, o := range sel.built {
-		if !sel.names(sel.placement, s, o.Build) {
-			continue
+	var positions []int
+	for _, b := range sel.builds {
+		if sel.names(sel.placement, s, b) {
+			positions = append(positions, sel.byBuild[*b]...)
 		}
+	}
+	slices.Sort(positions)
+	for _, position := range positions {
+		o := sel.built[position]
 		if own != "" && o.Namespace != own {
 			sel.report(item, false, "%s %s makes %s, and a ResourcePlacement cannot reach outside its namespace; use a ClusterResourcePlacement", s.Kind, s.Name, o.Key)
 			return nil
@@ -283,9 +321,9 @@ func (sel *selection) ofBuild(item int, s api.ResourceSelector) (chosen []*objec
 	}
 	if len(chosen) == 0 && !slices.ContainsFunc(sel.set.Charts, empty) && !slices.ContainsFunc(sel.set.Problems, failed) {
 		var others []string
-		for _, o := range sel.built {
-			if o.Build.Kind == s.Kind {
-				others = append(others, cmp.Or(o.Build.Name, path.Dir(o.Build.File)))
+		for _, b := range sel.builds {
+			if b.Kind == s.Kind {
+				others = append(others, cmp.Or(b.Name, path.Dir(b.File)))
 			}
 		}
 		sel.report(item, true, "no %s %q makes any object; %s", s.Kind, s.Name, text.Suggest(s.Name, slices.Compact(slices.Sorted(slices.Values(others)))))

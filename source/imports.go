@@ -36,14 +36,14 @@ type importing struct {
 	charts map[string]*importedChart
 	// converted and fromCharts spare converting again what many variants have.
 	converted  map[string]*object.Object
-	fromCharts map[string]map[string]*object.Object
+	fromCharts map[string]map[conversionKey]conversion
 }
 
 func (r *reader) translateImports() {
 	for _, manifest := range sorted(r.set.Imports) {
 		i := &importing{
 			reader: r, Import: manifest, ids: map[imports.Unit]string{}, parts: map[string][]*imports.Part{},
-			charts: map[string]*importedChart{}, converted: map[string]*object.Object{}, fromCharts: map[string]map[string]*object.Object{},
+			charts: map[string]*importedChart{}, converted: map[string]*object.Object{}, fromCharts: map[string]map[conversionKey]conversion{},
 		}
 		if r.overLimit() || !i.canBegin() {
 			return

@@ -8,7 +8,7 @@ import (
 	"github.com/fleetwave/fleetwave/source/internal/kinds"
 )
 
-// memo is what came of one plain file. Manifests and objects are immutable, so the next commit can use them again.
+// memo is what came of one plain file, or of one chart. Manifests and objects are immutable, so the next commit can use them again.
 type memo struct {
 	// digest covers the bytes, where a link leads, and the wall.
 	digest    string
@@ -18,6 +18,7 @@ type memo struct {
 	pending int
 	// expansion is what its aliases cost the commit.
 	expansion int
+	converted map[conversionKey]conversion
 }
 
 // memos hold the files of the last commit read, by name.
@@ -65,4 +66,42 @@ func (m *memo) addObject(o *object.Object) {
 	if m != nil && object.BuiltIn(o.Group) && o.GroupKind() != object.CRDKind {
 		m.objects, m.pending = append(m.objects, o), m.pending-1
 	}
+}
+
+// conversions spare making an object of a chart's document again. Most are the same in every variant, and at the next commit.
+type conversions struct{ present, earlier map[conversionKey]conversion }
+
+type conversionKey struct {
+	digest, file, standIns, secret string
+	role                           object.Role
+}
+
+type conversion struct {
+	// object is nil if the document makes none.
+	object                  *object.Object
+	holdsStandIn, faultless bool
+}
+
+func (r *reader) conversionsOf(c renderedChart) conversions {
+	m := &memo{digest: fmt.Sprint(c.manifest.Spec.Namespace, *c.Build, c.Release.Wall, r.mount.Walled(), r.set.Namespaced), converted: map[conversionKey]conversion{}}
+	// No file has such a name.
+	name := c.manifest.Origin.File + "/" + c.Name
+	converted := conversions{present: m.converted}
+	if old := r.earlier[name]; old != nil && old.digest == m.digest {
+		converted.earlier = old.converted
+	}
+	r.memos[name] = m
+	return converted
+}
+
+func (c conversions) of(key conversionKey, convert func() conversion) conversion {
+	found, known := c.present[key]
+	if known {
+		return found
+	}
+	if found = c.earlier[key]; !found.faultless {
+		found = convert()
+	}
+	c.present[key] = found
+	return found
 }

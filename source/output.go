@@ -45,8 +45,7 @@ func (r *reader) addChart(c renderedChart) {
 		c.Release.Wall = r.mount.Spec.Namespaces
 	}
 	c.Recipes = map[string]*chart.Recipe{}
-	// Most objects are the same in every variant.
-	converted := map[string]*object.Object{}
+	converted := r.conversionsOf(c)
 	var all []*object.Object
 	for _, v := range c.variants {
 		out := outputReader{
@@ -140,36 +139,47 @@ type outputReader struct {
 }
 
 // readShared also returns, by their documents' digests, the objects that a cluster can take as they are.
-func (out outputReader) readShared(v *variant, converted map[string]*object.Object) (shared []*object.Object, byDigest map[string]*object.Object, problems []api.Problem) {
-	byDigest = map[string]*object.Object{}
+func (out outputReader) readShared(v *variant, converted conversions) (shared []*object.Object, byDigest map[string]*object.Object, problems []api.Problem) {
+	byDigest = make(map[string]*object.Object, len(v.install.Documents))
 	standIns := standInsOf(v.install.Calls)
+	allStandIns := object.Digest(object.Encode(standIns))
 	shared, problems = out.read(v.install, func(scratch *reader, i int) *object.Object {
 		d := v.install.Documents[i]
-		holdsStandIn := slices.ContainsFunc(standIns, func(s string) bool {
-			return d.Role != object.Definition && strings.Contains(d.JSON.Value(), string(bytes.Trim(object.Encode(s), `"`)))
-		})
-		if holdsStandIn {
-			return out.convert(scratch, d, withPlaceholders(fieldsOf(d), standIns), v.secret[i])
+		key := conversionKey{digest: d.Digest, file: d.File, role: d.Role, standIns: allStandIns}
+		if v.secret[i] != nil {
+			key.secret = string(object.Encode(v.secret[i]))
 		}
-		key := fmt.Sprint(d.Digest, d.Role, d.File, v.secret[i])
-		if converted[key] == nil {
-			converted[key] = out.convert(scratch, d, fieldsOf(d), v.secret[i])
-		}
-		if converted[key] == nil {
+		c := converted.of(key, func() conversion { return out.convertShared(scratch, d, standIns, v.secret[i]) })
+		if c.object == nil {
 			return nil
 		}
-		o := new(*converted[key])
-		o.Audience, byDigest[d.Digest] = out.audience, o
+		o := new(*c.object)
+		if o.Audience = out.audience; !c.holdsStandIn {
+			byDigest[d.Digest] = o
+		}
 		return o
 	})
 	return shared, byDigest, problems
+}
+
+func (out outputReader) convertShared(scratch *reader, d build.Document, standIns []string, secret []object.Path) (c conversion) {
+	fields, problems := fieldsOf(d), len(scratch.set.Problems)
+	c.holdsStandIn = d.Role != object.Definition && slices.ContainsFunc(standIns, func(s string) bool {
+		return strings.Contains(d.JSON.Value(), string(bytes.Trim(object.Encode(s), `"`)))
+	})
+	if c.holdsStandIn {
+		fields = withPlaceholders(fields, standIns)
+	}
+	c.object = out.convert(scratch, d, fields, secret)
+	c.faultless = len(scratch.set.Problems) == problems
+	return c
 }
 
 // read keeps the objects that Helm would leave on a cluster: of two with one name, the last.
 func (out outputReader) read(rendering *build.Rendering, objectOf func(scratch *reader, i int) *object.Object) (objects []*object.Object, problems []api.Problem) {
 	scratch := newReader(files.New(files.Memory{}), Options{})
 	scratch.set.Namespaced, scratch.mount = out.namespaced, out.mount
-	positions := map[object.Key]int{}
+	positions, objects := make(map[object.Key]int, len(rendering.Documents)), make([]*object.Object, 0, len(rendering.Documents))
 	for i, d := range rendering.Documents {
 		if kinds.Claims(d.Type) {
 			continue

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -41,7 +42,8 @@ func (r *reader) noteScopes() {
 	for _, c := range r.rendered {
 		for d := range c.documents {
 			if d.Type.GroupKind() == object.CRDKind && !defined[d.Digest] {
-				define(fieldsOf(d))
+				// The rest of it may be a megabyte of schema.
+				define(object.Decode([]byte(gjson.Get(d.JSON.Value(), `{"spec":{spec.group,spec.names,spec.scope}}`).Raw)))
 				defined[d.Digest] = true
 			}
 		}

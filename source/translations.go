@@ -247,9 +247,9 @@ func (i *importing) convertChart(g *imports.Group, out outputReader, variants *a
 	variants.Build, out.build = c.Build, c.Build
 	scope := fmt.Sprint(g.Namespace, g.Walled)
 	if i.fromCharts[scope] == nil {
-		i.fromCharts[scope] = map[string]*object.Object{}
+		i.fromCharts[scope] = map[conversionKey]conversion{}
 	}
-	shared, byDigest, problems := out.readShared(v, i.fromCharts[scope])
+	shared, byDigest, problems := out.readShared(v, conversions{present: i.fromCharts[scope]})
 	if slices.ContainsFunc(problems, func(p api.Problem) bool { return !p.Warning }) {
 		// What was converted with an error must not pass for sound the next time.
 		clear(i.fromCharts[scope])

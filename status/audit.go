@@ -20,7 +20,7 @@ import (
 // The entry is as it ended, and carries the approvals that it had by then.
 // found is false if nothing ran there.
 func (b *Branch) At(ctx context.Context, placement, cluster string, when time.Time) (entry record.Entry, found bool, err error) {
-	commit, err := b.remote.History(ctx, b.name)
+	commit, err := b.remote.Recent(ctx, b.name, 0)
 	if err != nil {
 		return entry, false, err
 	}

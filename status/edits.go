@@ -23,10 +23,7 @@ func (b *Branch) checkEdits(ctx context.Context, tip *git.Commit) error {
 	if !b.RefuseEdits || ours(tip) || tip.ID == b.Signing.Trusted {
 		return nil
 	}
-	last, err := b.remote.History(ctx, b.name)
-	for err == nil && last != nil && !ours(last) {
-		last, err = last.Previous()
-	}
+	last, err := b.lastOfOurs(ctx)
 	// With no commit of ours the branch is a copy, and there is nothing to compare it with.
 	if err != nil || last == nil {
 		return err
@@ -50,4 +47,17 @@ func (b *Branch) checkEdits(ctx context.Context, tip *git.Commit) error {
 	}
 	return fmt.Errorf("%w: it was edited by hand after commit %s: %s. Revert that; or, if you vouch for it, start once with --trust-status %s",
 		ErrUnusable, text.ShortCommit(last.ID), text.List(slices.Sorted(maps.Keys(differing)), 3), tip.ID)
+}
+
+// lastOfOurs fetches ever more of the history until it has one. All of it can be many times the size of the record.
+func (b *Branch) lastOfOurs(ctx context.Context) (*git.Commit, error) {
+	for depth := 4; ; depth *= 8 {
+		last, err := b.remote.Recent(ctx, b.name, depth)
+		for fetched := 1; err == nil && last != nil && !ours(last) && fetched < depth; fetched++ {
+			last, err = last.Previous()
+		}
+		if err != nil || last == nil || ours(last) {
+			return last, err
+		}
+	}
 }

@@ -102,7 +102,7 @@ type decision struct {
 	*World
 	// stamp is Now in whole seconds, as it is recorded.
 	stamp   time.Time
-	windows []*window.Window
+	windows window.Calendar
 	// unreadable is why the head cannot be trusted as a whole, or "".
 	unreadable string
 	// newHead is set if the record names the head for the first time in this decision.

@@ -49,7 +49,7 @@ func (d *decision) readHead(all bool) {
 		d.noteClusters()
 		d.noteArrivals()
 	}
-	d.windows = window.ParseAll(d.Fleet.Ledger.Windows)
+	d.windows = window.NewCalendar(window.ParseAll(d.Fleet.Ledger.Windows), d.Now)
 }
 
 func isWarning(p api.Problem) bool { return p.Warning }

@@ -4,6 +4,7 @@ import (
 	"github.com/fleetwave/fleetwave/apply/internal/admission"
 	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/window"
 )
 
 // admit asks the gates about a want. If time will end their refusal, it asks to be woken then.
@@ -12,7 +13,10 @@ func (s *pass) admit(w admission.Want) admission.Refusal {
 		Now: s.Now, Fleet: s.Fleet, Placement: s.p, Windows: s.windows,
 		Frozen: s.frozen, Stopped: s.Stopped != "", Healthy: s.healthyIn,
 	}.Admit(w)
-	if refusal != nil {
+	if closed, is := refusal.(admission.WindowClosed); is && closed.Until.IsZero() {
+		// It may open later than the search went.
+		s.wakeAt(s.Now.Add(window.SearchedAtLeast))
+	} else if refusal != nil {
 		s.wakeAt(refusal.Wait().Until)
 	}
 	return refusal

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
-	"github.com/fleetwave/fleetwave/internal/model/window"
 )
 
 // gates are asked in this order, and the first refusal is the answer.
@@ -90,8 +89,7 @@ func windows(s Scene, w Want) Refusal {
 	if w.WaivesWindows {
 		return nil
 	}
-	binding := window.Binding(s.Windows, s.Placement.ID, s.Fleet.LabelsOf(w.Binding.Cluster))
-	if verdict := window.Check(binding, s.Now); !verdict.Open {
+	if verdict := s.Windows.Check(s.Placement.ID, s.Fleet.LabelsOf(w.Binding.Cluster)); !verdict.Open {
 		return WindowClosed{Cluster: w.Binding.Cluster, Window: verdict.By, Until: verdict.Next}
 	}
 	return nil

@@ -91,10 +91,12 @@ func TestEachGateRefusesTheWantsThatItBinds(t *testing.T) {
 		},
 		"a hold that ends now": {arrange: func(s *Scene, _ *Want) { s.Fleet.Clusters["a"].HeldUntil = noon }},
 		"a window": {
-			func(s *Scene, _ *Want) { s.Windows = []*window.Window{freeze} },
+			func(s *Scene, _ *Want) { s.Windows = window.NewCalendar([]*window.Window{freeze}, s.Now) },
 			[]Cause{Release, Withdrawal}, WindowClosed{"a", "freeze", tomorrow},
 		},
-		"a waived window": {arrange: func(s *Scene, w *Want) { s.Windows, w.WaivesWindows = []*window.Window{freeze}, true }},
+		"a waived window": {arrange: func(s *Scene, w *Want) {
+			s.Windows, w.WaivesWindows = window.NewCalendar([]*window.Window{freeze}, s.Now), true
+		}},
 		"a withdrawal under way": {
 			func(_ *Scene, w *Want) { w.Binding.Current.Snapshot = nil },
 			arrivals, CleaningUp{"a"},

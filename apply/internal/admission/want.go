@@ -63,7 +63,7 @@ type Scene struct {
 	Fleet *record.Fleet
 	// Placement is the one whose wants are judged.
 	Placement *record.Placement
-	Windows   []*window.Window
+	Windows   window.Calendar
 	// Frozen is why nothing new may be authorised and nothing deleted, or "". Stopped is set if the operator is that reason.
 	Frozen  string
 	Stopped bool

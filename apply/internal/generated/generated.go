@@ -69,7 +69,7 @@ func (c Chart) Settle(s Situation) (objects []*object.Object, choices Choices, e
 		if calls, err = c.locate(probe); err != nil {
 			return nil, choices, err
 		}
-		if final, err = c.answer(calls, fieldsOf(probe.Objects), s); err != nil {
+		if final, err = c.answer(calls, probe.Objects, s); err != nil {
 			return nil, choices, err
 		}
 	}
@@ -97,7 +97,7 @@ func (c Chart) Settle(s Situation) (objects []*object.Object, choices Choices, e
 }
 
 // answer renders with real values.
-func (c Chart) answer(calls []*call, present []field, s Situation) (*chart.Output, error) {
+func (c Chart) answer(calls []*call, present []*object.Object, s Situation) (*chart.Output, error) {
 	offers := map[string]chart.Answer{}
 	kept := slices.DeleteFunc(slices.Clone(s.Kept), func(v Value) bool { return v.Family() == chart.Certificate && v.Renewal != s.Renewal })
 	match(calls, kept)

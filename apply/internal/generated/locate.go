@@ -1,8 +1,10 @@
 package generated
 
 import (
+	"bytes"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/hook"
@@ -35,7 +37,7 @@ const mostProbes = 48
 
 // locate searches for each stand-in. One that is cut, hashed or too short to tell is changed alone, to see what moves.
 func (c Chart) locate(probe *chart.Output) (calls []*call, err error) {
-	fields := fieldsOf(probe.Objects)
+	fields := fieldsOf(slices.DeleteFunc(slices.Clone(probe.Objects), func(o *object.Object) bool { return !mayHold(o, probe.Calls) }))
 	for _, made := range probe.Calls {
 		calls = append(calls, &call{Call: made})
 	}
@@ -63,6 +65,36 @@ func (c Chart) locate(probe *chart.Output) (calls []*call, err error) {
 		}
 	}
 	return calls, nil
+}
+
+// mayHold spares decoding the objects that plainly have no stand-in, such as megabytes of dashboards.
+func mayHold(o *object.Object, calls []chart.Call) bool {
+	if o.Role == object.Definition {
+		return false
+	}
+	text := object.RevealedJSON(o)
+	for _, call := range calls {
+		// JSON spells its first line as it is.
+		for _, part := range []string{call.Text, call.Key} {
+			if start, _, _ := strings.Cut(part, "\n"); start != "" && bytes.Contains(text, []byte(start)) {
+				return true
+			}
+		}
+	}
+	for between := range bytes.SplitSeq(text, []byte(`"`)) {
+		const shortest = 12
+		if len(between) >= shortest && bytes.IndexFunc(between, notInBase64) < 0 && len(layers(lineBreaks.Replace(string(between)))) > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+var lineBreaks = strings.NewReplacer(`\n`, "", `\r`, "")
+
+// notInBase64 allows for line breaks, as JSON spells them.
+func notInBase64(c rune) bool {
+	return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune(`+/=\`, c)
 }
 
 func (c *call) search(f field, texts []string) {

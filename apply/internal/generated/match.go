@@ -3,6 +3,8 @@ package generated
 import (
 	"cmp"
 	"slices"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
 )
 
 // match gives each call the kept value that shares its places best.
@@ -47,7 +49,7 @@ func taken(calls []*call, value *Value) bool {
 }
 
 // matchMoved goes by the call's name, for a value that lands nowhere, or whose object or key has been renamed.
-func matchMoved(calls []*call, kept []Value, present []field) {
+func matchMoved(calls []*call, kept []Value, present []*object.Object) {
 	var fields map[string]field
 	for _, c := range calls {
 		for i := range kept {
@@ -56,7 +58,7 @@ func matchMoved(calls []*call, kept []Value, present []field) {
 				continue
 			}
 			if fields == nil {
-				fields = byName(present)
+				fields = byName(fieldsOf(present))
 			}
 			stillThere := slices.ContainsFunc(value.Places, func(p Place) bool { return fields[p.Field].object != nil })
 			if !stillThere && (len(value.Places) == 0) == (len(c.fields()) == 0) {

@@ -24,7 +24,10 @@ func (c Chart) pinned(objects []*object.Object, pins []Pin) (_ []*object.Object,
 		return objects, nil
 	}
 	objects = slices.Clone(objects)
-	ours, shared := byName(fieldsOf(objects)), byName(fieldsOf(c.Shared))
+	unpinned := func(o *object.Object) bool {
+		return !slices.ContainsFunc(pins, func(pin Pin) bool { return strings.HasPrefix(pin.Field, o.Key.String()+" ") })
+	}
+	ours, shared := byName(fieldsOf(slices.DeleteFunc(slices.Clone(objects), unpinned))), byName(fieldsOf(slices.DeleteFunc(slices.Clone(c.Shared), unpinned)))
 	edited := map[*object.Object]map[string]any{}
 	for _, pin := range pins {
 		f, exists := ours[pin.Field]
@@ -128,7 +131,9 @@ func pinsFor(others []field, objects []*object.Object, s Situation) (pins []Pin,
 	if len(others) == 0 {
 		return nil, nil
 	}
-	fields := byName(fieldsOf(objects))
+	fields := byName(fieldsOf(slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool {
+		return !slices.ContainsFunc(others, func(other field) bool { return other.object.Key == o.Key })
+	})))
 	for _, other := range others {
 		f, exists := fields[other.name()]
 		if delete(fields, other.name()); !exists || f.text == other.text {

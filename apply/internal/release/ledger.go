@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/fleetwave/fleetwave/apply/internal/generated"
 	"github.com/fleetwave/fleetwave/internal/model/chart"
@@ -152,15 +153,20 @@ func (l *Ledger) Inventory(placement string) (stubs []*object.Object) {
 
 var errTooLarge = errors.New("what the chart looks up and generates does not fit in a Secret; have it look up single objects, and not lists")
 
+// compressors take a megabyte each.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 // Encode drops copies, and then releases, oldest first, until the rest fit in a Secret.
 func (l *Ledger) Encode() ([]byte, error) {
 	l.Format = format
 	for {
 		var packed bytes.Buffer
-		w := gzip.NewWriter(&packed)
+		w := compressors.Get().(*gzip.Writer)
+		w.Reset(&packed)
 		// Writing to memory cannot fail.
 		_, _ = w.Write(object.Encode(l))
-		if _ = w.Close(); packed.Len() <= largest {
+		_ = w.Close()
+		if compressors.Put(w); packed.Len() <= largest {
 			return packed.Bytes(), nil
 		}
 		if i := slices.IndexFunc(l.Releases, (*Release).hasCopies); i >= 0 {

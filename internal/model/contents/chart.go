@@ -55,7 +55,7 @@ func (c *Chart) seal() {
 	for _, o := range slices.Concat(c.Objects, c.Hooks) {
 		public, whole = append(public, o.Hash), whole && o.Whole()
 		if o.HoldsSecrets() {
-			private = append(private, o.Reveal())
+			private = append(private, object.RevealedJSON(o))
 		}
 	}
 	if c.Digest = object.Digest(object.Encode(public)); whole {
@@ -176,7 +176,7 @@ func outputDigest(objects []*object.Object) string {
 		if len(o.Hidden) == 0 {
 			parts = append(parts, o.Hash...)
 		} else {
-			parts = append(parts, object.Digest(object.Encode(o.Reveal()))...)
+			parts = append(parts, object.Digest(object.RevealedJSON(o))...)
 		}
 	}
 	return object.Digest(parts)

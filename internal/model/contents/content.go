@@ -25,8 +25,10 @@ type Content struct {
 	newest *Content
 
 	// common covers all but the values, and the objects of charts; variants covers those objects.
-	common    string
-	variants  map[string]string
+	common   string
+	variants map[string]string
+	// positions are those of each variant's objects.
+	positions map[string][]int32
 	labelKeys []string
 	whole     bool
 
@@ -52,18 +54,21 @@ func newContent(objects []*object.Object, h header) *Content {
 	object.Sort(objects)
 	c := &Content{
 		Objects: objects, overrides: h.Overrides, charts: h.Charts, values: h.Values, whole: true,
-		variants: map[string]string{}, byLabels: map[string]*Rendering{}, byResult: map[string]*Rendering{},
+		variants: map[string]string{}, positions: map[string][]int32{}, byLabels: map[string]*Rendering{}, byResult: map[string]*Rendering{},
 	}
 	keys, parts := map[string]bool{}, map[string][]string{}
 	useSelector := func(selector string) {
-		if parsed, err := labels.Parse(selector); err == nil {
+		if selector == "" {
+			return
+		} else if parsed, err := labels.Parse(selector); err == nil {
 			requirements, _ := parsed.Requirements()
 			for _, r := range requirements {
 				keys[r.Key()] = true
 			}
 		}
 	}
-	for _, o := range objects {
+	for i, o := range objects {
+		c.positions[o.Audience.Variant] = append(c.positions[o.Audience.Variant], int32(i))
 		parts[o.Audience.Variant] = append(parts[o.Audience.Variant], o.Hash, o.Audience.Selector, o.Envelope+string(o.Role))
 		if c.whole = c.whole && o.Whole(); o.Walled {
 			parts[o.Audience.Variant] = append(parts[o.Audience.Variant], "walled")
@@ -183,19 +188,24 @@ func PlaceOf(o *object.Object) Place {
 	return Place{o.Key, o.Audience, o.Annotations[object.HookAnnotation]}
 }
 
-func (c *Content) index() map[Place]*object.Object {
-	index := make(map[Place]*object.Object, len(c.Objects))
-	for _, o := range c.Objects {
-		index[PlaceOf(o)] = o
+// at returns the last object in a place, or nil.
+func (c *Content) at(place Place) (found *object.Object) {
+	positions := c.positions[place.Variant]
+	i, _ := slices.BinarySearchFunc(positions, place.Key, func(position int32, key object.Key) int { return c.Objects[position].Compare(key) })
+	for ; i < len(positions) && c.Objects[positions[i]].Key == place.Key; i++ {
+		if o := c.Objects[positions[i]]; PlaceOf(o) == place {
+			found = o
+		}
 	}
-	return index
+	return found
 }
 
 // SameSecrets reports whether no secret value that both contents hold is known, or feared, to differ.
 func (c *Content) SameSecrets(other *Content) bool {
-	theirs := other.index()
 	for _, o := range c.Objects {
-		if twin := theirs[PlaceOf(o)]; twin != nil && !o.SameSecrets(twin) {
+		if !o.HoldsSecrets() {
+			continue
+		} else if twin := other.at(PlaceOf(o)); twin != nil && !o.SameSecrets(twin) {
 			return false
 		}
 	}
@@ -237,9 +247,11 @@ func (c *Content) Whole() bool { return c.whole }
 // reading of the same commit. Nothing else is taken from fresh, so a new version
 // of Fleetwave that reads the commit differently changes nothing.
 func (c *Content) Restore(fresh *Content) *Content {
-	objects, theirs := slices.Clone(c.Objects), fresh.index()
+	objects := slices.Clone(c.Objects)
 	for i, o := range objects {
-		objects[i] = o.Restore(theirs[PlaceOf(o)])
+		if !o.Whole() {
+			objects[i] = o.Restore(fresh.at(PlaceOf(o)))
+		}
 	}
 	overrides := slices.Clone(c.overrides)
 	for i, o := range overrides {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
@@ -83,7 +85,7 @@ func (c *Content) For(cluster string, clusterLabels map[string]string) *Renderin
 		result.Write(append(object.Encode(r.Changes), r.Digest...))
 		for _, o := range r.Objects {
 			if len(o.Hidden) > 0 {
-				result.Write(object.Encode(o.Reveal()))
+				result.Write(object.RevealedJSON(o))
 			}
 		}
 		for _, part := range r.Charts {
@@ -138,9 +140,10 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 	var previous *object.Object
 	var hooks []*object.Object
 	imported := len(c.charts) > 0 && c.charts[0].Clusters != nil
-	for _, written := range c.Objects {
-		part, gets := parts[written.Audience.Variant]
-		if !gets || !api.MatchesString(written.Audience.Selector, clusterLabels) {
+	for _, position := range c.positionsOf(maps.Keys(parts)) {
+		written := c.Objects[position]
+		part := parts[written.Audience.Variant]
+		if !api.MatchesString(written.Audience.Selector, clusterLabels) {
 			continue
 		}
 		o, problem := overridden(written, c.overrides, cluster, func(change Change) { r.Changes = append(r.Changes, change) })
@@ -192,6 +195,15 @@ func (c *Content) render(clusterLabels map[string]string) *Rendering {
 	}
 	r.Digest = object.Digest(hashes)
 	return r
+}
+
+// positionsOf finds the objects of some variants, in order. A content may have a variant for each of hundreds of clusters.
+func (c *Content) positionsOf(variants iter.Seq[string]) (positions []int32) {
+	for variant := range variants {
+		positions = append(positions, c.positions[variant]...)
+	}
+	slices.Sort(positions)
+	return positions
 }
 
 // overridden runs the overrides that select an object. The result is nil if one leaves it out.

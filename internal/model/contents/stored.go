@@ -105,9 +105,7 @@ func checkSize(manifest []byte) error {
 		return fmt.Errorf("is %.1f MiB as JSON, and an API server takes no request over %d MiB; split it, or move its data to an image or a volume",
 			float64(len(manifest))/(1<<20), maxObjectSize>>20)
 	}
-	// Indentation at most squares the size, so nearly all manifests need not be written out.
-	const alwaysFits = 4 << 10
-	if len(manifest) <= alwaysFits {
+	if yamldoc.MostYAML(manifest) <= maxObjectFile {
 		return nil
 	}
 	if _, fits := yamldoc.FromJSONWithin(manifest, maxObjectFile); !fits {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"encoding/base64"
 	"reflect"
 	"slices"
@@ -129,6 +130,9 @@ func (o *Object) SameSecrets(other *Object) bool {
 	}
 	if !o.Whole() || !other.Whole() {
 		return false
+	}
+	if bytes.Equal(o.private, other.private) {
+		return true
 	}
 	a, b := o.Reveal(), other.Reveal()
 	return !slices.ContainsFunc(o.Hidden, func(h Hidden) bool {

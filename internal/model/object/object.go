@@ -51,8 +51,15 @@ func (k Key) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Gro
 
 // Compare orders keys by namespace, type and name.
 func (k Key) Compare(o Key) int {
-	return cmp.Or(cmp.Compare(k.Namespace, o.Namespace), cmp.Compare(k.Group, o.Group),
-		cmp.Compare(k.Kind, o.Kind), cmp.Compare(k.Name, o.Name))
+	switch {
+	case k.Namespace != o.Namespace:
+		return strings.Compare(k.Namespace, o.Namespace)
+	case k.Group != o.Group:
+		return strings.Compare(k.Group, o.Group)
+	case k.Kind != o.Kind:
+		return strings.Compare(k.Kind, o.Kind)
+	}
+	return strings.Compare(k.Name, o.Name)
 }
 
 // Origin is a place in the repository.
@@ -187,18 +194,23 @@ func (o *Object) GroupVersionKind() schema.GroupVersionKind {
 func (o *Object) Whole() bool { return len(o.Hidden) == 0 || o.private != nil }
 
 // Reveal returns a copy of the manifest with its real values, if it is Whole.
-func (o *Object) Reveal() map[string]any {
+func (o *Object) Reveal() map[string]any { return Decode(RevealedJSON(o)) }
+
+// RevealedJSON is Reveal as canonical JSON, which must not be changed.
+func RevealedJSON(o *Object) json.RawMessage {
 	if o.private != nil {
-		return Decode(o.private)
+		return o.private
 	}
-	return Decode(o.Public)
+	return o.Public
 }
 
 // Sort orders objects by key, then audience.
 func Sort(objects []*Object) {
 	slices.SortStableFunc(objects, func(a, b *Object) int {
-		return cmp.Or(a.Compare(b.Key), cmp.Compare(a.Audience.Selector, b.Audience.Selector),
-			cmp.Compare(a.Audience.Variant, b.Audience.Variant))
+		if order := a.Compare(b.Key); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(a.Audience.Selector, b.Audience.Selector), strings.Compare(a.Audience.Variant, b.Audience.Variant))
 	})
 }
 

@@ -178,6 +178,9 @@ type Verdict struct {
 	Next time.Time
 }
 
+// SearchedAtLeast is how far ahead Check is sure to look. Each of its steps is a minute or more.
+const SearchedAtLeast = 24 * time.Hour
+
 // Check judges the windows that bind one cluster. Deny beats Allow, and with no
 // Allow window every time is allowed.
 func Check(windows []*Window, now time.Time) Verdict {
@@ -215,4 +218,31 @@ func obstacle(windows []*Window, t time.Time) (by string, until time.Time) {
 		return "", time.Time{}
 	}
 	return by, until
+}
+
+// Calendar judges the windows at one moment. A search for the next opening may take thousands of steps, so clusters share it.
+type Calendar struct {
+	windows  []*Window
+	now      time.Time
+	verdicts map[string]Verdict
+}
+
+// NewCalendar takes all the windows that there are.
+func NewCalendar(windows []*Window, now time.Time) Calendar {
+	return Calendar{windows, now, map[string]Verdict{}}
+}
+
+// Check judges a placement on a cluster.
+func (c Calendar) Check(placement string, labels map[string]string) Verdict {
+	binding, names := Binding(c.windows, placement, labels), ""
+	for _, w := range binding {
+		names += w.name + "\n"
+	}
+	verdict, known := c.verdicts[names]
+	if !known && len(binding) > 0 {
+		verdict = Check(binding, c.now)
+		c.verdicts[names] = verdict
+	}
+	verdict.Open = verdict.By == ""
+	return verdict
 }

@@ -223,3 +223,26 @@ func fitsBlock(s string) bool {
 	return !unicode.IsSpace(rune(s[0])) && !strings.HasSuffix(s, "\n\n") && !strings.Contains(s+"\n", " \n") &&
 		!strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 }
+
+// MostYAML returns a size that FromJSON cannot pass for some JSON, in a tenth of the time that it takes.
+func MostYAML(data []byte) int {
+	// An escape takes four bytes for one, and a line has a margin, a dash and a block's header besides.
+	size, depth, quoted := 4*len(data), 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i, size = i+1, size+2*depth+4
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '}' || c == ']':
+			depth--
+		case c == '{' || c == '[':
+			depth++
+			fallthrough
+		case c == ',' || c == ':':
+			size += 2*depth + 4
+		}
+	}
+	return size
+}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
+	"github.com/fleetwave/fleetwave/internal/remote/build/internal/incremental"
 )
 
 // This file drives Helm's engine, inside a worker.
@@ -84,7 +85,12 @@ func (w helmWorker) render(j helmJob, ask func(access) outcome, at func(string))
 }
 
 func (r *helmRun) render(c *resident) error {
-	a, values, err := r.arrange(c)
+	values, err := r.values(c.files)
+	if err != nil {
+		return err
+	}
+	outline := incremental.OutlineOf(values)
+	a, err := r.cast(c, values, outline)
 	if err != nil {
 		return err
 	}
@@ -100,66 +106,76 @@ func (r *helmRun) render(c *resident) error {
 		}
 	}
 	r.Warnings = append(r.Warnings, a.warnings...)
-	rendered, err := r.execute(a, values, func(scope common.Values) (map[string]string, error) {
-		result := a.engine.Render(scope)
-		if result == nil {
-			return nil, nil
-		}
-		r.AlsoAsUpgrade = !result.TellsUpgrades
-		return result.Files, nil
-	})
-	if rendered == nil && err == nil {
-		rendered, err = r.execute(a, values, func(scope common.Values) (map[string]string, error) {
-			return engine.Engine{CustomTemplateFuncs: a.functions.funcMap()}.RenderWithContext(context.Background(), r.chart, scope)
-		})
-	}
+	r.at("")
+	capabilities, err := r.capabilities()
 	if err != nil {
 		return err
+	}
+	rendered := r.incrementally(a, outline, a.share(capabilities))
+	if rendered == nil {
+		if rendered, err = r.fromScratch(values, capabilities); err != nil {
+			return err
+		}
 	}
 	return r.readTemplates(c.parser, rendered)
 }
 
-// execute gives an engine a scope of its own, since templates change that.
-func (r *helmRun) execute(a *arrangement, values map[string]any, render func(common.Values) (map[string]string, error)) (map[string]string, error) {
-	r.at("")
-	scope, err := r.scope(a, values)
+// incrementally returns nil if anything is amiss, so that all errors are Helm's own.
+func (r *helmRun) incrementally(a casting, outline incremental.Outline, capabilities *common.Capabilities) map[string]string {
+	if a.mould == nil {
+		return nil
+	}
+	merged := a.mould.Fill(outline)
+	scope, err := commonutil.ToRenderValues(&helmchart.Chart{Metadata: &helmchart.Metadata{}}, nil, r.options(), capabilities)
+	if err != nil || !r.Adaptation.SkipValidation && !a.plainlyAccepts(r.chart, merged) {
+		return nil
+	}
+	r.Mentions.noteValues(merged)
+	scope["Values"], *a.functions = common.Values(merged), r.functions(a.engine.Called)
+	result := a.engine.Render(scope)
+	if result == nil {
+		return nil
+	}
+	r.noteCalls(a.functions)
+	r.AlsoAsUpgrade = !result.TellsUpgrades
+	return result.Files
+}
+
+func (r *helmRun) fromScratch(values map[string]any, capabilities *common.Capabilities) (map[string]string, error) {
+	scope, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, r.options(), capabilities, r.Adaptation.SkipValidation)
 	if err != nil {
 		return nil, err
 	}
-	f := a.functions
-	*f = functions{request: r.Request, open: []frame{{}}, entered: func(template string) { r.at(r.fileOf(template)) }, called: a.engine.Called}
-	rendered, err := render(scope)
-	if r.Adaptation.Templated {
-		f.queries = nil
-	}
-	if r.Calls, r.Queries = f.calls, f.queries; err != nil {
-		return nil, r.explain(err, f)
+	r.Mentions.noteValues(scope["Values"].(common.Values).AsMap())
+	f := r.functions(func(func() bool) {})
+	rendered, err := engine.Engine{CustomTemplateFuncs: f.funcMap()}.RenderWithContext(context.Background(), r.chart, scope)
+	if r.noteCalls(&f); err != nil {
+		return nil, r.explain(err, &f)
 	}
 	return rendered, nil
 }
 
-// scope returns what the templates see.
-func (r *helmRun) scope(a *arrangement, values map[string]any) (common.Values, error) {
-	capabilities, err := r.capabilities()
-	if err != nil {
-		return nil, err
-	}
+func (r *helmRun) options() common.ReleaseOptions {
 	upgrade := r.Request.Upgrade
-	options := common.ReleaseOptions{
-		Name: r.Release.Name, Namespace: r.Release.Namespace, Revision: max(1, r.Request.Revision), IsInstall: !upgrade, IsUpgrade: upgrade,
+	return common.ReleaseOptions{Name: r.Release.Name, Namespace: r.Release.Namespace, Revision: max(1, r.Request.Revision), IsInstall: !upgrade, IsUpgrade: upgrade}
+}
+
+func (r *helmRun) functions(called func(again func() bool)) functions {
+	return functions{request: r.Request, open: []frame{{}}, entered: func(template string) { r.at(r.fileOf(template)) }, called: called}
+}
+
+func (r *helmRun) noteCalls(f *functions) {
+	if r.Adaptation.Templated {
+		f.queries = nil
 	}
-	const withoutSchemas = true
-	scope, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, options, a.share(capabilities), withoutSchemas)
-	merged, _ := scope["Values"].(common.Values)
-	if err == nil && !r.Adaptation.SkipValidation && !a.plainlyAccepts(r.chart, merged) {
-		scope, err = commonutil.ToRenderValues(r.chart, values, options, capabilities)
-	}
-	r.Mentions.noteValues(map[string]any(merged))
-	return scope, err
+	r.Calls, r.Queries = f.calls, f.queries
 }
 
 // noteValues is there because values can be templates too.
 func (m *Mentions) noteValues(value any) {
+	if m.Release && m.Capabilities {
+		return
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		for key, inner := range value {

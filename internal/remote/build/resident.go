@@ -3,7 +3,6 @@ package build
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -23,10 +22,17 @@ import (
 
 // resident is a chart's files, and all that follows from them alone.
 type resident struct {
-	files  []*archive.BufferedFile
-	parser parser
-	// bySwitches finds an arrangement by what values can decide of it. bySubcharts finds it by what they have decided.
-	bySwitches, bySubcharts map[string]*arrangement
+	files       []*archive.BufferedFile
+	parser      parser
+	byShape     map[string]casting
+	bySubcharts map[string]*arrangement
+}
+
+// casting is what follows from the shape of a release's values.
+type casting struct {
+	*arrangement
+	// mould is nil if the values cannot be merged.
+	mould *incremental.Mould
 }
 
 // arrangement is a chart with some of its subcharts enabled, ready for the engine. Rendering does not change it.
@@ -43,7 +49,7 @@ type arrangement struct {
 }
 
 func newResident(found []chartFile) (*resident, error) {
-	c := &resident{parser: newParser(), bySwitches: map[string]*arrangement{}, bySubcharts: map[string]*arrangement{}}
+	c := &resident{parser: newParser(), byShape: map[string]casting{}, bySubcharts: map[string]*arrangement{}}
 	for _, file := range found {
 		if file.Name != "" {
 			c.files = append(c.files, &archive.BufferedFile{Name: file.Name, Data: file.Data})
@@ -61,45 +67,32 @@ func newResident(found []chartFile) (*resident, error) {
 	return c, nil
 }
 
-// arrange returns the release's values, and the chart as they make it.
-func (r *helmRun) arrange(c *resident) (a *arrangement, values map[string]any, err error) {
-	if values, err = r.values(c.files); err != nil {
-		return nil, nil, err
-	}
-	switches := string(appendSwitches(nil, values))
-	if a = c.bySwitches[switches]; a != nil {
-		return a, values, nil
+// cast returns the chart as some values make it.
+func (r *helmRun) cast(c *resident, values map[string]any, outline incremental.Outline) (found casting, err error) {
+	if found, known := c.byShape[outline.Shape]; known {
+		return found, nil
 	}
 	if err := r.load(c.files); err != nil {
-		return nil, nil, err
+		return found, err
 	}
 	if err := chartutil.ProcessDependencies(r.chart, values); err != nil {
-		return nil, nil, err
+		return found, err
 	}
 	subcharts := subchartsOf(r.chart)
-	if a = c.bySubcharts[subcharts]; a == nil {
+	a := c.bySubcharts[subcharts]
+	if a == nil {
 		a = &arrangement{chart: r.chart, schemas: map[*helmchart.Chart]*jsonschema.Schema{}, functions: &functions{}}
 		if err := r.prepare(a, r.chart); err != nil {
-			return nil, nil, err
+			return found, err
 		}
 		a.engine = incremental.New(a.chart, a.functions.funcMap())
 	}
-	c.bySwitches[switches], c.bySubcharts[subcharts] = a, a
-	return a, values, nil
-}
-
-// appendSwitches adds all of some values that conditions and tags can tell apart: their tables, booleans and nulls.
-func appendSwitches(out []byte, value any) []byte {
-	switch value := value.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			out = appendSwitches(fmt.Appendf(out, "%q", key), value[key])
-		}
-		return append(out, '}')
-	case bool, nil:
-		return fmt.Append(out, value)
+	found.arrangement = a
+	if mould, err := incremental.NewMould(a.chart, outline); err == nil {
+		found.mould = &mould
 	}
-	return append(out, '.')
+	c.byShape[outline.Shape], c.bySubcharts[subcharts] = found, a
+	return found, nil
 }
 
 func subchartsOf(c *helmchart.Chart) string {

@@ -19,10 +19,10 @@ const maxPacks = 200
 
 // diskCache is a disposable store of a remote's objects. It holds commits of one depth only, as go-git would take a missing parent for damage.
 type diskCache struct {
-	remote  *Remote
-	dir     string
-	shallow bool
-	store   *filesystem.Storage
+	remote *Remote
+	dir    string
+	depth  int
+	store  *filesystem.Storage
 }
 
 func (c *diskCache) open() *filesystem.Storage {
@@ -55,9 +55,9 @@ func (c *diskCache) fetch(ctx context.Context, names ...string) error {
 			return err
 		}
 	}
-	ids, err := c.remote.fetch(ctx, c.open(), order{names: names, shallow: c.shallow, held: c.held()})
+	ids, err := c.remote.fetch(ctx, c.open(), order{names: names, depth: c.depth, held: c.held()})
 	if errors.Is(err, errBaseLost) && c.Discard() == nil {
-		ids, err = c.remote.fetch(ctx, c.open(), order{names: names, shallow: c.shallow})
+		ids, err = c.remote.fetch(ctx, c.open(), order{names: names, depth: c.depth})
 	}
 	if err != nil {
 		// A transfer that was abandoned may still be using the store.

@@ -50,21 +50,22 @@ func openCommit(store storer.EncodedObjectStorer, id string) (*Commit, error) {
 // Tip fetches only the newest commit of a branch, into memory, so that its cost
 // does not grow with history. It returns nil if the branch does not exist.
 func (r *Remote) Tip(ctx context.Context, branch string) (*Commit, error) {
-	return r.fetchBranch(ctx, branch, true)
+	return r.Recent(ctx, branch, 1)
 }
 
 // History is like Tip, but Previous works on the result.
 func (r *Remote) History(ctx context.Context, branch string) (*Commit, error) {
-	return r.fetchBranch(ctx, branch, false)
+	return r.Recent(ctx, branch, 0)
 }
 
-func (r *Remote) fetchBranch(ctx context.Context, branch string, shallow bool) (*Commit, error) {
+// Recent is like History, but brings only so many commits of it. With 0 it brings all.
+func (r *Remote) Recent(ctx context.Context, branch string, depth int) (*Commit, error) {
 	refs, err := r.List(ctx)
 	if err != nil || refs.Branch(branch) == "" {
 		return nil, err
 	}
 	store, name := newPackedStore(), refOf(branch)
-	ids, err := r.fetch(ctx, store, order{names: []string{name}, shallow: shallow})
+	ids, err := r.fetch(ctx, store, order{names: []string{name}, depth: depth})
 	if err != nil {
 		return nil, err
 	}

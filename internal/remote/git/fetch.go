@@ -24,8 +24,8 @@ import (
 type order struct {
 	// names are full refs, or ids of commits.
 	names []string
-	// shallow leaves history out.
-	shallow bool
+	// depth is how many commits of each name's history to bring, or 0 for all.
+	depth int
 	// held are the commits that earlier orders of the same depth have brought. What they share with the new ones is not sent again.
 	held []plumbing.Hash
 }
@@ -86,8 +86,8 @@ func (r *Remote) request(o order, advertised *packp.AdvRefs) (*packp.UploadPackR
 		request.Haves = nil
 		_ = request.Capabilities.Set(capability.MultiACKDetailed)
 	}
-	if o.shallow && advertised.Capabilities.Supports(capability.Shallow) {
-		request.Depth, request.Shallows = packp.DepthCommits(1), slices.Clone(request.Haves)
+	if o.depth > 0 && advertised.Capabilities.Supports(capability.Shallow) {
+		request.Depth, request.Shallows = packp.DepthCommits(o.depth), slices.Clone(request.Haves)
 		_ = request.Capabilities.Set(capability.Shallow)
 	}
 	// Only in a thin pack does git leave out what a commit without parents shares with those that we hold.

@@ -31,8 +31,8 @@ func (m *Memory) Tip(_ context.Context, branch string) (*Commit, error) {
 	return openCommit(m.store, m.refs.Branch(branch))
 }
 
-// History implements Host.
-func (m *Memory) History(ctx context.Context, branch string) (*Commit, error) {
+// Recent implements Host.
+func (m *Memory) Recent(ctx context.Context, branch string, _ int) (*Commit, error) {
 	return m.Tip(ctx, branch)
 }
 

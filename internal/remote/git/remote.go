@@ -44,7 +44,7 @@ type Host interface {
 	fmt.Stringer
 	List(ctx context.Context) (Refs, error)
 	Tip(ctx context.Context, branch string) (*Commit, error)
-	History(ctx context.Context, branch string) (*Commit, error)
+	Recent(ctx context.Context, branch string, depth int) (*Commit, error)
 	Push(ctx context.Context, branch, expected string, draft *Draft) error
 }
 

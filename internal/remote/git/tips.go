@@ -16,7 +16,7 @@ type Tips struct{ diskCache }
 
 // NewTips keeps its objects in dir, which it may empty at any time.
 func NewTips(remote *Remote, dir string) *Tips {
-	return &Tips{diskCache{remote: remote, dir: dir, shallow: true}}
+	return &Tips{diskCache{remote: remote, dir: dir, depth: 1}}
 }
 
 // Head returns the commit that a branch was seen at. The error is ErrMoved if the branch has gone on since.

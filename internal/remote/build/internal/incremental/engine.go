@@ -196,7 +196,7 @@ func (e *Engine) memoOf(f *file, scope common.Values, release any, execute func(
 func scopeOf(blank map[string]any, root common.Values, values any) map[string]any {
 	subcharts := map[string]any{}
 	scope := map[string]any{
-		"Chart": copied(blank["Chart"]), "Files": blank["Files"], "Release": root["Release"], "Capabilities": root["Capabilities"], "Values": values, "Subcharts": subcharts,
+		"Chart": new(copier).copy(blank["Chart"]), "Files": blank["Files"], "Release": root["Release"], "Capabilities": root["Capabilities"], "Values": values, "Subcharts": subcharts,
 	}
 	for name, sub := range blank["Subcharts"].(map[string]any) {
 		own, err := common.Values(scope).Table("Values." + name)
@@ -206,25 +206,6 @@ func scopeOf(blank map[string]any, root common.Values, values any) map[string]an
 		subcharts[name] = scopeOf(sub.(map[string]any), root, own)
 	}
 	return scope
-}
-
-// copied has its own tables and lists, which are all that a template can change.
-func copied(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		table := maps.Clone(value)
-		for key, inner := range table {
-			table[key] = copied(inner)
-		}
-		return table
-	case []any:
-		list := slices.Clone(value)
-		for i, inner := range list {
-			list[i] = copied(inner)
-		}
-		return list
-	}
-	return value
 }
 
 // scopeIn panics if a template has taken a subchart's scope away. Helm's engine makes a failure of that.

@@ -146,6 +146,11 @@ func (p *printer) pipe(pipe *parse.PipeNode, whole bool) {
 			p.found = append(p.found, r)
 			continue
 		}
+		if function.Ident == "index" && i == 0 && len(args) == 2 && args[1].Type() == parse.NodeNumber {
+			// Helpers take their arguments out of a list so.
+			p.value(args[0], whole)
+			continue
+		}
 		p.value(function, true)
 		for position, arg := range args {
 			p.value(arg, usesWhole(function.Ident, position, whole))
@@ -164,7 +169,7 @@ func usesWhole(function string, position int, result bool) bool {
 		return position == 0
 	case "not", "empty":
 		return false
-	case "and", "or", "default", "coalesce", "ternary", "list", "tuple":
+	case "and", "or", "default", "coalesce", "ternary", "list", "tuple", "first", "last":
 		return result
 	case "dict", "required":
 		return result || position%2 == 0
