@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"slices"
+
 	"cmp"
 
 	"github.com/fleetwave/fleetwave/internal/model/binding"
@@ -76,8 +78,12 @@ func (s *pass) lapsing(b *record.Binding) (number int64) {
 
 // pressing reports whether a cluster's update goes before all other work.
 func (s assigner) pressing(b *record.Binding) bool {
-	run := s.p.Run(b.Current.Run)
-	return !b.Proven && (b.Current.Rollback || run != nil && len(run.Waivers) > 0)
+	urgent := func(g record.Grant) bool {
+		run := s.p.Run(g.Run)
+		return g.Rollback || run != nil && (len(run.Waivers) > 0 || run.Trigger == record.ByRollback)
+	}
+	// After a restart a cluster is looked at before it is moved, and that must not wait either.
+	return !b.Proven && urgent(b.Current) || !s.seen(b) && slices.ContainsFunc(b.Grants, urgent)
 }
 
 // assignCharts adds what charts need of earlier snapshots: their delete hooks, and whether a

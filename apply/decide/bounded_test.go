@@ -103,10 +103,10 @@ func TestTheOldestRetiredRunsAreForgottenUnlessTheirManifestsStay(t *testing.T) 
 func TestARestartAtRestReadsNoCommitForTheSecretsOfAPastRelease(t *testing.T) {
 	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "db.yaml", f.Secret("shop/db", "first"))
 	first := s.Value("a", "shop/db")
-	current := s.Commit("db.yaml", f.Secret("shop/db", "second"))
+	s.Commit("db.yaml", f.Secret("shop/db", "second"))
 	s.Commit("README.md", "The head is not the release's commit.")
 	s.Restart()
-	s.check("commits read", fmt.Sprint(slices.Collect(maps.Keys(s.World.Revisions))), fmt.Sprint([]work.Revision{{Name: current}}))
+	s.check("commits read", len(s.World.Revisions), 0)
 	s.Commit("back.yaml", f.Own("Rollback", "back", `placementName: shop, resourceSnapshotIndex: "0"`))
 	s.check("the Secret after a rollback", s.Value("a", "shop/db"), first)
 }

@@ -156,6 +156,7 @@ func Next(fleet *record.Fleet, world *World, only ...string) Decision {
 	for _, s := range passes {
 		s.act()
 	}
+	d.noteUnchanged()
 	changed := false
 	for _, s := range passes {
 		id := s.p.ID

@@ -47,7 +47,14 @@ func (s *pass) restore(snapshot *record.Snapshot) bool {
 	if snapshot.Content.Whole() || snapshot.Restored && (snapshot.Retry.IsZero() || !s.reached(snapshot.Retry)) {
 		return true
 	}
-	commit, known := s.commitAt(revisionOf(snapshot, snapshot.Guests))
+	if !s.restoreFromLater(snapshot) {
+		return false
+	}
+	var commit *Commit
+	known := true
+	if !snapshot.Content.Whole() {
+		commit, known = s.commitAt(revisionOf(snapshot, snapshot.Guests))
+	}
 	newer, newerKnown := s.commitOfKept(snapshot)
 	if !known || !newerKnown {
 		return snapshot.Restored

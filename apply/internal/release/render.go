@@ -34,6 +34,9 @@ func Lasting(err error) bool {
 
 // Replay renders a release again, from what it recorded. If that fails, the result has what the snapshot and the ledger's copies can tell.
 func Replay(ctx context.Context, c *contents.Chart, r Rendering) *Local {
+	if local := asShared(c, r); local != nil {
+		return local
+	}
 	local, err := replay(ctx, c, r)
 	if err == nil && c.PerCluster && local.Private != r.Output {
 		err = generated.ErrChanged
@@ -61,6 +64,18 @@ func Replay(ctx context.Context, c *contents.Chart, r Rendering) *Local {
 	}
 	if object.Sort(left.Objects); local.HooksLost {
 		left.Hooks = nil
+	}
+	return local
+}
+
+// asShared spares rendering a release that came out as the shared rendering did. It returns nil for any other.
+func asShared(c *contents.Chart, r Rendering) *Local {
+	if !c.PerCluster || c.Recipe == nil || !c.Scope.Whole || len(r.Own)+len(r.Lacks)+len(r.Values)+len(r.Pins) > 0 {
+		return nil
+	}
+	local, err := (&renderer{chart: c, facts: r.Facts}).localise(c.Recipe.Shared, r.Choices)
+	if err != nil || local.Private != r.Output {
+		return nil
 	}
 	return local
 }

@@ -41,7 +41,7 @@ func (b *Bench) Growth(ctx context.Context) error {
 		b.target(c.name+", memory", b.ratio(c.name, base, memory), 12)
 	}
 	// The others have 95% of the work, so the time is compared for the same number of writes.
-	b.target("5% hanging, time for each write to the others", b.ratio(hanging, larger[2].name, func(s sample) float64 { return applied(s) / writes(s) }), 1.1)
+	b.target("5% hanging, time for each write to the others", b.ratio(hanging, larger[2].name, func(s sample) float64 { return applied(s) / writes(s) }), 1.05)
 	b.target("a push at 100,000 commits against 100", b.ratio(afterCommits("a change", long), afterCommits("a change", short), applied), 2)
 	b.target("a start at 100,000 commits against 100", b.ratio(afterCommits("a start", long), afterCommits("a start", short), healthy), 2)
 	return nil
@@ -58,11 +58,7 @@ func (b *Bench) hanging(ctx context.Context, name string, w workload) error {
 		return b.inTurn(step{name, func() (sample, error) {
 			return s.measure(func(*sample) error {
 				_, err := s.Git("push", "--quiet", "origin", "main")
-				return cmp.Or(err, until(ctx, "the others have everything", 20*time.Millisecond, func() bool {
-					fleet.mu.Lock()
-					defer fleet.mu.Unlock()
-					return fleet.seen.writes >= 95*w.Placements*len(w.manifests(0))
-				}))
+				return cmp.Or(err, fleet.awaitWrites(ctx, 95*w.Placements*len(w.manifests(0))))
 			})
 		}})
 	})

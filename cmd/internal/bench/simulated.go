@@ -23,8 +23,9 @@ type simulatedFleet struct {
 	names    []string
 	clusters []*simkube.Cluster
 
-	mu   sync.Mutex // guards seen
-	seen traffic
+	mu sync.Mutex // guards the rest
+	// seenOfFirst counts only the writes for the first placement.
+	seen, seenOfFirst traffic
 }
 
 func (b *Bench) simulate(ctx context.Context, n int) (_ *simulatedFleet, err error) {
@@ -47,7 +48,9 @@ func (s *simulatedFleet) counting(c *simkube.Cluster) http.HandlerFunc {
 		s.mu.Lock()
 		switch {
 		case r.Method != http.MethodGet:
-			s.seen.noteWrite(time.Now())
+			if s.seen.noteWrite(time.Now()); strings.Contains(r.URL.Path, "/app-0000") {
+				s.seenOfFirst.noteWrite(time.Now())
+			}
 		case strings.Contains(r.URL.RawQuery, "watch=true"):
 			s.seen.watches++
 		default:
@@ -130,6 +133,58 @@ func stagedRuns(ctx context.Context, name string, w workload, fleet *simulatedFl
 	return steps
 }
 
+const rollbackInAChange = "a rollback during a change of all"
+
+// timeRollback takes the first placement back, and times its writes alone. It then waits for that to be on record.
+func (s *simulatedFleet) timeRollback(ctx context.Context, subject *subject) (sample, error) {
+	if _, err := output(ctx, subject.Dir, subject.program, "rollback", "app-0000", "--reason", "benchmark"); err != nil {
+		return sample{}, err
+	}
+	return s.timeFirst(ctx, subject)
+}
+
+func (s *simulatedFleet) timeFirst(ctx context.Context, subject *subject) (sample, error) {
+	s.mu.Lock()
+	s.seenOfFirst = traffic{}
+	s.mu.Unlock()
+	m, err := subject.push(ctx, nil, 1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pushed := m.lastWrite.Add(-m.applied)
+	m.begun, m.applied, m.writes = s.seenOfFirst.firstWrite.Sub(pushed), s.seenOfFirst.lastWrite.Sub(pushed), s.seenOfFirst.writes
+	return m, err
+}
+
+// rollBackInAChange pushes a rollback of the first placement once a tenth of a change to all the others has been written.
+func (s *simulatedFleet) rollBackInAChange(ctx context.Context, subject *subject, w workload) (sample, error) {
+	if _, err := subject.push(ctx, w.stagedFile(6), 1); err != nil {
+		return sample{}, err
+	}
+	w.Version = 1
+	others := w.files()
+	delete(others, w.file(0))
+	if _, err := subject.commit(others); err != nil {
+		return sample{}, err
+	}
+	if _, err := output(ctx, subject.Dir, subject.program, "rollback", "app-0000", "--reason", "benchmark"); err != nil {
+		return sample{}, err
+	}
+	s.take()
+	_, err := subject.Git("push", "--quiet", "origin", "main")
+	if err = cmp.Or(err, s.awaitWrites(ctx, 10*w.Placements*len(w.manifests(0)))); err != nil {
+		return sample{}, err
+	}
+	return s.timeFirst(ctx, subject)
+}
+
+func (s *simulatedFleet) awaitWrites(ctx context.Context, n int) error {
+	return until(ctx, "enough has been written", 20*time.Millisecond, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.seen.writes >= n
+	})
+}
+
 // Scale is KubeFleet's scale test, for a size of 1,000: that many clusters and placements, each placement on 100 clusters.
 func (b *Bench) Scale(ctx context.Context, size int) error {
 	fmt.Fprintf(b.Out, "== %d simulated API servers, %[1]d placements of 100 clusters each\n", size)
@@ -141,6 +196,10 @@ func (b *Bench) Scale(ctx context.Context, size int) error {
 		if err == nil {
 			err = b.on(ctx, size, w, func(fleet *simulatedFleet, s *subject) error {
 				steps := append([]step{{"install", func() (sample, error) { return s.push(ctx, files, size) }}}, stagedRuns(ctx, "three stages among the others", w, fleet, s)...)
+				steps = append(steps,
+					step{rollbackAtRest, func() (sample, error) { return fleet.timeRollback(ctx, s) }},
+					step{rollbackInAChange, func() (sample, error) { return fleet.rollBackInAChange(ctx, s, w) }},
+				)
 				return b.inTurn(append(steps, step{"at rest", func() (sample, error) { return s.rest(ctx, b.Rest) }}, step{"restart", s.restart})...)
 			})
 		}
@@ -158,9 +217,11 @@ func (b *Bench) Scale(ctx context.Context, size int) error {
 		}
 	}
 	b.table()
-	b.target("peak memory in MiB", b.median("at rest", memory), 1024)
-	b.target("memory after a restart in MiB", b.median("restart", memory), 1024)
+	b.target("peak memory in MiB", b.median("at rest", memory), 600)
+	b.target("memory after a restart in MiB", b.median("restart", memory), 600)
 	b.target("install, time against the floor", b.ratio("install", b.fastest(floors), applied), 1.5)
+	b.target("restart, time against the floor's install", b.median("restart", healthy)/b.median(b.fastest(floors), applied), 0.3)
+	b.target(rollbackInAChange+", time against the same alone", b.ratio(rollbackInAChange, rollbackAtRest, applied), 2)
 	b.target("install, pushes a minute, authorisations included", 60*b.median("install", pushes)/b.median("install", recorded), 6)
 	b.target("three stages, time against the same alone", b.ratio("three stages among the others", "three stages alone", applied), 2)
 	b.target("at rest, percent of a core", 100*b.median("at rest", cpu)/b.Rest.Seconds(), 2)

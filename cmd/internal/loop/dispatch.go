@@ -35,7 +35,7 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 		var assignment work.Assignment
 		for cluster := range outcome.Assignments {
 			assignment = outcome.Assignments[cluster]
-			if old := l.assigned[id][cluster]; old != nil && same(old, &assignment) {
+			if old := l.assigned[id][cluster]; old != nil && same(old, &assignment) && (old.Pressing || !assignment.Pressing) {
 				continue
 			}
 			// Most clusters of a placement get the same, and can share it.

@@ -95,8 +95,25 @@ type Source struct {
 	Heads    int           `json:"heads"`
 	Problems []api.Problem `json:"problems,omitempty"`
 	// Error is why the source cannot be fetched, since ErrorTime.
-	Error     string    `json:"error,omitempty"`
-	ErrorTime time.Time `json:"errorTime,omitzero"`
+	Error     string     `json:"error,omitempty"`
+	ErrorTime time.Time  `json:"errorTime,omitzero"`
+	Unchanged *Unchanged `json:"unchanged,omitempty"`
+}
+
+// Unchanged names snapshots that a later commit than their own was found to give as they are, secret values included. It is never changed.
+type Unchanged struct {
+	Revision string `json:"revision"`
+	// Snapshots are by placement.
+	Snapshots map[string]int `json:"snapshotIndexes"`
+}
+
+// Lists reports whether the commit has all of a snapshot. It has neither guests, nor the values that a rollback has kept.
+func (u *Unchanged) Lists(placement string, snapshot *Snapshot) bool {
+	if u == nil || snapshot.Kept != nil || len(snapshot.Guests) > 0 {
+		return false
+	}
+	index, listed := u.Snapshots[placement]
+	return listed && index == snapshot.Index
 }
 
 // Cluster is the last valid description of a member.

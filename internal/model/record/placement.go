@@ -179,6 +179,8 @@ type Snapshot struct {
 	Content *contents.Content `json:"-"`
 	// Restored is set once this process has looked for the secret values.
 	Restored bool `json:"-"`
+	// TriedLater is set once it has looked for them in the commit that Unchanged names.
+	TriedLater bool `json:"-"`
 	// Retry and Reinvite are when to do that again, and to try again for Invited, as a remote was missing. Tried is the head at which both were last brought forward.
 	Retry, Reinvite time.Time `json:"-"`
 	Tried           string    `json:"-"`
