@@ -73,10 +73,18 @@ func (d *decoder) fail(name, format string, args ...any) {
 	}
 }
 
+const missingFile = "the file is missing"
+
 func (d *decoder) read(name string, into any) {
-	if !d.has(name) {
-		d.fail(name, "the file is missing")
-	} else if err := yamldoc.DecodeOwn(d.load(name), into); err != nil {
+	if d.has(name) {
+		d.parse(name, d.load(name), into)
+	} else {
+		d.fail(name, missingFile)
+	}
+}
+
+func (d *decoder) parse(name string, text []byte, into any) {
+	if err := yamldoc.DecodeOwn(text, into); err != nil {
 		d.fail(name, "%v", err)
 	}
 }
@@ -157,13 +165,7 @@ func (d *decoder) outline(name string) *record.Placement {
 func (d *decoder) placement(name string) *record.Placement {
 	p := d.outline(name)
 	d.snapshots(p)
-	for _, b := range p.Status.Bindings {
-		var stored bindingRecord
-		if file := record.BindingFile(b.Cluster, p.ID); !b.Untouched() || d.has(file) {
-			d.read(file, &stored)
-		}
-		b.Versions = stored.Versions
-	}
+	d.bindingFiles(p)
 	p.Compact()
 	return p
 }

@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"reflect"
 
-	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
-	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
 	"github.com/fleetwave/fleetwave/internal/remote/git"
 	"github.com/fleetwave/fleetwave/status/internal/pages"
 )
@@ -19,15 +16,6 @@ const maxFileSize = 100 << 20
 // snapshotList is snapshots.yaml.
 type snapshotList struct {
 	Snapshots []record.Snapshot `json:"snapshots"`
-}
-
-// bindingRecord is a placement's file in a cluster's folder.
-type bindingRecord struct {
-	Cluster         string        `json:"clusterName"`
-	Placement       string        `json:"placement"`
-	Version         string        `json:"version,omitempty"`
-	Health          record.Health `json:"health,omitempty"`
-	record.Versions `json:",inline"`
 }
 
 func withHistory(v record.Versions) record.Versions {
@@ -79,7 +67,7 @@ func (e *encoder) write(name string, data []byte) {
 	e.changes[name] = git.File(data)
 }
 
-func (e *encoder) marshal(name string, v any) { e.write(name, yamldoc.FromJSON(object.Encode(v))) }
+func (e *encoder) marshal(name string, v any) { e.write(name, toYAML(v)) }
 
 // remove yields to a write, since a run that never started may move to another placement in one commit.
 func (e *encoder) remove(name string) {
@@ -149,7 +137,7 @@ func (e *encoder) removeParts(before, p *record.Placement) {
 
 func (e *encoder) placement(fleet *record.Fleet, before, p *record.Placement) {
 	dir := record.PlacementDir(p.ID)
-	e.marshal(path.Join(dir, statusFile), p)
+	e.write(path.Join(dir, statusFile), statusText(p))
 	e.marshal(path.Join(dir, historyFile), withHistory(p.Versions))
 	e.marshal(path.Join(dir, snapshotsFile), snapshotList{p.Snapshots})
 	e.write(path.Join(dir, pageFile), pages.Placement(fleet, p))
@@ -159,9 +147,5 @@ func (e *encoder) placement(fleet *record.Fleet, before, p *record.Placement) {
 			e.write(record.RunPage(p.ID, run.ID), pages.Run(fleet, p, run))
 		}
 	}
-	for _, b := range p.Status.Bindings {
-		if was := before.Binding(b.Cluster); !b.Untouched() && (was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions)) {
-			e.marshal(record.BindingFile(b.Cluster, p.ID), bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)})
-		}
-	}
+	e.bindingFiles(before, p)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,8 @@ type diagnosis struct {
 // startingPatience is how long a pod may wait for a node or a volume before that is worth a word.
 const startingPatience = 30 * time.Second
 
+var unobserved = unique.Make(health.Unobserved)
+
 type podSource struct {
 	Spec struct {
 		Selector *metav1.LabelSelector
@@ -50,12 +53,12 @@ func podSourceOf(l *live.Object) (s podSource) {
 // diagnose looks at a workload's pods now and then while it is not ready. Pods are not watched: there are too many.
 func (p *pass) diagnose(ctx context.Context, it *item, l *live.Object) string {
 	d := &it.memory.diagnosis
-	if it.memory.judged.verdict == health.Unobserved {
+	if it.memory.judged.verdict == unobserved {
 		// It can have no new pods yet, and its controller's first write will be an event.
 		return d.trouble
 	}
 	if !p.now.Before(d.next) {
-		waited := p.now.Sub(it.memory.judged.since)
+		waited := p.now.Sub(it.memory.unreadySince)
 		pods, err := server.ListSelected[corev1.Pod](ctx, p.client, podsIn(l.Namespace), podSourceOf(l).Spec.Selector)
 		if it.Kind == kruise.StatefulSet && err == nil {
 			d.obstacle = health.StatefulSetObstacle(l.JSON(), pods)

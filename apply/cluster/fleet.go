@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
@@ -32,14 +33,16 @@ type Options struct {
 
 // Fleet is the set of clusters that are being worked on. It is safe for concurrent use.
 type Fleet struct {
-	options Options
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	rules   ruleCache
-	bodies  bodyCache
-	twins   action.Twins
-	queue   queue
+	options  Options
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	rules    ruleCache
+	bodies   bodyCache
+	twins    *action.Twins
+	verdicts *lru.Cache
+	listener work.Listener
+	queue    queue
 
 	turnstiles
 
@@ -57,7 +60,7 @@ func NewFleet(options Options) *Fleet {
 		options.Pause = func(...string) {}
 	}
 	f := &Fleet{options: options, ctx: ctx, cancel: cancel, turnstiles: newTurnstiles(), members: map[string]*member{}, names: map[string]string{}}
-	f.queue.spawn = f.spawn
+	f.queue.spawn, f.twins, f.verdicts, f.listener = f.spawn, action.NewTwins(), lru.New(1000), work.NewListener()
 	return f
 }
 
@@ -95,6 +98,9 @@ func (f *Fleet) Assign(cluster string, changes map[string]*work.Assignment) {
 
 // Backlogged reports whether there is enough work waiting to keep the processors busy for a while.
 func (f *Fleet) Backlogged() bool { return f.queue.backlogged() }
+
+// Postpone starts no more of ordinary rollouts before a time. Repairs go on.
+func (f *Fleet) Postpone(until time.Time) { f.queue.postpone(until) }
 
 // turnstiles are a fleet's. The first two count clusters, and the others the bytes of manifests, of which work holds about ten copies.
 type turnstiles struct {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/tidwall/gjson"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
@@ -40,12 +42,10 @@ func (c *ruleCache) get(spec api.HealthRule) (*health.Rule, error) {
 type judgement struct {
 	version string
 	rule    *health.Rule
-	verdict health.Verdict
+	verdict unique.Handle[health.Verdict]
 	// healthyAt is the last generation that was healthy under the present manifest, with its replica count.
 	healthyAt int64
 	replicas  int64
-	// since is when the object was first found not to be ready.
-	since time.Time
 }
 
 func (p *pass) verdict(it *item, l *live.Object) health.Verdict {
@@ -56,36 +56,63 @@ func (p *pass) verdict(it *item, l *live.Object) health.Verdict {
 			return health.Verdict{Health: record.Starting, Message: "its health rule is not valid: " + err.Error()}
 		}
 	}
-	if j := &it.memory.judged; j.version != l.Version || j.rule != rule {
-		j.version, j.rule = l.Version, rule
-		if rule == nil && !l.Deleting && health.Inert(it.GroupKind()) {
-			j.verdict = health.Verdict{Health: record.Healthy}
-		} else {
-			j.verdict = health.Judge(health.Subject{Kind: it.GroupKind(), JSON: l.JSON(), HasStatus: it.watch.HasStatus, Written: l.Written}, rule)
-		}
+	j := &it.memory.judged
+	if j.version != l.Version || j.rule != rule {
+		j.version, j.rule, j.verdict = l.Version, rule, p.judgeAfresh(it, l, rule).verdict
 	}
-	if it.memory.judged.verdict.Silent {
-		return p.awaitStatus(&it.memory.judged, l)
+	verdict := j.verdict.Value()
+	if verdict.Silent && verdict.Health != record.Healthy {
+		verdict = p.awaitStatus(it.memory, l)
+		j.verdict = unique.Make(verdict)
 	}
-	return it.memory.judged.verdict
+	return verdict
+}
+
+// finding is what is read from a live object to judge it.
+type finding struct {
+	verdict  unique.Handle[health.Verdict]
+	replicas int64
+}
+
+var present = finding{verdict: unique.Make(health.Verdict{Health: record.Healthy})}
+
+// judgeAfresh takes the word of a twin on another cluster, for the verdicts that no time in the object has a part in.
+func (p *pass) judgeAfresh(it *item, l *live.Object, rule *health.Rule) finding {
+	if rule == nil && !l.Deleting && health.Inert(it.GroupKind()) {
+		return present
+	}
+	type twin struct {
+		form [2]uint64
+		kind schema.GroupKind
+	}
+	key, timeless := twin{l.Form(), it.GroupKind()}, rule == nil && object.BuiltIn(it.Group) && !l.IsShed()
+	if known, found := p.fleet.verdicts.Get(key); found && timeless {
+		return known.(finding)
+	}
+	text := l.JSON()
+	verdict := health.Judge(health.Subject{Kind: it.GroupKind(), JSON: text, HasStatus: it.watch.HasStatus, Written: l.Written}, rule)
+	f := finding{verdict: unique.Make(verdict)}
+	if health.HasPods(it.GroupKind()) {
+		f.replicas = gjson.GetBytes(text, "spec.replicas").Int()
+	}
+	if timeless && (verdict.Health == record.Healthy || verdict == health.Unobserved) {
+		p.fleet.verdicts.Add(key, f)
+	}
+	return f
 }
 
 // awaitStatus judges an object that has no status. No event marks the end of its grace period, so it sets a timer.
-func (p *pass) awaitStatus(j *judgement, l *live.Object) health.Verdict {
-	if j.verdict.Health == record.Healthy {
-		return j.verdict
-	}
-	if j.since.IsZero() {
-		j.since = p.now
+func (p *pass) awaitStatus(m *objectMemory, l *live.Object) health.Verdict {
+	if m.unreadySince.IsZero() {
+		m.unreadySince = p.now
 	}
 	created := gjson.GetBytes(l.JSON(), "metadata.creationTimestamp").Time()
-	verdict, until := health.AfterGrace(created, j.since, p.now)
+	verdict, until := health.AfterGrace(created, m.unreadySince, p.now)
 	if until.IsZero() {
-		j.since = time.Time{}
+		m.unreadySince = time.Time{}
 	} else {
 		p.retryAt(until)
 	}
-	j.verdict = verdict
 	return verdict
 }
 
@@ -113,7 +140,7 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	}
 	if r.Verdict == health.PastDeadline {
 		// That is only the outcome.
-		j.since = cmp.Or(j.since, p.now.Add(-startingPatience))
+		it.memory.unreadySince = cmp.Or(it.memory.unreadySince, p.now.Add(-startingPatience))
 		if cause := cmp.Or(p.diagnose(ctx, it, l), it.memory.diagnosis.cause); cause != "" {
 			r.Message, r.Quotes = r.Message+"; "+cause, true
 		}
@@ -121,13 +148,13 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 	}
 	if r.Health != record.Starting {
 		if fresh && r.Health == record.Healthy {
-			j.healthyAt, j.replicas, it.memory.newest.version = l.Generation, replicasOf(l), ""
+			j.healthyAt, j.replicas, it.memory.newest.version = l.Generation, p.judgeAfresh(it, l, nil).replicas, ""
 		}
-		j.since, it.memory.diagnosis = time.Time{}, diagnosis{}
+		it.memory.unreadySince, it.memory.diagnosis = time.Time{}, diagnosis{}
 		return r
 	}
-	if j.since.IsZero() {
-		j.since, it.memory.diagnosis = p.now, diagnosis{next: p.now.Add(time.Second)}
+	if it.memory.unreadySince.IsZero() {
+		it.memory.unreadySince, it.memory.diagnosis = p.now, diagnosis{next: p.now.Add(time.Second)}
 	}
 	if trouble := p.diagnose(ctx, it, l); trouble != "" {
 		r.Health, r.Message = record.Ailing, trouble
@@ -137,7 +164,7 @@ func (p *pass) judge(ctx context.Context, it *item, l *live.Object) result {
 		r.Message, r.Quotes, r.unstarted = r.Message+"; "+d.cause, true, d.unstarted
 	} else if r.unstarted = it.memory.diagnosis.unstarted; r.unstarted {
 		r.Message += ", and a pod has yet to get its node, volumes or image"
-	} else if scaling := j.since.Add(2 * time.Minute); j.healthyAt != 0 && l.Generation > j.healthyAt && replicasOf(l) != j.replicas && p.now.Before(scaling) {
+	} else if scaling := it.memory.unreadySince.Add(2 * time.Minute); j.healthyAt != 0 && l.Generation > j.healthyAt && p.judgeAfresh(it, l, nil).replicas != j.replicas && p.now.Before(scaling) {
 		r.resizing = true
 		p.retryAt(scaling)
 	}
@@ -157,8 +184,6 @@ func (p *pass) bindsLate(ctx context.Context, it *item, class string) bool {
 	}
 	return it.memory.binding.late
 }
-
-func replicasOf(l *live.Object) int64 { return gjson.GetBytes(l.JSON(), "spec.replicas").Int() }
 
 func jobName(key object.Key) string { return api.JoinID(key.Namespace, key.Name) }
 

@@ -19,10 +19,10 @@ func TestAnObjectThatNeverGetsAStatusIsAssumedHealthyWithNoFurtherEvent(t *testi
 	if err != nil {
 		t.Fatal(err)
 	}
-	it := &item{Target: action.Target{Object: object.New(object.Decode([]byte(widget)))}, kind: &kind{watch: &watch{Watch: &server.Watch{}}}, memory: &objectMemory{}}
+	it := &item{Target: action.Target{Object: object.New(object.Decode([]byte(widget)))}, kind: &kind{watch: &watch{Watch: &server.Watch{}}}, memory: &objectMemory{troubles: &troubles{}}}
 	it.watch.HasStatus = true
 	judgeAt := func(now time.Time) (report work.Report, again time.Time) {
-		p := &pass{slot: &slot{}, Scene: action.Scene{Assignment: &work.Assignment{}}, now: now, items: []*item{it}}
+		p := &pass{member: &member{fleet: NewFleet(Options{})}, slot: &slot{}, Scene: action.Scene{Assignment: &work.Assignment{}}, now: now, items: []*item{it}}
 		it.result = p.judge(t.Context(), it, l)
 		p.summarise(&report)
 		return report, p.again

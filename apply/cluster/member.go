@@ -50,7 +50,7 @@ type slot struct {
 
 	// Only the running pass touches these.
 	memory memory
-	last   *work.Report
+	last   work.Heard
 	// answered is the assignment that last was about.
 	answered *work.Assignment
 }
@@ -145,8 +145,8 @@ func (m *member) pass(s *slot, assignment *work.Assignment) {
 	}
 	m.mu.Unlock()
 
-	if !overtaken && !assignment.Provisional && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last, &report)) {
-		s.last, s.answered = &report, assignment
+	if !overtaken && !assignment.Provisional && m.fleet.ctx.Err() == nil && (s.answered != assignment || !reflect.DeepEqual(s.last.Report(), report)) {
+		s.last, s.answered = m.fleet.listener.Hear(s.placement, report), assignment
 		m.fleet.options.Report(s.placement, m.name, report)
 	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,10 +20,9 @@ type memory struct {
 	jobs    map[string]record.Job
 	// warnings are the server's about each object's last write. Until there is a report, the assignment has them.
 	warnings []record.Finding
-	// deleted and retries belong to terms.
-	terms       work.Terms
-	provisional bool
-	deleted     []object.Key
+	// deleted and retries belong to the terms of the last pass's assignment.
+	assignment *work.Assignment
+	deleted    []object.Key
 	// rechecked and sought are the last Assignment.Recheck and Lapsing that were carried out.
 	rechecked time.Time
 	sought    int64
@@ -60,6 +60,8 @@ type troubles struct {
 	// expired is the last state of a hook that is gone, until its result is in the ledger.
 	expired   *live.Object
 	diagnosis diagnosis
+	// unreadySince is when the object was first found not to be ready.
+	unreadySince time.Time
 	// newest is the ReplicaSet that has a Deployment's template, at one live version.
 	newest struct{ version, name string }
 	// binding is what is known of the storage class of a claim that is not bound.
@@ -80,7 +82,7 @@ type troubles struct {
 }
 
 func (t *troubles) none() bool {
-	return t.removed == "" && t.diagnosis == diagnosis{} && t.newest.version == "" && t.binding.next.IsZero() &&
+	return t.removed == "" && t.unreadySince.IsZero() && t.diagnosis == diagnosis{} && t.newest.version == "" && t.binding.next.IsZero() &&
 		t.rivalry.repairs == 0 && t.rivalry.due.IsZero() &&
 		t.setback.attempts == 0 && t.outsiderUntil.IsZero() && t.lentAs == "" && t.autoscaledUntil.IsZero() && t.compared == nil && t.heldSince.IsZero()
 }
@@ -96,6 +98,9 @@ type setback struct {
 	result    result
 }
 
+// spareTroubles are empty. Each pass needs one for each object, and few objects keep theirs.
+var spareTroubles = sync.Pool{New: func() any { return &troubles{} }}
+
 // recall returns an object's memory, and keeps it for the next pass.
 func (p *pass) recall(o *object.Object) (m *objectMemory) {
 	earlier := p.slot.memory.objects
@@ -105,7 +110,7 @@ func (p *pass) recall(o *object.Object) (m *objectMemory) {
 		m = &objectMemory{}
 	}
 	if m.key, p.recalled = &o.Key, append(p.recalled, m); m.troubles == nil {
-		m.troubles = &troubles{}
+		m.troubles = spareTroubles.Get().(*troubles)
 	}
 	return m
 }
@@ -114,6 +119,8 @@ func (p *pass) recall(o *object.Object) (m *objectMemory) {
 func (p *pass) remember() {
 	for _, m := range p.recalled {
 		if m.troubles != nil && m.none() {
+			*m.troubles = troubles{}
+			spareTroubles.Put(m.troubles)
 			m.troubles = nil
 		}
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -46,12 +47,15 @@ type pass struct {
 	outage      error
 }
 
+var nothingAssigned work.Assignment
+
 func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
-	if s.memory.terms.Held != assignment.Held {
+	last := cmp.Or(s.memory.assignment, &nothingAssigned)
+	if s.memory.assignment = assignment; last.Held != assignment.Held {
 		s.memory.lastOutage = nil
 	}
-	if s.memory.terms != assignment.Terms || s.memory.provisional != assignment.Provisional {
-		s.memory.terms, s.memory.provisional, s.memory.deleted = assignment.Terms, assignment.Provisional, nil
+	if last.Terms != assignment.Terms || last.Provisional != assignment.Provisional {
+		s.memory.deleted = nil
 		for _, o := range s.memory.objects {
 			if o.troubles != nil {
 				o.setback, o.compared = setback{}, nil
@@ -61,7 +65,7 @@ func newPass(m *member, s *slot, assignment *work.Assignment) *pass {
 	p := &pass{member: m, slot: s, Batches: assignment.Batches, now: time.Now(), kinds: map[kindIn]*kind{}}
 	p.Scene = action.Scene{
 		Installation: m.fleet.options.Installation, Epoch: m.fleet.options.Epoch, Placement: s.placement,
-		Assignment: assignment, Wanted: assignment.Wanted, Neighbours: p.neighbours, Twins: &m.fleet.twins,
+		Assignment: assignment, Wanted: assignment.Wanted, Neighbours: p.neighbours, Twins: m.fleet.twins,
 	}
 	return p
 }

@@ -69,6 +69,8 @@ type queue struct {
 	turn    int
 	places  map[string]int
 	workers int
+	// postponed is when rollout jobs may start again.
+	postponed time.Time
 	// hiring is set while a look at the processors is due, and crowded if the last found a long line for them.
 	hiring, crowded bool
 }
@@ -104,6 +106,12 @@ func (q *queue) pushLocked(j job) {
 	q.staffLocked(steadyWorkers)
 }
 
+func (q *queue) postpone(until time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.postponed = until
+}
+
 func (q *queue) backlogged() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -114,7 +122,7 @@ func (q *queue) staffLocked(workers int) {
 	for q.workers < workers {
 		j, ok := q.nextLocked()
 		if !ok {
-			return
+			break
 		}
 		q.workers++
 		q.spawn(func() { q.work(j) })
@@ -139,7 +147,7 @@ func (q *queue) hire() {
 }
 
 func (q *queue) nextLocked() (job, bool) {
-	for len(q.waiting) > 0 {
+	for len(q.waiting) > 0 && (q.waiting[0].class != rollout || q.postponed.IsZero() || time.Now().After(q.postponed)) {
 		switch j := heap.Pop(&q.waiting).(job); {
 		case j.class != j.slot.queuedAs:
 			q.recallLocked(j.member)

@@ -56,7 +56,7 @@ func (p *pass) write(ctx context.Context, it *item, v *live.View) result {
 	m := it.memory
 	m.sent, m.reply, it.written = it.Object, reply.Content, true
 	if old == nil || old.Hash != it.Hash {
-		m.judged = judgement{}
+		m.judged, m.unreadySince = judgement{}, time.Time{}
 	}
 	if fields := p.Unheeded(it.Target, reply); len(fields) > 0 {
 		return p.failUnheeded(it, reply, fields)

@@ -18,9 +18,11 @@ type assigner struct{ *pass }
 func (s assigner) assign() {
 	s.out.Assignments = make(map[string]work.Assignment, len(s.p.Status.Bindings))
 	rules := s.p.Rules()
+	// Most clusters have the inventory of the one before.
+	var inventory map[int]*contents.Rendering
 	for _, b := range s.p.Status.Bindings {
 		a := work.Assignment{
-			Terms: s.asked(b), Pressing: s.pressing(b), Inventory: map[int]*contents.Rendering{}, Claimed: claimOf(s.p, b.Cluster),
+			Terms: s.asked(b), Pressing: s.pressing(b), Claimed: claimOf(s.p, b.Cluster),
 			OnTheWay: onTheWayTo(s.p, b), Abandon: s.p.Abandons(b), Imported: s.p.Imported != nil,
 			Namespace: s.p.Namespace(), TakeOverFrom: s.p.TakeOverFrom, User: cmp.Or(s.p.Imported.On(b.Cluster).ServiceAccount, rules.ServiceAccount).User(),
 			TakeFromShards: s.frozen == "", FirstInstall: b.Health == record.Starting && !b.Proven && b.Previous == nil,
@@ -29,9 +31,8 @@ func (s assigner) assign() {
 		}
 		pause := s.stoppedBy(b)
 		a.HandsOff = pause != nil && pause.KeepDrift
-		for _, index := range b.Inventory {
-			a.Inventory[index] = s.p.Snapshot(index).For(b.Cluster)
-		}
+		inventory = s.inventoryOf(b, inventory)
+		a.Inventory = inventory
 		// With nothing to delete the answer does not matter, and a steady one saves the cluster a pass.
 		if len(b.Inventory) > 1 || b.Current.Withdraws() {
 			a.Prune = pause == nil && s.mayPrune(b)
@@ -63,7 +64,22 @@ func (s assigner) assign() {
 		a.Paused = a.Paused || a.Suspended
 		s.out.Assignments[b.Cluster] = a
 		s.out.Busy = s.out.Busy || s.underWay(b, a)
+		s.out.Pressing = s.out.Pressing || a.Pressing || slices.ContainsFunc(b.Grants, s.urgent)
 	}
+	s.out.Pressing = s.out.Busy && (s.out.Pressing || slices.ContainsFunc(s.p.Runs, func(run *record.Run) bool { return run.Active() && urgentRun(run) }))
+}
+
+// inventoryOf returns a binding's renderings by snapshot. That is the likely map, if it has them.
+func (s assigner) inventoryOf(b *record.Binding, likely map[int]*contents.Rendering) map[int]*contents.Rendering {
+	differs := func(index int) bool { return likely[index] != s.p.Snapshot(index).For(b.Cluster) }
+	if likely != nil && len(likely) == len(b.Inventory) && !slices.ContainsFunc(b.Inventory, differs) {
+		return likely
+	}
+	inventory := map[int]*contents.Rendering{}
+	for _, index := range b.Inventory {
+		inventory[index] = s.p.Snapshot(index).For(b.Cluster)
+	}
+	return inventory
 }
 
 // lapsing returns the newest grant that has been pushed, and that nothing may use any more. Another process may have used it already.
@@ -78,12 +94,14 @@ func (s *pass) lapsing(b *record.Binding) (number int64) {
 
 // pressing reports whether a cluster's update goes before all other work.
 func (s assigner) pressing(b *record.Binding) bool {
-	urgent := func(g record.Grant) bool {
-		run := s.p.Run(g.Run)
-		return g.Rollback || run != nil && (len(run.Waivers) > 0 || run.Trigger == record.ByRollback)
-	}
 	// After a restart a cluster is looked at before it is moved, and that must not wait either.
-	return !b.Proven && urgent(b.Current) || !s.seen(b) && slices.ContainsFunc(b.Grants, urgent)
+	return !b.Proven && s.urgent(b.Current) || slices.ContainsFunc(b.Grants, s.urgent) && !s.seen(b)
+}
+
+func (s assigner) urgent(g record.Grant) bool { return g.Rollback || urgentRun(s.p.Run(g.Run)) }
+
+func urgentRun(run *record.Run) bool {
+	return run != nil && (len(run.Waivers) > 0 || run.Trigger == record.ByRollback)
 }
 
 // assignCharts adds what charts need of earlier snapshots: their delete hooks, and whether a

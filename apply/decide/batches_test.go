@@ -59,10 +59,10 @@ func TestEachShapeAndEachMoveAfterOneRaisesTheStamp(t *testing.T) {
 	s.Release("v2", "web.yaml", web("web:2"))
 	// The next grant is made now, and used only after the batch has ended.
 	s.Commit("freeze.yaml", freeze, "app.yaml", app("v3"))
-	stamps := []int64{s.World.Reports["shop"]["a"].Terms.Grant}
+	stamps := []int64{s.World.Reports["shop"]["a"].Report().Terms.Grant}
 	for _, step := range []func(){func() { s.Pass(time.Hour) }, func() { s.Commit("freeze.yaml", "") }} {
 		step()
-		stamps = append(stamps, s.World.Reports["shop"]["a"].Terms.Grant)
+		stamps = append(stamps, s.World.Reports["shop"]["a"].Report().Terms.Grant)
 	}
 	if s.runs("v3"); stamps[0] >= stamps[1] || stamps[1] >= stamps[2] {
 		t.Errorf("the stamps were %d", stamps)

@@ -2,13 +2,11 @@ package decide_test
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/record"
-	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -106,7 +104,7 @@ func TestARestartAtRestReadsNoCommitForTheSecretsOfAPastRelease(t *testing.T) {
 	s.Commit("db.yaml", f.Secret("shop/db", "second"))
 	s.Commit("README.md", "The head is not the release's commit.")
 	s.Restart()
-	s.check("commits read", len(s.World.Revisions), 0)
+	s.check("commits read", fmt.Sprint(s.World.Revisions), "map[]")
 	s.Commit("back.yaml", f.Own("Rollback", "back", `placementName: shop, resourceSnapshotIndex: "0"`))
 	s.check("the Secret after a rollback", s.Value("a", "shop/db"), first)
 }

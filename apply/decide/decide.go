@@ -58,7 +58,7 @@ type World struct {
 	Revisions map[work.Revision]*Commit
 
 	// Reports are by placement, then cluster.
-	Reports map[string]map[string]work.Report
+	Reports map[string]map[string]work.Heard
 	// Properties are those read from nodes. A cluster that could not be read has an empty entry.
 	Properties   map[string]api.Properties
 	Measurements map[work.Query]work.Measurement
@@ -86,6 +86,8 @@ type Outcome struct {
 	Wake time.Time
 	// Busy is set while progress needs nothing but clusters and git to answer.
 	Busy bool
+	// Pressing is set if that progress is a rollback's, or a waived run's.
+	Pressing bool
 
 	Revisions []work.Revision
 	// Probe lists clusters whose nodes should be read.

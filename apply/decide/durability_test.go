@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -154,9 +155,9 @@ func TestAGrantNumberThatAnotherWriterGaveOutTooIsNotTakenForOurs(t *testing.T) 
 	t.Run("as the floor of a report", func(t *testing.T) {
 		s := threeStages(t, "", "", "", "")
 		s.release("v2-slow")
-		report := s.World.Reports["shop"]["staging"]
+		report := s.World.Reports["shop"]["staging"].Report()
 		report.Terms.Held, report.Health = 0, record.Healthy
-		s.World.Reports["shop"]["staging"], s.Silent["staging"] = report, true
+		s.World.Reports["shop"]["staging"], s.Silent["staging"] = work.Hear(report), true
 		s.Settle()
 		s.check("the health", string(s.shop().Binding("staging").Health), string(record.Starting))
 	})

@@ -58,8 +58,8 @@ func (s *pass) pushed(number int64) bool {
 // mayHoldAnother reports whether a cluster must be looked at before it is moved. After a
 // restart, or once another writer's record is taken up, it may hold any grant that it was given.
 func (s *pass) mayHoldAnother(b *record.Binding, next record.Grant) bool {
-	report, looked := s.Reports[s.p.ID][b.Cluster]
-	return (!looked || report.Terms.Grant > termsOf(b).Grant) && (b.Current.Number != 0 || b.Grants[0].Number != next.Number) || s.stableUnknown(b, next)
+	heard, looked := s.Reports[s.p.ID][b.Cluster]
+	return (!looked || heard.Report().Terms.Grant > termsOf(b).Grant) && (b.Current.Number != 0 || b.Grants[0].Number != next.Number) || s.stableUnknown(b, next)
 }
 
 // mayHoldContent reports whether a cluster may have had content before a grant. One that is away may have any that it was granted.

@@ -110,7 +110,7 @@ func (s stageRun) recheckHealth(testimonies ...testimony) (wait record.Wait) {
 	for _, t := range testimonies {
 		var silent []string
 		for _, b := range t.witnesses {
-			if !s.healthy(b) || !s.Reports[s.p.ID][b.Cluster].Rechecked.Equal(asked) {
+			if !s.healthy(b) || !s.Reports[s.p.ID][b.Cluster].Report().Rechecked.Equal(asked) {
 				silent = append(silent, b.Cluster)
 			}
 		}

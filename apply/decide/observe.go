@@ -32,7 +32,8 @@ func (d *decision) reportOn(placement string, b *record.Binding) (work.Report, b
 	if halt := d.haltOn(b.Cluster, placement); halt != nil {
 		return work.Report{Terms: termsOf(b), Health: record.Unreachable, Message: halt.Message}, true
 	}
-	report, ok := d.Reports[placement][b.Cluster]
+	heard, ok := d.Reports[placement][b.Cluster]
+	report := heard.Report()
 	return report, ok && report.Terms == termsOf(b) && report.Ahead == 0 && !report.Foreign && !d.rebuilt[b.Cluster]
 }
 
@@ -55,7 +56,7 @@ type observer struct{ *pass }
 
 func (s observer) observe() {
 	for _, b := range slices.Clone(s.p.Status.Bindings) {
-		report := s.Reports[s.p.ID][b.Cluster]
+		report := s.Reports[s.p.ID][b.Cluster].Report()
 		switch halt := s.haltOn(b.Cluster, s.p.ID); {
 		case halt != nil && halt.Placement == s.p.ID:
 			s.reviewHalt(b, report)

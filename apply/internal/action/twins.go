@@ -1,9 +1,8 @@
 package action
 
 import (
-	"sync"
-
 	"github.com/tidwall/gjson"
+	"k8s.io/utils/lru"
 
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -11,10 +10,10 @@ import (
 
 // Twins spares comparing a manifest with an object that is just like one on another cluster, which was found to be fine.
 // A comparison decodes both, and a CRD can take megabytes. It is safe for concurrent use, and a nil one remembers nothing.
-type Twins struct {
-	mu            sync.Mutex // guards the rest
-	recent, older map[comparison]bool
-}
+type Twins struct{ passes *lru.Cache }
+
+// NewTwins remembers only a few. Clusters take their turns with a placement together.
+func NewTwins() *Twins { return &Twins{lru.New(4000)} }
 
 // comparison is all that one depends on.
 type comparison struct {
@@ -51,29 +50,15 @@ func (s *Scene) excusesCount(t Target, v live.View) bool {
 	return gjson.GetBytes(t.Public, "spec.replicas").Exists() && s.autoscaled(t, v)
 }
 
-func (t *Twins) passed(c comparison) bool {
-	if t == nil {
-		return false
-	}
-	t.mu.Lock()
-	found := t.recent[c] || t.older[c]
-	t.mu.Unlock()
-	if found {
-		t.pass(c)
+func (t *Twins) passed(c comparison) (found bool) {
+	if t != nil {
+		_, found = t.passes.Get(c)
 	}
 	return found
 }
 
 func (t *Twins) pass(c comparison) {
-	// Clusters take their turns with a placement together, so few are needed at a time.
-	const most = 2000
-	if t == nil || c == (comparison{}) {
-		return
+	if t != nil && c != (comparison{}) {
+		t.passes.Add(c, nil)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.recent == nil || len(t.recent) == most {
-		t.older, t.recent = t.recent, map[comparison]bool{}
-	}
-	t.recent[c] = true
 }

@@ -176,6 +176,9 @@ func (l *Object) WithoutJSON() *Object {
 	return &light
 }
 
+// Form is equal for two objects that are not shed, and differ only in their UIDs, versions and times.
+func (l *Object) Form() [2]uint64 { return l.digest }
+
 // ID returns the object's namespace and name.
 func (l *Object) ID() types.NamespacedName {
 	return types.NamespacedName{Namespace: l.Namespace, Name: l.Name}

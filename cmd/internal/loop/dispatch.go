@@ -28,7 +28,7 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 	}
 	for id, outcome := range outcomes {
 		if l.assigned[id] == nil {
-			l.assigned[id], l.world.Reports[id] = map[string]*work.Assignment{}, map[string]work.Report{}
+			l.assigned[id], l.world.Reports[id] = map[string]*work.Assignment{}, map[string]work.Heard{}
 		}
 		var last *work.Assignment
 		// Declared here, it is allocated once and not for each cluster.
@@ -86,9 +86,9 @@ func sameHints(a, b *work.Assignment) bool {
 	return maps.Equal(a.Jobs, b.Jobs) && reflect.DeepEqual(a.Warnings, b.Warnings) && a.FirstInstall == b.FirstInstall && a.Pressing == b.Pressing
 }
 
-func (l *loop) takeReport(placement, cluster string, report work.Report) {
+func (l *loop) takeReport(placement, cluster string, heard work.Heard) {
 	if l.assigned[placement][cluster] != nil {
-		l.world.Reports[placement][cluster], l.dirty[placement] = report, true
+		l.world.Reports[placement][cluster], l.dirty[placement] = heard, true
 	}
 }
 

@@ -49,6 +49,8 @@ type loop struct {
 	newHead  bool
 	previous *decide.Commit
 	fatal    error
+	// pressedUntil is set once other rollouts have made way for pressing ones, until those are over.
+	pressedUntil time.Time
 
 	store   storing
 	errands errands
@@ -64,7 +66,7 @@ func Run(ctx context.Context, options Options) (*record.Fleet, error) {
 		outcomes: map[string]decide.Outcome{}, assigned: map[string]map[string]*work.Assignment{}, dirty: map[string]bool{},
 		errands: newErrands(),
 		world: decide.World{
-			Reports: map[string]map[string]work.Report{}, Revisions: map[work.Revision]*decide.Commit{}, Properties: map[string]api.Properties{},
+			Reports: map[string]map[string]work.Heard{}, Revisions: map[work.Revision]*decide.Commit{}, Properties: map[string]api.Properties{},
 			Measurements: map[work.Query]work.Measurement{}, Answers: map[record.Gate]work.Answer{}, Authors: map[work.Edit]work.Author{},
 		},
 	}
@@ -137,14 +139,33 @@ func (l *loop) run() error {
 		}
 		// Under a flood of reports, a decision is worth more if it answers many.
 		const flood, longestPause = 32, 250 * time.Millisecond
-		if l.clusters.Backlogged() {
+		switch {
+		case l.makeWay():
+		case l.clusters.Backlogged():
 			time.Sleep(longestPause)
-		} else if posts > flood {
+		case posts > flood:
 			time.Sleep(min(4*time.Since(began), longestPause))
 		}
 		l.sleep(wake)
 	}
 	return nil
+}
+
+// makeWay has other rollouts wait for a rollback or a waived run, if they keep the processors busy. Its pushes and
+// decisions need those too. It reports whether they are waiting, which a slow cluster cannot make them do for long.
+func (l *loop) makeWay() bool {
+	const longest = 10 * time.Second
+	pressing := false
+	for _, outcome := range l.outcomes {
+		pressing = pressing || outcome.Pressing
+	}
+	if !pressing {
+		l.pressedUntil = time.Time{}
+	} else if l.pressedUntil.IsZero() && l.clusters.Backlogged() {
+		l.pressedUntil = time.Now().Add(longest)
+	}
+	l.clusters.Postpone(l.pressedUntil)
+	return time.Now().Before(l.pressedUntil)
 }
 
 func earliest(times ...time.Time) (first time.Time) {

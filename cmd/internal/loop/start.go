@@ -50,10 +50,12 @@ func (l *loop) start() error {
 	if recorded.Format.Shard != l.Shard {
 		return fmt.Errorf("status branch %s belongs to shard %q, and this is shard %q; correct --shard or --status-branch", l.Status, recorded.Format.Shard, l.Shard)
 	}
+	listener := work.NewListener()
 	l.clusters = cluster.NewFleet(cluster.Options{
 		Installation: recorded.Format.Installation, Epoch: recorded.Format.Epoch, Connect: l.Connect, Log: l.Log,
 		Report: func(placement, name string, report work.Report) {
-			l.post(func() { l.takeReport(placement, name, report) }, "report", placement, name)
+			heard := listener.Hear(placement, report)
+			l.post(func() { l.takeReport(placement, name, heard) }, "report", placement, name)
 		},
 		MayWrite: l.Leading, Pause: l.Pause,
 	})

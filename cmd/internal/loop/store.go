@@ -136,9 +136,9 @@ func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool
 	if was := l.world.Durable.Format.Version; was != fleet.Format.Version {
 		l.Log.Info("the status branch is migrated", "from", was, "to", fleet.Format.Version)
 	}
-	granted := fleet.Ledger.Grants != l.world.Durable.Ledger.Grants
+	// A placement can wait only for its own part of the record to be pushed.
 	for id := range l.fleet.Placements {
-		if fleet.Placements[id] != l.world.Durable.Placements[id] || granted && l.outcomes[id].Busy {
+		if fleet.Placements[id] != l.world.Durable.Placements[id] {
 			l.dirty[id] = true
 		}
 	}

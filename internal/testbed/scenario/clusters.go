@@ -32,11 +32,11 @@ var fates = []struct {
 func (s *Scenario) driveClusters(outcomes map[string]decide.Outcome) (changed bool) {
 	s.t.Helper()
 	for _, id := range slices.Sorted(maps.Keys(outcomes)) {
-		reports := map[string]work.Report{}
+		reports := map[string]work.Heard{}
 		for _, cluster := range slices.Sorted(maps.Keys(outcomes[id].Assignments)) {
 			last, reported := s.World.Reports[id][cluster]
 			if a := outcomes[id].Assignments[cluster]; !a.Paused && !s.Silent[cluster] {
-				reports[cluster] = s.drive(id, cluster, a, outcomes)
+				reports[cluster] = work.Hear(s.drive(id, cluster, a, outcomes))
 			} else if reported && s.Silent[cluster] {
 				reports[cluster] = last
 			}

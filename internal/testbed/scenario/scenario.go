@@ -102,7 +102,7 @@ func New(t testing.TB, pairs ...string) *Scenario {
 
 func (s *Scenario) forgetObservations() {
 	w := &s.World
-	w.Reports, w.Revisions, w.Properties = map[string]map[string]work.Report{}, map[work.Revision]*decide.Commit{}, map[string]api.Properties{}
+	w.Reports, w.Revisions, w.Properties = map[string]map[string]work.Heard{}, map[work.Revision]*decide.Commit{}, map[string]api.Properties{}
 	w.Measurements, w.Answers = map[work.Query]work.Measurement{}, map[record.Gate]work.Answer{}
 	w.Authors = map[work.Edit]work.Author{}
 }
