@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -322,5 +323,35 @@ func TestReadingOnlyWhatChangedGivesWhatReadingEverythingDoes(t *testing.T) {
 	}
 	if recalled < 300 {
 		t.Errorf("only %d files were not parsed again", recalled)
+	}
+}
+
+func TestAChartThatWasReadBeforeGivesWhatAFirstReadingDoes(t *testing.T) {
+	release := func(spec string) string { return f.Own("HelmChart", "app", "chart: chart, "+spec) }
+	choices := map[string][]string{
+		"app.yaml": {
+			release("namespace: shop, values: {v: a}"), release("namespace: blog, values: {v: a}"), release("namespace: shop, values: {v: b}"),
+			release("namespace: shop, values: {v: 1}"),
+		},
+		"crd.yaml": {
+			f.Doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "w", "spec: {group: example.com, names: {kind: Widget}, scope: Cluster}"),
+			f.Doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "w", "spec: {group: example.com, names: {kind: Widget}, scope: Namespaced}"),
+		},
+		"chart/templates/b.yaml": {f.Doc("example.com/v1", "Widget", "w", ""), f.Doc("v1", "ConfigMap", "made", "data: {v: '{{ randAlpha 20 }}'}")},
+	}
+	tree := files.Memory{
+		"chart/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "chart/templates/a.yaml": f.Doc("v1", "ConfigMap", "a", "data: {v: {{ .Values.v }} }"),
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	var earlier memos
+	for range 60 {
+		for _, name := range slices.Sorted(maps.Keys(choices)) {
+			tree[name] = choices[name][random.IntN(len(choices[name]))]
+		}
+		got, next := readAgain(files.New(tree), ".", Options{earlier: earlier})
+		if want := read(tree); !reflect.DeepEqual(got.Pool, want.Pool) || problemsOf(got.Problems) != problemsOf(want.Problems) {
+			t.Fatalf("for %v:\n%s%s\nwant:\n%s%s", tree, poolOf(got), problemsOf(got.Problems), poolOf(want), problemsOf(want.Problems))
+		}
+		earlier = next
 	}
 }

@@ -58,6 +58,22 @@ func TestRollbacksGoFirstThenRepairsThenRolloutsInTurns(t *testing.T) {
 	}
 }
 
+func TestPostponedRolloutsGoOnByThemselves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, reported, cluster := time.Now(), make(chan string, 2), simkube.New("a")
+		fleet := NewFleet(Options{
+			Installation: "test", Log: slog.New(slog.DiscardHandler), Connect: func(string) (*rest.Config, error) { return cluster.Config(), nil },
+			Report: func(placement, _ string, _ work.Report) { reported <- fmt.Sprint(placement, " ", time.Since(began).Truncate(time.Minute)) },
+		})
+		defer fleet.Close()
+		fleet.Postpone(began.Add(time.Minute))
+		fleet.Assign("a", map[string]*work.Assignment{"rollout": {Terms: work.Terms{Grant: 1}}, "rollback": {Terms: work.Terms{Grant: 2}, Pressing: true}})
+		if got, want := <-reported+", "+<-reported, "rollback 0s, rollout 1m0s"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+}
+
 func TestMoreSilentClustersThanWorkersHoldUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		silent, healthy, reported := simkube.New("silent"), simkube.New("healthy"), make(chan time.Time, 1)

@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
@@ -107,4 +109,40 @@ func TestARestartAtRestReadsNoCommitForTheSecretsOfAPastRelease(t *testing.T) {
 	s.check("commits read", fmt.Sprint(s.World.Revisions), "map[]")
 	s.Commit("back.yaml", f.Own("Rollback", "back", `placementName: shop, resourceSnapshotIndex: "0"`))
 	s.check("the Secret after a rollback", s.Value("a", "shop/db"), first)
+}
+
+func TestARestartReadsOneCommitForAllSecretsThatItStillGave(t *testing.T) {
+	s := begin(t, "a")
+	for _, name := range []string{"one", "two", "three"} {
+		s.Commit(name+".yaml", f.Placement(name, "")+f.Secret(name+"/db", name))
+	}
+	last, before := s.Commit("README.md", "No release is from this commit."), s.Value("a", "one/db")
+	s.Stage("one.yaml", f.Placement("one", "")+f.Secret("one/db", "changed"), "freeze.yaml", freeze)
+	s.Restart()
+	if _, read := s.World.Revisions[work.RevisionFor(last, nil, nil)]; !read || len(s.World.Revisions) != 1 {
+		t.Errorf("it read %v, want only %s", s.World.Revisions, last)
+	}
+	s.check("the Secret during the freeze", s.Value("a", "one/db"), before)
+}
+
+func TestSecretsComeFromTheirOwnCommitIfTheLaterOneIsLost(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "db.yaml", f.Secret("shop/db", "first"))
+	s.Lose(s.Commit("README.md", "No release is from this commit."))
+	s.Stage("db.yaml", f.Secret("shop/db", "second"), "freeze.yaml", freeze)
+	s.Restart()
+	if !s.shop().Snapshot(0).Content.Whole() {
+		t.Error("the release that the cluster has lacks its secret values")
+	}
+}
+
+func TestAClusterIsAskedToSearchItsServerBeforeASnapshotLeavesItsInventory(t *testing.T) {
+	s := rollingOnTwo(t)
+	shedding := func() string {
+		return fmt.Sprint(decide.Next(s.Fleet, &s.World).Outcomes["shop"].Assignments["prod-a"].Shedding)
+	}
+	s.check("at rest", shedding(), "false")
+	s.Finalizing["shop"] = true
+	s.Commit("more.yaml", f.ConfigMap("shop/more", "x"))
+	s.Commit("more.yaml", "")
+	s.check("with two snapshots", shedding(), "true")
 }

@@ -340,6 +340,15 @@ func TestWorkStartsWhenTheWindowOpensWithNoOtherEvent(t *testing.T) {
 	s.runs("v2 v2 v2")
 }
 
+func TestWorkStartsAfterAFreezeThatOutlastsTheSearchForItsEnd(t *testing.T) {
+	s := threeStages(t, "", "", "", "")
+	s.Commit("app.yaml", app("v2"), "window.yaml", f.Own("RolloutWindow", "frozen", `type: Deny, schedule: "* * 22-24 12 *", duration: 1m`))
+	s.Pass(24 * time.Hour)
+	s.runs("v1 v1 v1")
+	s.Pass(48 * time.Hour)
+	s.runs("v2 v2 v2")
+}
+
 func TestWhenAWindowClosesClustersInFlightFinishAndRollbackStillWorks(t *testing.T) {
 	s := begin(t, "prod-a prod-b prod-c", "shop.yaml", f.Automatic("shop", ""), "strategy.yaml", f.Strategy(f.Stage("prod", "maxConcurrency: 2")))
 	s.Health["prod-a"], s.Health["prod-b"] = record.Starting, record.Starting

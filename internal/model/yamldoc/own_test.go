@@ -57,6 +57,21 @@ func TestWritingStopsExactlyAtALimit(t *testing.T) {
 	}
 }
 
+func TestNothingIsLargerThanItsBound(t *testing.T) {
+	nested := func(opening, leaf, closing string) []byte {
+		return []byte(strings.Repeat(opening, 200) + leaf + strings.Repeat(closing, 200))
+	}
+	all := [][]byte{nested(`{"a":`, `"`+strings.Repeat(`x\n`, 500)+`"`, "}"), nested("[", strings.Repeat("1,", 500)+"1", "]"), nested(`{"":`, "\"\x7f\"", "}")}
+	for seed := range 500 {
+		all = append(all, object.Encode(fixture.NewOdd(seed).Manifest()))
+	}
+	for _, data := range all {
+		if size, most := len(FromJSON(data)), MostYAML(data); size > most {
+			t.Errorf("%.80s takes %d bytes, and its bound is %d", data, size, most)
+		}
+	}
+}
+
 // The status of a placement on 1,000 clusters, as a start reads it.
 func BenchmarkReadingOurOwnFile(b *testing.B) {
 	const binding = `{"cluster":"prod-eu-0001","state":"Bound","health":"Healthy","healthTime":"2026-01-05T12:00:00Z",` +

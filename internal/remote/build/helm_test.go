@@ -153,6 +153,16 @@ func TestABuildPastALimitEndsAloneAndNamesItsTemplate(t *testing.T) {
 	}
 }
 
+func TestChartsThatAWorkerKeepsDoNotCountAgainstABuild(t *testing.T) {
+	limit(t, Limits{time.Hour, 128})
+	for i := range 10 {
+		// Each leaves its output behind, and all together are past the limit.
+		if _, err := renderFiles(t, "{}", "templates/NOTES.txt", fmt.Sprintf(`{{ range 100 }}{{ repeat 120000 "%d" }}{{ end }}`, i)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestAWorkerThatIsKilledIsReplaced(t *testing.T) {
 	for range 2 {
 		if _, err := renderFiles(t, "{}", "templates/a.yaml", head); err != nil {
