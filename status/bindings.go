@@ -3,7 +3,6 @@ package status
 import (
 	"bytes"
 	"reflect"
-	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -14,27 +13,6 @@ import (
 // This file writes and reads the rest once for all of those.
 
 func toYAML(v any) []byte { return yamldoc.FromJSON(object.Encode(v)) }
-
-// alike holds the last few texts that were written, without their first lines.
-type alike[T any] []written[T]
-
-type written[T any] struct {
-	nameless T
-	rest     []byte
-}
-
-// rest returns the text of a value after its first line.
-func (a *alike[T]) rest(nameless T, write func(T) []byte) []byte {
-	const few = 6
-	for i := range *a {
-		if reflect.DeepEqual(&(*a)[i].nameless, &nameless) {
-			return (*a)[i].rest
-		}
-	}
-	_, rest, _ := bytes.Cut(write(nameless), []byte("\n"))
-	*a = slices.Insert((*a)[:min(len(*a), few-1)], 0, written[T]{nameless, rest})
-	return rest
-}
 
 func nameLine(cluster string) []byte { return toYAML(map[string]string{"clusterName": cluster}) }
 
@@ -48,14 +26,13 @@ func statusText(p *record.Placement) []byte {
 	}
 	const opening = "status:\n  placementStatuses:\n"
 	text = append(text, opening[len("status:\n"):]...)
-	var texts alike[record.Binding]
+	rests := map[*record.BindingStatus][]byte{}
 	for _, b := range p.Status.Bindings {
-		nameless := *b
-		nameless.Cluster, nameless.Versions = "", record.Versions{}
-		text = append(append(text, "  - "...), nameLine(b.Cluster)...)
-		text = append(text, texts.rest(nameless, func(b record.Binding) []byte {
-			return toYAML(map[string]map[string][]record.Binding{"status": {"placementStatuses": {b}}})[len(opening):]
-		})...)
+		if rests[b.BindingStatus] == nil {
+			whole := toYAML(map[string]map[string][]*record.Binding{"status": {"placementStatuses": {b}}})
+			_, rests[b.BindingStatus], _ = bytes.Cut(whole[len(opening):], []byte("\n"))
+		}
+		text = append(append(append(text, "  - "...), nameLine(b.Cluster)...), rests[b.BindingStatus]...)
 	}
 	return text
 }
@@ -71,11 +48,13 @@ type bindingRecord struct {
 
 // bindingFiles writes those that have changed.
 func (e *encoder) bindingFiles(before, p *record.Placement) {
-	var texts alike[bindingRecord]
+	rests := map[*record.BindingStatus][]byte{}
 	for _, b := range p.Status.Bindings {
 		if was := before.Binding(b.Cluster); was != b && !b.Untouched() && (was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions)) {
-			rest := texts.rest(bindingRecord{"", p.ID, b.Version, b.Health, withHistory(b.Versions)}, func(r bindingRecord) []byte { return toYAML(r) })
-			e.write(record.BindingFile(b.Cluster, p.ID), append(nameLine(b.Cluster), rest...))
+			if rests[b.BindingStatus] == nil {
+				_, rests[b.BindingStatus], _ = bytes.Cut(toYAML(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)}), []byte("\n"))
+			}
+			e.write(record.BindingFile(b.Cluster, p.ID), append(nameLine(b.Cluster), rests[b.BindingStatus]...))
 		}
 	}
 }

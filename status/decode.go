@@ -151,7 +151,7 @@ func (d *decoder) outline(name string) *record.Placement {
 	if d.read(name, p); record.PlacementDir(p.ID) != dir {
 		d.fail(name, "its name does not fit its folder")
 	}
-	if slices.Contains(p.Status.Bindings, nil) {
+	if slices.ContainsFunc(p.Status.Bindings, func(b *record.Binding) bool { return b == nil || b.BindingStatus == nil }) {
 		d.fail(name, "a binding is empty")
 		p.Status.Bindings = nil
 	}
@@ -167,6 +167,7 @@ func (d *decoder) placement(name string) *record.Placement {
 	d.snapshots(p)
 	d.bindingFiles(p)
 	p.Compact()
+	p.ShareBindings(nil)
 	return p
 }
 

@@ -63,7 +63,9 @@ func TestPostponedRolloutsGoOnByThemselves(t *testing.T) {
 		began, reported, cluster := time.Now(), make(chan string, 2), simkube.New("a")
 		fleet := NewFleet(Options{
 			Installation: "test", Log: slog.New(slog.DiscardHandler), Connect: func(string) (*rest.Config, error) { return cluster.Config(), nil },
-			Report: func(placement, _ string, _ work.Report) { reported <- fmt.Sprint(placement, " ", time.Since(began).Truncate(time.Minute)) },
+			Report: func(placement, _ string, _ work.Report) {
+				reported <- fmt.Sprint(placement, " ", time.Since(began).Truncate(time.Minute))
+			},
 		})
 		defer fleet.Close()
 		fleet.Postpone(began.Add(time.Minute))

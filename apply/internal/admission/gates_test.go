@@ -23,7 +23,7 @@ var (
 
 // clearWay is a want of the placement "shop" for the cluster "a", in a scene where no gate refuses it.
 func clearWay(cause Cause) (Scene, Want) {
-	b := &record.Binding{Cluster: "a", State: record.Bound, Current: record.Grant{Number: 1, Snapshot: new(0)}}
+	b := &record.Binding{Cluster: "a", BindingStatus: &record.BindingStatus{State: record.Bound, Current: record.Grant{Number: 1, Snapshot: new(0)}}}
 	shop := &record.Placement{
 		ID: "shop", Policy: &api.RolloutPolicySpec{}, Snapshots: []record.Snapshot{{Index: 0}, {Index: 1, Version: "v2"}},
 		Runs: []*record.Run{{ID: "back", Trigger: record.ByRollback}},
@@ -37,7 +37,7 @@ func clearWay(cause Cause) (Scene, Want) {
 func neighbour(s *Scene, state record.BindingState, dependsOn ...string) {
 	s.Fleet.Placements["other"] = &record.Placement{
 		ID: "other", Policy: &api.RolloutPolicySpec{DependsOn: dependsOn},
-		Status: record.PlacementStatus{Bindings: []*record.Binding{{Cluster: "a", State: state}}},
+		Status: record.PlacementStatus{Bindings: []*record.Binding{{Cluster: "a", BindingStatus: &record.BindingStatus{State: state}}}},
 	}
 }
 

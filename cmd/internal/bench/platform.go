@@ -26,6 +26,7 @@ const (
 	applications = 50
 	eachCluster  = "${MEMBER-CLUSTER-NAME}"
 	stack        = "kube-prometheus-stack"
+	loadBalancer = "aws-load-balancer-controller"
 )
 
 // platformChart is one release. No pod runs to answer its webhooks, so those that would refuse other objects are turned off.
@@ -35,7 +36,7 @@ const podLabel = `podLabels: {cluster: "` + eachCluster + `"}`
 
 var platformCharts = []platformChart{
 	{stack, stackValues("10d")},
-	{"aws-load-balancer-controller", `{clusterName: "` + eachCluster + `", enableServiceMutatorWebhook: false, ingressClassParams: {create: false}, ` +
+	{loadBalancer, `{clusterName: "` + eachCluster + `", enableServiceMutatorWebhook: false, ingressClassParams: {create: false}, ` +
 		`createIngressClassResource: false, webhookConfig: {disableIngressValidation: true}}`},
 	{"cert-manager", "{crds: {enabled: true}, " + podLabel + "}"},
 	{"gatekeeper", "{validatingWebhookCheckIgnoreFailurePolicy: Ignore, " + podLabel + "}"},

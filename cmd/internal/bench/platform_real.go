@@ -90,7 +90,9 @@ func (r *realFleet) settled(ctx context.Context, measure func() (sample, error))
 func (r *realFleet) platformByTools(ctx context.Context, p platform) error {
 	helm := func(cluster string, charts ...platformChart) (err error) {
 		for i := 0; err == nil && i < len(charts); i++ {
-			_, err = p.helm(ctx, charts[i], cluster, r.kubeconfig, "upgrade", "--install", "--create-namespace", "--kube-context", cluster)
+			// helm fails on the kustomization that this chart keeps among its definitions.
+			skipCRDs := fmt.Sprint("--skip-crds=", charts[i].name == loadBalancer)
+			_, err = p.helm(ctx, charts[i], cluster, r.kubeconfig, "upgrade", "--install", "--create-namespace", "--kube-context", cluster, skipCRDs)
 		}
 		return err
 	}

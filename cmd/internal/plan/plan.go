@@ -145,7 +145,9 @@ func TakenUp(in Input) *record.Fleet {
 func Settled(in Input) *record.Fleet {
 	in.Recorded = record.New("", "")
 	fleet, _ := decideOffline(in)
-	for _, p := range fleet.Placements {
+	for id, decided := range fleet.Placements {
+		p := decided.Clone()
+		fleet.Placements[id] = p
 		for _, run := range p.Runs {
 			run.Status.Phase, run.Status.Wait, run.Settled = record.Succeeded, record.Wait{}, true
 		}

@@ -115,6 +115,10 @@ func TestEachGuardThatIsRemovedIsMissed(t *testing.T) {
 	for _, guard := range guards {
 		t.Run(guard.name, func(t *testing.T) {
 			command := exec.Command(mutant, "-test.run", "Promises", "-histories", "500", "-lines", "0")
+			if strings.HasSuffix(guard.file, "checks.go") {
+				// No other histories have checks.
+				command.Args = append(command.Args, "-seed", "3", "-stride", "4")
+			}
 			command.Env = append(os.Environ(), "GUARD_OFF="+guard.name)
 			out, _ := command.CombinedOutput()
 			_, found, _ := strings.Cut(string(out), ": seed ")

@@ -23,6 +23,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
 	histories = flag.Uint64("histories", 60, "how many histories to run")
+	stride    = flag.Uint64("stride", 1, "how far each seed is from the last")
 	patience  = flag.Int("failures", 1, "how many failed histories to stop after")
 	traceSize = flag.Int("lines", 40, "how many lines of a failed history to print")
 )
@@ -207,7 +208,7 @@ func (w *world) checkRest() {
 
 func TestThePromisesHoldInEveryHistory(t *testing.T) {
 	steps, failures := 0, 0
-	for seed := *firstSeed; seed < *firstSeed+*histories && failures < *patience; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*histories**stride && failures < *patience; seed += *stride {
 		o := live(t, seed)
 		if steps += len(o.order); o.violation != "" {
 			failures++

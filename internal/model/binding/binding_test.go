@@ -68,7 +68,7 @@ func TestABindingsLife(t *testing.T) {
 
 func TestAGrantThatIsAboutToBeReplacedStaysUnlessItWouldHoldUpAWithdrawal(t *testing.T) {
 	for current, want := range map[*int]int{new(0): 2, nil: 1} {
-		b := &record.Binding{Current: record.Grant{Number: 1, Snapshot: current}, Grants: []record.Grant{content(2, 1), {Number: 3}}}
+		b := &record.Binding{BindingStatus: &record.BindingStatus{Current: record.Grant{Number: 1, Snapshot: current}, Grants: []record.Grant{content(2, 1), {Number: 3}}}}
 		if binding.Apply(b, binding.Searched{Live: record.Grant.Withdraws}); len(b.Grants) != want {
 			t.Errorf("%s: got %v, want %d grants", binding.PhaseOf(b), b.Grants, want)
 		}

@@ -203,5 +203,5 @@ func (e WrittenLate) happenTo(b *record.Binding) {
 type Withdrawn struct{ Floor int64 }
 
 func (e Withdrawn) happenTo(b *record.Binding) {
-	*b = record.Binding{Cluster: b.Cluster, State: record.Scheduled, Score: b.Score, Floor: e.Floor, Versions: b.Versions}
+	*b.BindingStatus = record.BindingStatus{State: record.Scheduled, Score: b.Score, Floor: e.Floor, Versions: b.Versions}
 }

@@ -60,5 +60,5 @@ func writes(b *record.Binding, snapshot int) bool {
 
 // New returns the binding for a cluster that has never been picked. Stamps up to floor are older than it.
 func New(cluster string, floor int64) *record.Binding {
-	return &record.Binding{Cluster: cluster, State: record.Unscheduled, Floor: floor}
+	return &record.Binding{Cluster: cluster, BindingStatus: &record.BindingStatus{State: record.Unscheduled, Floor: floor}}
 }

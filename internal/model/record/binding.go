@@ -87,7 +87,12 @@ func (g Grant) Move() Move {
 
 // Binding is one placement on one cluster.
 type Binding struct {
-	Cluster               string       `json:"clusterName"`
+	Cluster        string `json:"clusterName"`
+	*BindingStatus `json:",inline"`
+}
+
+// BindingStatus is one value for all the clusters of a placement that are alike. Only a Clone's may be changed.
+type BindingStatus struct {
 	State                 BindingState `json:"state"`
 	ObservedResourceIndex string       `json:"observedResourceIndex,omitempty"`
 	Version               string       `json:"version,omitempty"`

@@ -17,7 +17,7 @@ func (p *Placement) Clone() *Placement {
 	s.StepGates = slices.Clone(s.StepGates)
 	s.Target, s.Deletion, s.Bindings = clonePointer(s.Target), clonePointer(s.Deletion), slices.Clone(s.Bindings)
 	for i, b := range s.Bindings {
-		b = clonePointer(b)
+		b = &Binding{b.Cluster, clonePointer(b.BindingStatus)}
 		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
 		b.Withheld = slices.Clone(b.Withheld)
 		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
@@ -30,12 +30,22 @@ func (p *Placement) Clone() *Placement {
 	return &c
 }
 
-// ShareBindings takes back those of an earlier version that have not changed. After it, the placement must not be changed either.
+// ShareBindings takes back those of an earlier version that have not changed, if there is one, and gives those that are alike
+// one status. After it, the placement must not be changed either.
 func (p *Placement) ShareBindings(earlier *Placement) {
+	type gist struct {
+		grant, since int64
+		health       Health
+	}
+	last := map[gist]*BindingStatus{}
 	for i, b := range p.Status.Bindings {
+		key := gist{b.Current.Number, b.HealthTime.Unix(), b.Health}
 		if old := earlier.Binding(b.Cluster); old != nil && old.Health == b.Health && reflect.DeepEqual(old, b) {
 			p.Status.Bindings[i] = old
+		} else if reflect.DeepEqual(last[key], b.BindingStatus) {
+			b.BindingStatus = last[key]
 		}
+		last[key] = p.Status.Bindings[i].BindingStatus
 	}
 }
 

@@ -28,7 +28,7 @@ func TestACommitIsWrongIfAClusterFailedToCatchUpWithIt(t *testing.T) {
 	for run, want := range map[string]Verdict{"of-the-commit": Wrong, "later": Fine} {
 		p := &Placement{ID: "shop", Runs: []*Run{{ID: "of-the-commit", ArrivedIn: "head"}}}
 		p.Runs[0].Status.Phase, p.Status.Phase = Succeeded, Failed
-		p.Status.Bindings = []*Binding{{State: Bound, Current: Grant{Run: run, Revert: true}}}
+		p.Status.Bindings = []*Binding{{BindingStatus: &BindingStatus{State: Bound, Current: Grant{Run: run, Revert: true}}}}
 		fleet := New("installation", "epoch")
 		fleet.Ledger.Source.Revision, fleet.Placements["shop"] = "head", p
 		if got := fleet.JudgeCommit(map[string]bool{"head": true}, "", ""); got.Verdict != want {
