@@ -40,7 +40,7 @@ func (b *Bench) Platform(ctx context.Context) error {
 	b.table()
 	b.target(install+", time against helm and kubectl", b.ratio(install, install+byTools, applied), 1)
 	b.target(valueChanged+", time against helm", b.ratio(valueChanged, valueChanged+byTools, applied), 1.0/3)
-	b.target(valueChanged+", writes but to the changed object, the hooks and the ledger", b.most(valueChanged, strayWrites), 0)
+	b.target(valueChanged+", writes but to the changed objects, the hooks and the ledger", b.most(valueChanged, strayWrites), 0)
 	b.target(imageChanged+", time against kubectl", b.ratio(imageChanged, imageChanged+byTools, applied), 0.5)
 	b.target(imageChanged+", writes a cluster", b.most(imageChanged, writes)/3, 1)
 	b.target(restart+", writes", b.most(restart, writes), 0)
@@ -48,9 +48,10 @@ func (b *Bench) Platform(ctx context.Context) error {
 }
 
 // strayWrites counts those that a new retention does not call for. Each of the chart's hooks has "admission" in its name.
+// Grafana's checksum is of a second random password until the first upgrade, as under helm.
 func strayWrites(s sample) float64 {
 	return float64(len(slices.DeleteFunc(slices.Clone(s.written), func(name string) bool {
-		return strings.HasPrefix(name, "prometheuses/") || name == "secrets/fleetwave."+stack ||
+		return strings.HasPrefix(name, "prometheuses/") || name == "secrets/fleetwave."+stack || name == "deployments/"+stack+"-grafana" ||
 			strings.Contains(name, "-admission") && !strings.Contains(name, "webhookconfigurations/")
 	})))
 }
