@@ -1,9 +1,8 @@
 package decide
 
 import (
-	"slices"
-
 	"cmp"
+	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/contents"

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -218,8 +219,8 @@ func (p platform) helm(ctx context.Context, c platformChart, cluster, kubeconfig
 	if err := sandbox.WriteFiles(home, "values.yaml", strings.ReplaceAll(c.values, eachCluster, cluster)); err != nil {
 		return nil, err
 	}
-	args := append(command, c.name, p.archives[c.name], "--namespace", c.name, "--values", "values.yaml")
-	return sandbox.Helm{Home: home, Kubeconfig: kubeconfig}.Run(ctx, append(args, p.offline[c.name]...)...)
+	args := []string{c.name, p.archives[c.name], "--namespace", c.name, "--values", "values.yaml"}
+	return sandbox.Helm{Home: home, Kubeconfig: kubeconfig}.Run(ctx, slices.Concat(command, args, p.offline[c.name])...)
 }
 
 // anyCluster stands for a cluster's name in the floor's manifests.

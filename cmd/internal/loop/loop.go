@@ -126,6 +126,11 @@ func (l *loop) run() error {
 			return l.fatal
 		}
 		wake := earliest(l.markDue(), l.checkStop())
+		backlogged := l.clusters.Backlogged()
+		if l.newHead && backlogged {
+			// It may hold a rollback, and beside busy workers its decision takes ten times as long.
+			l.clusters.Postpone(time.Now().Add(longestWay))
+		}
 		if l.undecided() {
 			l.decide()
 			wake = time.Now()
@@ -140,7 +145,7 @@ func (l *loop) run() error {
 		// Under a flood of reports, a decision is worth more if it answers many.
 		const flood, longestPause = 32, 250 * time.Millisecond
 		switch {
-		case l.makeWay():
+		case l.makeWay(backlogged):
 		case l.clusters.Backlogged():
 			time.Sleep(longestPause)
 		case posts > flood:
@@ -151,18 +156,20 @@ func (l *loop) run() error {
 	return nil
 }
 
+// longestWay covers the decisions and pushes of a rollback, on a fleet of which all else is changing.
+const longestWay = 30 * time.Second
+
 // makeWay has other rollouts wait for a rollback or a waived run, if they keep the processors busy. Its pushes and
 // decisions need those too. It reports whether they are waiting, which a slow cluster cannot make them do for long.
-func (l *loop) makeWay() bool {
-	const longest = 10 * time.Second
+func (l *loop) makeWay(backlogged bool) bool {
 	pressing := false
 	for _, outcome := range l.outcomes {
 		pressing = pressing || outcome.Pressing
 	}
 	if !pressing {
 		l.pressedUntil = time.Time{}
-	} else if l.pressedUntil.IsZero() && l.clusters.Backlogged() {
-		l.pressedUntil = time.Now().Add(longest)
+	} else if l.pressedUntil.IsZero() && backlogged {
+		l.pressedUntil = time.Now().Add(longestWay)
 	}
 	l.clusters.Postpone(l.pressedUntil)
 	return time.Now().Before(l.pressedUntil)
