@@ -50,7 +50,7 @@ func (b *Bench) Fleet(ctx context.Context, clusters int) error {
 	b.target(valueChanged+", time to the first write against the same"+onThree, b.ratio(valueChanged, valueChanged+onThree, begun), 3)
 	b.target(restart+", writes", b.most(restart, writes), 0)
 	b.target(restart+", time against the floor's install", b.median(restart, healthy)/b.median(floor, applied), 0.3)
-	b.target(rollbackAtAStart+", time to its last write against the restart", b.median(rollbackAtAStart, applied)/b.median(restart, healthy), 1)
+	b.target(rollbackAtAStart+", time to its last write against the restart", b.median(rollbackAtAStart, applied)/b.median(restart, healthy), 0.5)
 	return nil
 }
 
