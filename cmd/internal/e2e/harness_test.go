@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -99,7 +100,10 @@ func (w *world) readStatusFrom(url string) {
 	w.branch = status.Open(remote, statusBranch)
 }
 
-func (w *world) expand(text string) string { return strings.ReplaceAll(text, "NS", w.ns) }
+// Only the whole word counts, since keys, passwords and ciphertext may hold any letters.
+var namespacePlaceholder = regexp.MustCompile(`\bNS\b`)
+
+func (w *world) expand(text string) string { return namespacePlaceholder.ReplaceAllString(text, w.ns) }
 
 // write takes pairs of file name and content. Empty content removes the file.
 func (w *world) write(pairs ...string) {
@@ -262,7 +266,8 @@ func (w *world) rollOut(pairs ...string) {
 
 func (w *world) equal(what string, got, want any) {
 	w.t.Helper()
-	if fmt.Sprint(got) != w.expand(fmt.Sprint(want)) {
+	// What is wanted may have been read from a cluster, and so may hold the placeholder by chance.
+	if w.expand(fmt.Sprint(got)) != w.expand(fmt.Sprint(want)) {
 		w.t.Fatalf("%s: got %v, want %v", what, got, w.expand(fmt.Sprint(want)))
 	}
 }
