@@ -2,11 +2,12 @@ package status
 
 import (
 	"bytes"
-	"reflect"
+	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/yamldoc"
+	"github.com/fleetwave/fleetwave/internal/remote/git"
 )
 
 // Bindings are nearly all of a record, and most of a placement's differ only in their first line, which names the cluster.
@@ -14,13 +15,21 @@ import (
 
 func toYAML(v any) []byte { return yamldoc.FromJSON(object.Encode(v)) }
 
-func nameLine(cluster string) []byte { return toYAML(map[string]string{"clusterName": cluster}) }
+// nameLines holds the first line of each cluster's bindings.
+type nameLines map[string][]byte
 
-// statusText is toYAML for a placement, whose bindings come last.
-func statusText(p *record.Placement) []byte {
+func (n nameLines) of(cluster string) []byte {
+	if n[cluster] == nil {
+		n[cluster] = toYAML(map[string]string{"clusterName": cluster})
+	}
+	return n[cluster]
+}
+
+// appendStatus appends what toYAML gives for a placement, whose bindings come last.
+func appendStatus(text []byte, p *record.Placement, names nameLines) []byte {
 	head := *p
 	head.Status.Bindings = nil
-	text := toYAML(&head)
+	text = append(text, toYAML(&head)...)
 	if len(p.Status.Bindings) == 0 {
 		return text
 	}
@@ -32,10 +41,59 @@ func statusText(p *record.Placement) []byte {
 			whole := toYAML(map[string]map[string][]*record.Binding{"status": {"placementStatuses": {b}}})
 			_, rests[b.BindingStatus], _ = bytes.Cut(whole[len(opening):], []byte("\n"))
 		}
-		text = append(append(append(text, "  - "...), nameLine(b.Cluster)...), rests[b.BindingStatus]...)
+		text = append(append(append(text, "  - "...), names.of(b.Cluster)...), rests[b.BindingStatus]...)
 	}
 	return text
 }
+
+// status reads a placement's status file.
+func (d *decoder) status(name string) *record.Placement {
+	if p := d.statusByTwins(name); p != nil {
+		return p
+	}
+	p := &record.Placement{}
+	d.read(name, p)
+	return p
+}
+
+// statusByTwins parses one binding of those that are alike. It returns nil for a file that is not laid out as we write it.
+func (d *decoder) statusByTwins(name string) *record.Placement {
+	const list, item = "\n  placementStatuses:", "\n  - clusterName: "
+	if !d.has(name) {
+		return nil
+	}
+	head, bindings, _ := bytes.Cut(bytes.TrimSuffix(d.load(name), []byte("\n")), []byte(list+item))
+	if bindings == nil {
+		return nil
+	}
+	text, distinct := append(slices.Clip(head), list...), map[string]int{}
+	var clusters []string
+	var twins []int
+	for binding := range bytes.SplitSeq(bindings, []byte(item)) {
+		cluster, rest, _ := bytes.Cut(binding, []byte("\n"))
+		if clusters = append(clusters, string(cluster)); string(d.lines.of(string(cluster))) != "clusterName: "+string(cluster)+"\n" {
+			return nil
+		}
+		twin, known := distinct[string(rest)]
+		if !known {
+			twin, text = len(distinct), append(append(text, item...), binding...)
+			distinct[string(rest)] = twin
+		}
+		twins = append(twins, twin)
+	}
+	p := &record.Placement{}
+	if yamldoc.DecodeOwn(append(text, '\n'), p) != nil || len(p.Status.Bindings) != len(distinct) || slices.ContainsFunc(p.Status.Bindings, isEmpty) {
+		return nil
+	}
+	parsed := p.Status.Bindings
+	p.Status.Bindings = make([]*record.Binding, len(twins))
+	for i, twin := range twins {
+		p.Status.Bindings[i] = &record.Binding{Cluster: clusters[i], BindingStatus: new(*parsed[twin].BindingStatus)}
+	}
+	return p
+}
+
+func isEmpty(b *record.Binding) bool { return b == nil || b.BindingStatus == nil }
 
 // bindingRecord is a placement's file in a cluster's folder.
 type bindingRecord struct {
@@ -48,14 +106,16 @@ type bindingRecord struct {
 
 // bindingFiles writes those that have changed.
 func (e *encoder) bindingFiles(before, p *record.Placement) {
-	rests := map[*record.BindingStatus][]byte{}
+	endings := map[*record.BindingStatus]*git.Ending{}
 	for _, b := range p.Status.Bindings {
-		if was := before.Binding(b.Cluster); was != b && !b.Untouched() && (was == nil || was.Health != b.Health || !reflect.DeepEqual(was.Versions, b.Versions)) {
-			if rests[b.BindingStatus] == nil {
-				_, rests[b.BindingStatus], _ = bytes.Cut(toYAML(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)}), []byte("\n"))
-			}
-			e.write(record.BindingFile(b.Cluster, p.ID), append(nameLine(b.Cluster), rests[b.BindingStatus]...))
+		if was := before.Binding(b.Cluster); was == b || b.Untouched() || was != nil && was.Health == b.Health && was.Versions.Equal(&b.Versions) {
+			continue
 		}
+		if endings[b.BindingStatus] == nil {
+			_, rest, _ := bytes.Cut(toYAML(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)}), []byte("\n"))
+			endings[b.BindingStatus] = git.NewEnding(rest)
+		}
+		e.changes[record.BindingFile(b.Cluster, p.ID)] = endings[b.BindingStatus].After(e.lines.of(b.Cluster))
 	}
 }
 
@@ -71,7 +131,7 @@ func (d *decoder) bindingFiles(p *record.Placement) {
 			continue
 		}
 		text := d.load(file)
-		rest, named := bytes.CutPrefix(text, nameLine(b.Cluster))
+		rest, named := bytes.CutPrefix(text, d.lines.of(b.Cluster))
 		versions, known := byText[string(rest)]
 		if !known || !named {
 			var stored bindingRecord

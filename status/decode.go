@@ -38,6 +38,7 @@ type decoder struct {
 	err   error
 
 	format int
+	lines  nameLines
 	// objectFiles are by placement.
 	objectFiles map[string]objectFiles
 }
@@ -91,7 +92,7 @@ func (d *decoder) parse(name string, text []byte, into any) {
 
 // decodeFrom reads a branch of any format up to ours. The state that it returns has no tip.
 func decodeFrom(names []string, load func(string) []byte) (state, error) {
-	d := &decoder{names: names, load: load, objectFiles: map[string]objectFiles{}}
+	d := &decoder{names: names, load: load, lines: nameLines{}, objectFiles: map[string]objectFiles{}}
 	fleet, err := d.begin()
 	if err != nil {
 		return state{}, err
@@ -147,11 +148,11 @@ func (d *decoder) begin() (*record.Fleet, error) {
 
 // outline reads a placement without its runs, its snapshots' content and its clusters' own files.
 func (d *decoder) outline(name string) *record.Placement {
-	p, dir := &record.Placement{}, path.Dir(name)
-	if d.read(name, p); record.PlacementDir(p.ID) != dir {
+	p, dir := d.status(name), path.Dir(name)
+	if record.PlacementDir(p.ID) != dir {
 		d.fail(name, "its name does not fit its folder")
 	}
-	if slices.ContainsFunc(p.Status.Bindings, func(b *record.Binding) bool { return b == nil || b.BindingStatus == nil }) {
+	if slices.ContainsFunc(p.Status.Bindings, isEmpty) {
 		d.fail(name, "a binding is empty")
 		p.Status.Bindings = nil
 	}

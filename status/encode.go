@@ -31,13 +31,16 @@ type encoder struct {
 	changes git.Changes
 	// objectFiles are by placement, as they are after the changes.
 	objectFiles map[string]objectFiles
-	err         error
+	lines       nameLines
+	// status is the space in which each status file is put together.
+	status []byte
+	err    error
 }
 
 // encode returns the files that turn a state into the next record, in the newest format, and the object
 // files that there are then. Unchanged parts share pointers, so its cost follows the change.
 func encode(base state, next *record.Fleet) (git.Changes, map[string]objectFiles, error) {
-	e := &encoder{base: base, changes: git.Changes{}, objectFiles: map[string]objectFiles{}}
+	e := &encoder{base: base, changes: git.Changes{}, objectFiles: map[string]objectFiles{}, lines: nameLines{}}
 	maps.Copy(e.objectFiles, base.objects)
 	format := next.Format
 	format.Version = record.FormatVersion
@@ -137,7 +140,8 @@ func (e *encoder) removeParts(before, p *record.Placement) {
 
 func (e *encoder) placement(fleet *record.Fleet, before, p *record.Placement) {
 	dir := record.PlacementDir(p.ID)
-	e.write(path.Join(dir, statusFile), statusText(p))
+	e.status = appendStatus(e.status[:0], p, e.lines)
+	e.write(path.Join(dir, statusFile), e.status)
 	e.marshal(path.Join(dir, historyFile), withHistory(p.Versions))
 	e.marshal(path.Join(dir, snapshotsFile), snapshotList{p.Snapshots})
 	e.write(path.Join(dir, pageFile), pages.Placement(fleet, p))

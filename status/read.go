@@ -87,7 +87,7 @@ func (t *tree) list(dir string, folders bool) (names []string) {
 
 func (t *tree) decoder() *decoder {
 	slices.Sort(t.names)
-	return &decoder{names: t.names, objectFiles: map[string]objectFiles{}, load: func(name string) []byte {
+	return &decoder{names: t.names, lines: nameLines{}, objectFiles: map[string]objectFiles{}, load: func(name string) []byte {
 		data, err := fs.ReadFile(t.FS, name)
 		t.err = cmp.Or(t.err, err)
 		return data

@@ -213,7 +213,7 @@ func (d *Draft) file(old *node, content *Content) *node {
 	if old != nil && old.hash == content.id {
 		return old
 	}
-	if content.packed != nil {
+	if content.packed != nil || content.ending != nil {
 		d.objects[content.id] = content
 	}
 	return &node{mode: filemode.Regular, hash: content.id}

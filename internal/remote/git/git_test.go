@@ -3,6 +3,7 @@ package git_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -134,5 +135,29 @@ func TestAFileMovesWithoutItsDataAndMayReplaceAFolder(t *testing.T) {
 	}
 	if got := must(repository.Git("--git-dir", repository.URL, "show", "status:a")); got != "moved" {
 		t.Errorf("the file holds %q", got)
+	}
+}
+
+func TestFilesThatShareAnEndingArriveWhole(t *testing.T) {
+	repository := must(sandbox.NewRepository(t.TempDir(), ""))
+	changes, want := git.Changes{}, map[string]string{}
+	// A delta inserts 127 bytes at a time, and copies 65,535.
+	for _, size := range []int{0, 1, 65535, 65536, 200_000} {
+		text := strings.Repeat("0123456", size)[:size]
+		ending := git.NewEnding([]byte(text))
+		for _, length := range []int{0, 1, 127, 128, 300} {
+			name, beginning := fmt.Sprint(size, "-", length), strings.Repeat("b", length)
+			changes[name], want[name] = ending.After([]byte(beginning)), beginning+text
+		}
+	}
+	remote := must(git.NewRemote(repository.URL, git.Credentials{}))
+	if err := remote.Push(t.Context(), "status", "", draft(git.Base{}, changes)); err != nil {
+		t.Fatal(err)
+	}
+	must(repository.Git("--git-dir", repository.URL, "fsck", "--strict"))
+	for name, text := range want {
+		if got := must(repository.Git("--git-dir", repository.URL, "show", "status:"+name)); got != text {
+			t.Errorf("%s has %d bytes, which are not the %d that it was given", name, len(got), len(text))
+		}
 	}
 }

@@ -20,6 +20,8 @@ type Content struct {
 	kind   plumbing.ObjectType
 	id     plumbing.Hash
 	packed []byte
+	// With an ending, packed is only what comes before that, as it is.
+	ending *Ending
 }
 
 // File returns the content of a file.
@@ -29,7 +31,7 @@ func newContent(kind plumbing.ObjectType, data []byte) *Content {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	*buffer = snappy.Encode((*buffer)[:cap(*buffer)], data)
-	return &Content{kind, hashOf(kind, data), bytes.Clone(*buffer)}
+	return &Content{kind: kind, id: hashOf(kind, data), packed: bytes.Clone(*buffer)}
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -38,29 +40,34 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 func (c *Content) Bytes() []byte { return c.into(nil) }
 
 func (c *Content) into(buffer []byte) []byte {
+	if c.ending != nil {
+		return append(append(buffer[:0], c.packed...), c.ending.text...)
+	}
 	// We compressed it ourselves.
 	data, _ := snappy.Decode(buffer[:cap(buffer)], c.packed)
 	return data
 }
 
-// writePack writes the draft's objects as a packfile, without deltas.
+// writePack writes the draft's objects as a packfile. Of the files with one ending, all but the first are deltas.
 func (d *Draft) writePack(to io.Writer) error {
 	sum := sha1.New()
 	// The buffer keeps the first error, for Flush.
 	out := bufio.NewWriterSize(io.MultiWriter(to, sum), 64<<10)
 	_, _ = out.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(d.objects))))
 	deflate, _ := zlib.NewWriterLevel(out, zlib.BestSpeed)
+	firsts := map[*Ending]*Content{}
 	var data []byte
 	for _, content := range d.objects {
-		data = content.into(data)
-		// The size starts beside the type, and goes on seven bits at a time.
-		size := len(data)
-		next := byte(content.kind)<<4 | byte(size&0x0f)
-		for size >>= 4; size > 0; size >>= 7 {
-			_ = out.WriteByte(next | 0x80)
-			next = byte(size & 0x7f)
+		if base := firsts[content.ending]; base != nil {
+			data = content.appendDelta(data[:0], base)
+			writeHeading(out, plumbing.REFDeltaObject, len(data))
+			_, _ = out.Write(base.id[:])
+		} else {
+			if data = content.into(data); content.ending != nil {
+				firsts[content.ending] = content
+			}
+			writeHeading(out, content.kind, len(data))
 		}
-		_ = out.WriteByte(next)
 		deflate.Reset(out)
 		_, _ = deflate.Write(data)
 		_ = deflate.Close()
@@ -72,11 +79,26 @@ func (d *Draft) writePack(to io.Writer) error {
 	return err
 }
 
+// writeHeading starts an object. Its size starts beside the type, and goes on seven bits at a time.
+func writeHeading(out *bufio.Writer, kind plumbing.ObjectType, size int) {
+	next := byte(kind)<<4 | byte(size&0x0f)
+	for size >>= 4; size > 0; size >>= 7 {
+		_ = out.WriteByte(next | 0x80)
+		next = byte(size & 0x7f)
+	}
+	_ = out.WriteByte(next)
+}
+
 // hashOf is for objects that are ours or already stored. go-git's hash also looks for collision attacks, and is several times slower.
-func hashOf(kind plumbing.ObjectType, content []byte) (id plumbing.Hash) {
-	sum := sha1.New()
-	sum.Write(append(strconv.AppendInt([]byte(kind.String()+" "), int64(len(content)), 10), 0))
-	sum.Write(content)
+func hashOf(kind plumbing.ObjectType, parts ...[]byte) (id plumbing.Hash) {
+	sum, size := sha1.New(), 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	sum.Write(append(strconv.AppendInt([]byte(kind.String()+" "), int64(size), 10), 0))
+	for _, part := range parts {
+		sum.Write(part)
+	}
 	sum.Sum(id[:0])
 	return id
 }
