@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
@@ -145,4 +146,22 @@ func TestAClusterIsAskedToSearchItsServerBeforeASnapshotLeavesItsInventory(t *te
 	s.Commit("more.yaml", f.ConfigMap("shop/more", "x"))
 	s.Commit("more.yaml", "")
 	s.check("with two snapshots", shedding(), "true")
+}
+
+func TestADecisionForManyPlacementsLeavesTheRecordThatItWasGiven(t *testing.T) {
+	files := func(version string) (docs string) {
+		for i := range 40 {
+			name := fmt.Sprint("app", i)
+			docs += f.Placement(name, "") + f.Namespace(name) + f.ConfigMap(name+"/app", version)
+		}
+		return docs
+	}
+	s := begin(t, "a b c", "apps.yaml", files("v1"))
+	before := s.Fleet
+	text := string(object.Encode(before))
+	s.Commit("apps.yaml", files("v2"))
+	s.check("the earlier record", string(object.Encode(before)), text)
+	for id, p := range s.Fleet.Placements {
+		s.check(id, fmt.Sprint(p.Status.Phase, " ", p.Status.ObservedResourceIndex), "Current 1")
+	}
 }

@@ -88,6 +88,8 @@ type Outcome struct {
 	Busy bool
 	// Pressing is set if that progress is a rollback's, or a waived run's.
 	Pressing bool
+	// Independent is set if what it asks of its clusters follows from its own manifests alone. See Unconcerned.
+	Independent bool
 
 	Revisions []work.Revision
 	// Probe lists clusters whose nodes should be read.
@@ -129,6 +131,9 @@ type decision struct {
 	elsewhere map[object.Key]bool
 }
 
+// mostOpen is how many placements keep their own copy of every binding while they wait to act. All of a large fleet's would double its memory.
+const mostOpen = 16
+
 // Next decides for the given placements and those that dependsOn or a group ties to them, or for all
 // if there are none. After a new head or a change of FetchError, the caller must ask for all.
 func Next(fleet *record.Fleet, world *World, only ...string) Decision {
@@ -144,26 +149,31 @@ func Next(fleet *record.Fleet, world *World, only ...string) Decision {
 	} else {
 		only = d.withGroups(slices.Concat(only, concernedBy(fleet, only)))
 	}
+	// Every placement states what it wants before any acts, so that an object can move between two.
 	var passes []*pass
 	for _, id := range d.inDependencyOrder(only) {
 		if s := d.begin(id); s != nil {
 			passes, d.passes[id] = append(passes, s), s
+			if s.prepare(); len(passes) > mostOpen && d.groupOf(s.p) == "" {
+				s.p.ShareBindings(fleet.Placements[id])
+				s.shelved = true
+			}
 		}
-	}
-	// Every placement states what it wants before any acts, so that an object can move between two.
-	for _, s := range passes {
-		s.prepare()
 	}
 	startGroups(passes)
 	for _, s := range passes {
+		if s.shelved {
+			s.p.OwnBindings()
+		}
 		s.act()
+		s.p.ShareBindings(fleet.Placements[s.p.ID])
 	}
 	d.noteUnchanged()
 	changed := false
 	for _, s := range passes {
 		id := s.p.ID
 		d.Outcomes[id] = s.out
-		if s.p.ShareBindings(fleet.Placements[id]); reflect.DeepEqual(s.p, fleet.Placements[id]) && next.Placements[id] != nil {
+		if s.p.Same(fleet.Placements[id]) && next.Placements[id] != nil {
 			next.Placements[id] = fleet.Placements[id]
 		}
 		changed = changed || next.Placements[id] != fleet.Placements[id]

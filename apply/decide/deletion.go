@@ -23,6 +23,8 @@ type losses struct {
 	objects, held map[object.Key]bool
 	clusters      []string
 	placed        int
+	// leaving is set if any object is no longer wanted, even if another placement claims it.
+	leaving bool
 }
 
 // claimOf returns what a placement's newest content has for a cluster, or nil.
@@ -88,6 +90,7 @@ func (s *pass) doomed() losses {
 				kept[pair] = l.compare(pair[0], wanted)
 			}
 			for _, key := range kept[pair] {
+				l.leaving = true
 				if (!l.objects[key] || !loses) && !ClaimedByOther(s.Fleet, s.p.ID, b.Cluster, key) {
 					if loses = true; destination != nil || nowhere {
 						l.objects[key] = true
@@ -137,7 +140,7 @@ func (s *pass) judgeDeletions() {
 	status, l, budget := &s.p.Status, s.doomed(), s.p.Rules().DeletionBudget
 	objects := slices.SortedFunc(maps.Keys(l.objects), object.Key.Compare)
 	over := l.over(budget)
-	s.deletes = len(objects) > 0
+	s.deletes, s.sheds = len(objects) > 0, l.leaving
 	switch old := status.Deletion; {
 	case old != nil && old.Approval.Given() && len(objects)+len(l.clusters) > 0 && within(objects, old.Objects) && within(l.clusters, old.Clusters):
 	case len(over) == 0:

@@ -1,11 +1,13 @@
 package decide_test
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
@@ -229,4 +231,14 @@ func TestEvictions(t *testing.T) {
 			s.runs(tc.runs)
 		})
 	}
+}
+
+func TestAPlacementIsNotIndependentWhileAnotherMayTakeWhatItLoses(t *testing.T) {
+	s, placement, object := moving(t)
+	independent := func() string { return fmt.Sprint(decide.Next(s.Fleet, &s.World).Outcomes["shop"].Independent) }
+	s.Commit("app.yaml", f.Namespace("shop, labels: {of: shop}")+app("v2"))
+	s.check("in a plain release", independent(), "true")
+	s.Commit("store.yaml", placement("store", "store"), "app.yaml", object("store"), "rest.yaml", f.Namespace("rest, labels: {of: shop}"))
+	s.Approve("shop-2")
+	s.check("while its objects move", independent(), "false")
 }

@@ -26,8 +26,10 @@ type pass struct {
 	stalled *api.Problem
 	// group is nil for a placement that is in none.
 	group *group
-	// deletes is set if the placement was last judged to delete any object.
-	deletes bool
+	// shelved is set if p's bindings are shared between prepare and act.
+	shelved bool
+	// deletes is set if the placement was last judged to delete any object, and sheds if to delete or hand over any.
+	deletes, sheds bool
 	// numbers holds the grants made in this pass, so that clusters share them.
 	numbers map[record.Move]int64
 	// recheck is Run.Recheck as the last pass left it, for the run that is being advanced.
@@ -89,6 +91,7 @@ func (s *pass) act() {
 	summary{s}.describe(wait)
 	s.letGo()
 	s.forgetHalts()
+	s.out.Independent = s.independent()
 }
 
 func (s *pass) readManifest() {

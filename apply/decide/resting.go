@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -11,6 +12,14 @@ import (
 // Unaffected returns the placements that have nothing to do, and for which a new head says nothing new.
 // The record must be up to date with the old head. It makes a commit cost what it changes.
 func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
+	resting := Unconcerned(fleet, old, next)
+	maps.DeleteFunc(resting, func(id string, _ bool) bool { return !atRest(fleet.Placements[id]) })
+	return resting
+}
+
+// Unconcerned is Unaffected with the placements that are moving. They have to hear of the new head, for its approvals and
+// strategies. But those whose Outcome is Independent may do so in a later decision.
+func Unconcerned(fleet *record.Fleet, old, next *Commit) map[string]bool {
 	if old == nil {
 		return nil
 	}
@@ -19,7 +28,7 @@ func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
 		!reflect.DeepEqual(old.Set.Clusters, next.Set.Clusters) || !reflect.DeepEqual(old.Set.Windows, next.Set.Windows) {
 		return nil
 	}
-	asked, resting := askedOf(old.Set), map[string]bool{}
+	asked, unconcerned := askedOf(old.Set), map[string]bool{}
 	for id, manifests := range askedOf(next.Set) {
 		if reflect.DeepEqual(manifests, asked[id]) {
 			delete(asked, id)
@@ -27,14 +36,14 @@ func Unaffected(fleet *record.Fleet, old, next *Commit) map[string]bool {
 			asked[id] = manifests
 		}
 	}
-	for id, p := range fleet.Placements {
+	for id := range fleet.Placements {
 		was, is := old.Contents[id], next.Contents[id]
-		if asked[id] == nil && was != nil && is != nil && was.Same(is) && atRest(p) && old.Accounts[id] == next.Accounts[id] &&
+		if asked[id] == nil && was != nil && is != nil && was.Same(is) && old.Accounts[id] == next.Accounts[id] &&
 			!slices.ContainsFunc(next.Sources[id], func(f api.Fetched) bool { return f.Stale+f.Notice != "" }) {
-			resting[id] = true
+			unconcerned[id] = true
 		}
 	}
-	return resting
+	return unconcerned
 }
 
 // askedOf lists, for each placement, the manifests that concern it at rest. Strategies and approvals do not.
@@ -72,4 +81,9 @@ func atRest(p *record.Placement) bool {
 	return p.Status.Phase == record.Current && p.Status.Message == "" && len(p.Status.Problems)+len(p.Status.Requests) == 0 && len(p.Rules().DependsOn) == 0 && p.Rules().Group == "" &&
 		!slices.ContainsFunc(p.Runs, func(r *record.Run) bool { return !r.Settled }) &&
 		!slices.ContainsFunc(p.Status.Bindings, func(b *record.Binding) bool { return len(b.Inventory) != 1 || len(b.Grants)+len(b.Batches) > 0 })
+}
+
+// independent is false while any object is leaving, since whether that counts against the deletion budget depends on what others select.
+func (s *pass) independent() bool {
+	return s.current() && !s.sheds && len(s.p.Rules().DependsOn) == 0 && s.p.Rules().Group == ""
 }

@@ -264,6 +264,10 @@ func (s summary) judgeVersions() {
 		if whole.Failure == nil || whole.Failure.Name != "" && own.Failure != nil && own.Failure.Name == "" {
 			whole.Failure = own.Failure
 		}
+		if own.Failure != nil && own.Failure.Name != "" {
+			// With its name in it, no two clusters could share their status.
+			own.Failure = &history.Failure{Reason: own.Failure.Reason, Summary: "a workload cannot roll out", Message: own.Failure.Message, Name: "its workloads"}
+		}
 		s.judgeCluster(b, own)
 	}
 	if run := s.newestRun(); s.p.Status.Phase == record.Failed && (whole.Failure == nil || whole.Failure.Name != "" || run != nil && run.Failed()) {

@@ -54,11 +54,11 @@ func Fingerprint(policy api.Policy) string {
 // Choose picks clusters. Earlier picks stay, whatever has become of their labels,
 // unless the policy has changed; then they only win ties.
 func Choose(policy api.Policy, fleet []Cluster, earlier []Pick, policyChanged bool) Result {
-	held := map[string]Pick{}
+	held := make(map[string]Pick, len(earlier))
 	for _, pick := range earlier {
 		held[pick.Cluster] = pick
 	}
-	result := Result{Rejected: map[string]string{}}
+	result := Result{Rejected: map[string]string{}, Picks: slices.Grow([]Pick(nil), len(earlier))}
 	var candidates []Cluster
 	for _, cluster := range fleet {
 		if pick, ok := held[cluster.Name]; ok && !policyChanged {

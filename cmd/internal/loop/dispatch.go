@@ -3,7 +3,6 @@ package loop
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/fleetwave/fleetwave/apply/decide"
@@ -35,11 +34,11 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 		var assignment work.Assignment
 		for cluster := range outcome.Assignments {
 			assignment = outcome.Assignments[cluster]
-			if old := l.assigned[id][cluster]; old != nil && same(old, &assignment) && (old.Pressing || !assignment.Pressing) {
+			if old := l.assigned[id][cluster]; old != nil && old.AsksTheSame(&assignment) && (old.Pressing || !assignment.Pressing) {
 				continue
 			}
 			// Most clusters of a placement get the same, and can share it.
-			if last == nil || !same(last, &assignment) || !sameHints(last, &assignment) {
+			if last == nil || !last.AsksTheSame(&assignment) || !last.HasHintsOf(&assignment) {
 				last = new(assignment)
 			}
 			change(id, cluster, last)
@@ -66,24 +65,6 @@ func (l *loop) dispatch(outcomes map[string]decide.Outcome) {
 	for cluster, assignments := range changes {
 		l.clusters.Assign(cluster, assignments)
 	}
-}
-
-// same compares renderings by identity: they are shared, and large.
-func same(a, b *work.Assignment) bool {
-	if a.Terms != b.Terms || a.Wanted != b.Wanted || a.Claimed != b.Claimed || a.Proven != b.Proven || !maps.Equal(a.Inventory, b.Inventory) {
-		return false
-	}
-	if !slices.Equal(a.OnTheWay, b.OnTheWay) || !slices.EqualFunc(a.Batches, b.Batches, func(x, y work.Batch) bool { return x.Stable == y.Stable && x.Update == y.Update }) {
-		return false
-	}
-	// The cluster told us about the Jobs, the warnings and its health, so telling it back is no news.
-	rest := *a
-	rest.Inventory, rest.Jobs, rest.Warnings, rest.FirstInstall, rest.Pressing = b.Inventory, b.Jobs, b.Warnings, b.FirstInstall, b.Pressing
-	return reflect.DeepEqual(&rest, b)
-}
-
-func sameHints(a, b *work.Assignment) bool {
-	return maps.Equal(a.Jobs, b.Jobs) && reflect.DeepEqual(a.Warnings, b.Warnings) && a.FirstInstall == b.FirstInstall && a.Pressing == b.Pressing
 }
 
 func (l *loop) takeReport(placement, cluster string, heard work.Heard) {

@@ -10,8 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +47,7 @@ type loop struct {
 	newHead  bool
 	previous *decide.Commit
 	fatal    error
-	// pressedUntil is set once other rollouts have made way for pressing ones, until those are over.
+	// pressedUntil is set once other rollouts have made way for pressing ones, until those are over. See makeWay.
 	pressedUntil time.Time
 
 	store   storing
@@ -126,16 +124,11 @@ func (l *loop) run() error {
 			return l.fatal
 		}
 		wake := earliest(l.markDue(), l.checkStop())
-		backlogged := l.clusters.Backlogged()
-		if l.newHead && backlogged {
-			// It may hold a rollback, and beside busy workers its decision takes ten times as long.
-			l.clusters.Postpone(time.Now().Add(longestWay))
-		}
-		if l.undecided() {
+		if l.allDirty || l.newHead || len(l.dueNow()) > 0 {
 			l.decide()
 			wake = time.Now()
 		}
-		wake = earliest(wake, l.maybeStore(), l.maybeVisitDesk(), l.maybeProbe())
+		wake = earliest(wake, l.makeWay(), l.maybeStore(), l.maybeVisitDesk(), l.maybeProbe())
 		for _, observer := range l.Observers {
 			observer.Turned(l.fleet)
 		}
@@ -145,8 +138,8 @@ func (l *loop) run() error {
 		// Under a flood of reports, a decision is worth more if it answers many.
 		const flood, longestPause = 32, 250 * time.Millisecond
 		switch {
-		case l.makeWay(backlogged):
-		case l.clusters.Backlogged():
+		case l.makingWay():
+		case l.Backlogged():
 			time.Sleep(longestPause)
 		case posts > flood:
 			time.Sleep(min(4*time.Since(began), longestPause))
@@ -154,25 +147,6 @@ func (l *loop) run() error {
 		l.sleep(wake)
 	}
 	return nil
-}
-
-// longestWay covers the decisions and pushes of a rollback, on a fleet of which all else is changing.
-const longestWay = 30 * time.Second
-
-// makeWay has other rollouts wait for a rollback or a waived run, if they keep the processors busy. Its pushes and
-// decisions need those too. It reports whether they are waiting, which a slow cluster cannot make them do for long.
-func (l *loop) makeWay(backlogged bool) bool {
-	pressing := false
-	for _, outcome := range l.outcomes {
-		pressing = pressing || outcome.Pressing
-	}
-	if !pressing {
-		l.pressedUntil = time.Time{}
-	} else if l.pressedUntil.IsZero() && backlogged {
-		l.pressedUntil = time.Now().Add(longestWay)
-	}
-	l.clusters.Postpone(l.pressedUntil)
-	return time.Now().Before(l.pressedUntil)
 }
 
 func earliest(times ...time.Time) (first time.Time) {
@@ -231,16 +205,7 @@ func (l *loop) decide() {
 		l.holdToRecord()
 		return
 	}
-	var only []string
-	switch l.world.Resting = nil; {
-	case l.allDirty:
-	case l.newHead:
-		l.world.Resting = decide.Unaffected(l.fleet, l.previous, l.world.Head)
-		maps.DeleteFunc(l.world.Resting, func(id string, _ bool) bool { return l.dirty[id] })
-	default:
-		only = slices.Collect(maps.Keys(l.dirty))
-	}
-	l.dirty, l.allDirty, l.newHead, l.previous = map[string]bool{}, false, false, nil
+	only := l.takeAgenda()
 	l.world.Now = l.Now().Round(0)
 	before := l.fleet
 	decision := decide.Next(before, &l.world, only...)

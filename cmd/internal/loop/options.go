@@ -74,6 +74,8 @@ type Options struct {
 	Epoch string
 	// Now is the wall clock.
 	Now func() time.Time
+	// Backlogged reports whether the clusters have enough work waiting to keep the processors busy.
+	Backlogged func() bool
 	// Pause is called, with a name for the occasion, wherever the order of goroutines could matter.
 	Pause func(occasion ...string)
 }

@@ -59,6 +59,9 @@ func (l *loop) start() error {
 		},
 		MayWrite: l.Leading, Pause: l.Pause,
 	})
+	if l.Backlogged == nil {
+		l.Backlogged = l.clusters.Backlogged
+	}
 	if first {
 		if err := l.checkFirstRun(); err != nil {
 			// Another process may have made the branch, and the objects, since it was looked for.

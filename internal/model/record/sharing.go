@@ -2,7 +2,6 @@ package record
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 )
 
@@ -15,13 +14,8 @@ func (p *Placement) Clone() *Placement {
 	c.Snapshots, c.Runs = slices.Clone(p.Snapshots), slices.Clone(p.Runs)
 	s.Cleared, s.Requests, s.Evictions = slices.Clone(s.Cleared), slices.Clone(s.Requests), slices.Clone(s.Evictions)
 	s.StepGates = slices.Clone(s.StepGates)
-	s.Target, s.Deletion, s.Bindings = clonePointer(s.Target), clonePointer(s.Deletion), slices.Clone(s.Bindings)
-	for i, b := range s.Bindings {
-		b = &Binding{b.Cluster, clonePointer(b.BindingStatus)}
-		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
-		b.Withheld = slices.Clone(b.Withheld)
-		b.Batches, s.Bindings[i] = slices.Clone(b.Batches), b
-	}
+	s.Target, s.Deletion = clonePointer(s.Target), clonePointer(s.Deletion)
+	c.OwnBindings()
 	for i, run := range c.Runs {
 		if !run.Settled || slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Run == run.ID }) {
 			c.Runs[i] = run.Clone()
@@ -30,8 +24,19 @@ func (p *Placement) Clone() *Placement {
 	return &c
 }
 
+// OwnBindings replaces the bindings with copies that may be changed.
+func (p *Placement) OwnBindings() {
+	p.Status.Bindings = slices.Clone(p.Status.Bindings)
+	for i, b := range p.Status.Bindings {
+		b = &Binding{b.Cluster, clonePointer(b.BindingStatus)}
+		b.Grants, b.Inventory, b.Jobs = slices.Clone(b.Grants), slices.Clone(b.Inventory), maps.Clone(b.Jobs)
+		b.Withheld, b.Batches = slices.Clone(b.Withheld), slices.Clone(b.Batches)
+		p.Status.Bindings[i] = b
+	}
+}
+
 // ShareBindings takes back those of an earlier version that have not changed, if there is one, and gives those that are alike
-// one status. After it, the placement must not be changed either.
+// one status. They must then not be changed, until OwnBindings.
 func (p *Placement) ShareBindings(earlier *Placement) {
 	type gist struct {
 		grant, since int64
@@ -40,9 +45,9 @@ func (p *Placement) ShareBindings(earlier *Placement) {
 	last := map[gist]*BindingStatus{}
 	for i, b := range p.Status.Bindings {
 		key := gist{b.Current.Number, b.HealthTime.Unix(), b.Health}
-		if old := earlier.Binding(b.Cluster); old != nil && old.Health == b.Health && reflect.DeepEqual(old, b) {
+		if old := earlier.Binding(b.Cluster); old != nil && b.equal(old.BindingStatus) {
 			p.Status.Bindings[i] = old
-		} else if reflect.DeepEqual(last[key], b.BindingStatus) {
+		} else if b.equal(last[key]) {
 			b.BindingStatus = last[key]
 		}
 		last[key] = p.Status.Bindings[i].BindingStatus
@@ -54,14 +59,10 @@ func (p *Placement) Compact() {
 	var conditions, versions recent[Conditions]
 	var histories recent[[]Entry]
 	for _, b := range p.Status.Bindings {
-		b.Conditions = conditions.share(b.Conditions, slices.Equal)
-		b.Versions.Conditions = versions.share(b.Versions.Conditions, slices.Equal)
-		b.Versions.History = histories.share(b.Versions.History, sameEntries)
+		b.Conditions = conditions.share(b.Conditions, sameList)
+		b.Versions.Conditions = versions.share(b.Versions.Conditions, sameList)
+		b.Versions.History = histories.share(b.Versions.History, sameDeepList)
 	}
-}
-
-func sameEntries(a, b []Entry) bool {
-	return len(a) == len(b) && (len(a) > 0 && &a[0] == &b[0] || reflect.DeepEqual(a, b))
 }
 
 // recent holds the last few values that were distinct, newest first.

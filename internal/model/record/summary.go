@@ -169,7 +169,11 @@ func (s *Stage) Count(phases ...Step) (n int) {
 
 // AsOf is the newest time that a placement's record speaks of.
 func (p *Placement) AsOf() (newest time.Time) {
-	note := func(times ...time.Time) { newest = slices.MaxFunc(append(times, newest), time.Time.Compare) }
+	note := func(times ...time.Time) {
+		if t := slices.MaxFunc(times, time.Time.Compare); t.After(newest) {
+			newest = t
+		}
+	}
 	note(p.Versions.Progress.Time)
 	for _, b := range p.Status.Bindings {
 		note(b.HealthTime, b.UnreachableTime)
