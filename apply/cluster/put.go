@@ -30,7 +30,7 @@ func (p *pass) put(ctx context.Context, it *item, v *live.View) (_ *live.Object,
 		if v, err = p.dropUnservedVersions(ctx, it, v); err != nil {
 			return nil, err
 		}
-		if action.MayHaveStaleDefaults(it.Target) {
+		if v.Doc != nil && action.MayHaveStaleDefaults(it.Target) {
 			if r, err := p.Replace(it.Target, *v); err == nil && r.Needed && (it.uid == "" || it.uid == string(v.UID)) {
 				return p.replaceWhole(ctx, it, r)
 			}

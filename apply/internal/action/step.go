@@ -59,7 +59,7 @@ const (
 // Step is the next thing to do about a wanted object.
 type Step struct {
 	Verb Verb
-	// Over is the live object, for a verb that writes over one.
+	// Over is the live object, for a verb that writes over one. It is not decoded if the write takes nothing from it.
 	Over            *live.View
 	Reason, Message string
 	Differences     []record.Difference
@@ -103,14 +103,27 @@ func (s *Scene) Next(t Target, l *live.Object, past Past) (Step, error) {
 		// Its values cannot be read from git any more, so it is left alone.
 		return Step{Verb: Accept}, nil
 	}
-	compared := s.comparisonOf(t, l, true)
-	if s.Twins.passed(compared) {
+	return s.followTwins(t, l, past)
+}
+
+// followTwins is maintain, unless that has been done for an object that is just like this one.
+func (s *Scene) followTwins(t Target, l *live.Object, past Past) (Step, error) {
+	fine, simple := s.comparisonOf(t, l, holdsItsManifest), s.comparisonOf(t, l, updatesUnseen)
+	unseen := Step{Verb: Update, Over: &live.View{Object: l}}
+	if s.Twins.passed(fine) {
 		return Step{Verb: Agree}, nil
+	} else if !past.AsSent && s.Twins.passed(simple) && !autoscales(s.Wanted, t) {
+		return unseen, nil
 	}
 	v := l.Open(t.GroupVersionKind())
 	step, err := s.maintain(t, v, past)
-	if err == nil && step.Verb == Agree && len(step.Differences) == 0 && !past.AsSent && !s.excusesCount(t, v) {
-		s.Twins.pass(compared)
+	switch {
+	case err != nil || past.AsSent:
+	case step.Verb == Agree && len(step.Differences) == 0 && !s.excusesCount(t, v):
+		s.Twins.pass(fine)
+	case step.Verb == Update && s.Twins != nil && simple != comparison{} && s.needsNoLook(t, v):
+		s.Twins.pass(simple)
+		return unseen, nil
 	}
 	return step, err
 }

@@ -85,7 +85,7 @@ func resetFamilyPolicy(t Target, v live.View, body map[string]any) {
 
 // Unheeded names the fields of a manifest that an object lacks, or has as earlier content had them, though it was written from that manifest.
 func (s *Scene) Unheeded(t Target, l *live.Object) []string {
-	compared := s.comparisonOf(t, l, false)
+	compared := s.comparisonOf(t, l, heedsEachField)
 	if s.Twins.passed(compared) {
 		return nil
 	}
