@@ -46,6 +46,7 @@ func newBenchCommand() *cobra.Command {
 		{"tunnels", false, (*bench.Bench).Tunnels},
 		{"scale", false, sized((*bench.Bench).Scale, size)},
 		{"growth", false, (*bench.Bench).Growth},
+		{"inputs", false, (*bench.Bench).Inputs},
 	}
 	for _, s := range all {
 		cmd.ValidArgs = append(cmd.ValidArgs, s.name)

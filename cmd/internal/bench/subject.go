@@ -84,7 +84,7 @@ func (b *Bench) newSubject(ctx context.Context, kubeconfig, members string, take
 			return nil, err
 		}
 	}
-	if _, err := s.commit(map[string]string{"clusters.yaml": members}); err != nil {
+	if _, err := s.commit(map[string]string{"fleet/clusters.yaml": members}); err != nil {
 		return nil, err
 	}
 	if _, err := s.Git("push", "--quiet", "origin", "main"); err != nil {
