@@ -99,7 +99,7 @@ func (f *Fleet) Assign(cluster string, changes map[string]*work.Assignment) {
 // Backlogged reports whether there is enough work waiting to keep the processors busy for a while.
 func (f *Fleet) Backlogged() bool { return f.queue.backlogged() }
 
-// Postpone starts no more of ordinary rollouts before a time. Repairs go on.
+// Postpone lets ordinary rollouts work on only one cluster at a time, until then. Repairs go on.
 func (f *Fleet) Postpone(until time.Time) { f.queue.postpone(until) }
 
 // turnstiles are a fleet's. The first two count clusters, and the others the bytes of manifests, of which work holds about ten copies.

@@ -69,8 +69,9 @@ type queue struct {
 	turn    int
 	places  map[string]int
 	workers int
-	// postponed is when rollout jobs may start again.
+	// Until postponed, a rollout job starts only if no other is running. rollouts counts those that are.
 	postponed time.Time
+	rollouts  int
 	// hiring is set while a look at the processors is due, and crowded if the last found a long line for them.
 	hiring, crowded bool
 }
@@ -147,12 +148,15 @@ func (q *queue) hire() {
 }
 
 func (q *queue) nextLocked() (job, bool) {
-	for len(q.waiting) > 0 && (q.waiting[0].class != rollout || q.postponed.IsZero() || time.Now().After(q.postponed)) {
+	for len(q.waiting) > 0 && (q.waiting[0].class != rollout || q.rollouts == 0 || q.postponed.IsZero() || time.Now().After(q.postponed)) {
 		switch j := heap.Pop(&q.waiting).(job); {
 		case j.class != j.slot.queuedAs:
 			q.recallLocked(j.member)
 		case j.member.passes < memberPasses:
 			j.member.passes, j.slot.queuedAs, q.turn = j.member.passes+1, 0, max(q.turn, j.turn)
+			if j.class == rollout {
+				q.rollouts++
+			}
 			return j, true
 		default:
 			heap.Push(&j.member.deferred, j)
@@ -178,7 +182,9 @@ func (q *queue) work(j job) {
 func (q *queue) finish(done job) (next job, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	done.member.passes--
+	if done.member.passes--; done.class == rollout {
+		q.rollouts--
+	}
 	q.recallLocked(done.member)
 	if q.workers <= steadyWorkers || !q.crowded {
 		next, more = q.nextLocked()

@@ -58,19 +58,25 @@ func TestRollbacksGoFirstThenRepairsThenRolloutsInTurns(t *testing.T) {
 	}
 }
 
-func TestPostponedRolloutsGoOnByThemselves(t *testing.T) {
+func TestPostponedRolloutsGoOneAtATimeAndThenByThemselves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		began, reported, cluster := time.Now(), make(chan string, 2), simkube.New("a")
+		began, reported, clusters := time.Now(), make(chan string, 10), map[string]*simkube.Cluster{"a": simkube.New("a"), "silent": simkube.New("silent")}
+		clusters["silent"].SetFaults(simkube.Faults{Hang: true})
 		fleet := NewFleet(Options{
-			Installation: "test", Log: slog.New(slog.DiscardHandler), Connect: func(string) (*rest.Config, error) { return cluster.Config(), nil },
+			Installation: "test", Log: slog.New(slog.DiscardHandler), Connect: func(name string) (*rest.Config, error) { return clusters[name].Config(), nil },
 			Report: func(placement, _ string, _ work.Report) {
-				reported <- fmt.Sprint(placement, " ", time.Since(began).Truncate(time.Minute))
+				reported <- fmt.Sprint(placement, " ", time.Since(began).Truncate(time.Second))
 			},
 		})
 		defer fleet.Close()
-		fleet.Postpone(began.Add(time.Minute))
-		fleet.Assign("a", map[string]*work.Assignment{"rollout": {Terms: work.Terms{Grant: 1}}, "rollback": {Terms: work.Terms{Grant: 2}, Pressing: true}})
-		if got, want := <-reported+", "+<-reported, "rollback 0s, rollout 1m0s"; got != want {
+		fleet.Postpone(began.Add(5 * time.Second))
+		fleet.Assign("a", map[string]*work.Assignment{"first": {Terms: work.Terms{Grant: 1}}})
+		synctest.Wait()
+		fleet.Assign("a", map[string]*work.Assignment{"next": {Terms: work.Terms{Grant: 1}}})
+		synctest.Wait()
+		fleet.Assign("silent", map[string]*work.Assignment{"second": {Terms: work.Terms{Grant: 2}}})
+		fleet.Assign("a", map[string]*work.Assignment{"third": {Terms: work.Terms{Grant: 3}}, "rollback": {Terms: work.Terms{Grant: 4}, Pressing: true}})
+		if got, want := <-reported+", "+<-reported+", "+<-reported+", "+<-reported, "first 0s, next 0s, rollback 0s, third 5s"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})

@@ -49,10 +49,11 @@ func (l *loop) dueNow() []string {
 // longestWay keeps a rollback on a slow cluster from holding others up for long.
 const longestWay = 30 * time.Second
 
-// makeWay has other rollouts wait for a rollback or a waived run, if they keep the processors busy. They start no writes, and are not
+// makeWay has other rollouts wait for a rollback or a waived run, if they keep the processors busy. They slow to a trickle, and are not
 // decided for, so that the pushes which it waits for hold little else. It returns when they go on in any case.
 func (l *loop) makeWay() time.Time {
-	pressing := false
+	// The first head may hold a rollback, and takes several times as long to build while every cluster is being listed.
+	pressing := l.awaitsFirstPoll()
 	for _, outcome := range l.outcomes {
 		pressing = pressing || outcome.Pressing
 	}

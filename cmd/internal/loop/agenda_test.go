@@ -77,3 +77,15 @@ func TestOnIdleProcessorsNoOneWaitsForARollback(t *testing.T) {
 		otherIs(record.Current, "v1")
 	})
 }
+
+func TestOnBusyProcessorsAStartStillRepairsDriftBeforeItHasTheHead(t *testing.T) {
+	onBed(t, "", func(b *bed) {
+		_ = b.stop()
+		b.loseApp("canary")
+		b.loseApp("prod")
+		set(b, &b.building, true)
+		b.start(func(o *Options) { o.Backlogged = func() bool { return true } })
+		b.pass(time.Second)
+		b.runs("v1", "v1")
+	})
+}

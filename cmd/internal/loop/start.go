@@ -149,6 +149,9 @@ func (l *loop) takePoll(poll source.Poll) {
 	for _, observer := range l.Observers {
 		observer.Polled(poll.Err)
 	}
+	if l.awaitsFirstPoll() {
+		l.pressedUntil = time.Time{}
+	}
 	if poll.Err != nil {
 		l.allDirty = l.allDirty || l.world.FetchError == ""
 		l.world.FetchError = poll.Err.Error()
