@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+
+	"filippo.io/age"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
@@ -88,4 +92,45 @@ func TestARestartReadsOnlyWhatIsManagedAndOnlyByList(t *testing.T) {
 	restarted.Store(true)
 	w.once(0)
 	w.equal("requests: for each cluster its identity, two API versions and three kinds", requests.Load(), 20*6)
+}
+
+func TestAChangeToAPlatformWritesOnlyWhatChangedOnEachCluster(t *testing.T) {
+	w := parallel(t)
+	var mu sync.Mutex
+	written := map[string]int{}
+	w.simulate(10, func(r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		// How often the ledger is written depends on how soon a hook ends.
+		if r.Method != http.MethodGet && path.Base(r.URL.Path) != path.Base(ledger) {
+			written[r.Method+" "+path.Base(r.URL.Path)]++
+		}
+	})
+	writesFor := func(pairs ...string) string {
+		w.push(pairs...)
+		w.once(0)
+		mu.Lock()
+		defer mu.Unlock()
+		defer clear(written)
+		return fmt.Sprint(written)
+	}
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	w.flags = []string{"--age-key-file", w.file("age", identity.String())}
+	w.write("shop/secret.yaml", f.Secret("db", "swordfish"))
+	w.shell(w.repository.Dir, "sops", "encrypt", "--age", identity.Recipient().String(), "--encrypted-regex", "^stringData$", "--in-place", "shop/secret.yaml")
+	chart := func(retention string) string {
+		return helmChart(`values: {retention: ` + retention + `, cluster: "${MEMBER-CLUSTER-NAME}"}`)
+	}
+	kustomization := func(tag string) string {
+		return "namespace: shop\nresources: [web.yaml, secret.yaml]\nimages: [{name: web, newTag: " + tag + "}]\n"
+	}
+	writesFor("fleet.yaml", byName+f.Placement("shop", "strategy: {rollingUpdate: {maxUnavailable: 100%}}"), "app.yaml", chart("10d"), "chart/Chart.yaml", chartFile,
+		"chart/templates/all.yaml", f.ConfigMap("retention", "{{ .Values.retention }}")+f.ConfigMap("name", "{{ .Values.cluster }}")+
+			f.Secret("admin", "{{ randAlphaNum 20 }}")+hookJob("migrate", "pre-upgrade"),
+		"shop/kustomization.yaml", kustomization("v1"), "shop/web.yaml", f.Namespace("shop")+f.Workload("Deployment", "web", "web", ""))
+
+	w.equal("writes for a value", writesFor("app.yaml", chart("20d")), "map[PATCH migrate:10 PATCH retention:10]")
+	w.equal("writes for an image", writesFor("shop/kustomization.yaml", kustomization("v2")), "map[PATCH web:10]")
+	w.equal("writes for a restart", writesFor("notes.txt", "nothing"), "map[]")
 }

@@ -17,9 +17,17 @@ import (
 	"github.com/fleetwave/fleetwave/status"
 )
 
-// BenchmarkAThousandClusters runs the built program on 100,000 bindings. Give it -benchtime 1x.
-func BenchmarkAThousandClusters(b *testing.B) {
-	s, program := hugeSite(b), filepath.Join(b.TempDir(), "fleetwave")
+// These run the built program on 10,000 and 100,000 bindings. Give them -benchtime 1x.
+
+func BenchmarkAHundredClusters(b *testing.B) {
+	measurePage(b, newSite(b).fill(largeFleet(b, 100, 100)))
+}
+
+func BenchmarkAThousandClusters(b *testing.B) { measurePage(b, hugeSite(b)) }
+
+func measurePage(b *testing.B, s *site) {
+	b.Helper()
+	program := filepath.Join(b.TempDir(), "fleetwave")
 	must(b, exec.Command("go", "build", "-o", program, "../../fleetwave").Run())
 	// The benchmark pushes, so it works on a copy.
 	repository := filepath.Join(b.TempDir(), "fleet.git")
