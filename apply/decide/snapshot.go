@@ -143,11 +143,7 @@ func (s *pass) takeSnapshot(gainedCluster bool) {
 	}
 	snapshot := s.addSnapshot(s.Head, s.content)
 	s.p.Status.Latest, snapshot.Dependencies = new(snapshot.Index), s.unlinkedDependencies()
-	for _, old := range s.p.Snapshots {
-		if old.Blocked != "" && old.ApplyStrategy == snapshot.ApplyStrategy && old.Comparable().Resembles(snapshot.Content) {
-			snapshot.Blocked = old.Blocked
-		}
-	}
+	s.inheritBlock(snapshot, latest)
 }
 
 // tryAgain looks at once for what a snapshot lacked, when the head has changed. Without that the head would pass for new content.
