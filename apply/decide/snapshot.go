@@ -191,9 +191,12 @@ func (s *pass) matches(snapshot *record.Snapshot, held, content *contents.Conten
 	if !held.SameSource(content) {
 		return false
 	}
-	compared := map[[2]*contents.Rendering]bool{}
+	same, compared := held.Same(content), map[[2]*contents.Rendering]bool{}
 	for _, b := range s.p.Status.Bindings {
 		if b.State == record.Unscheduled || slices.Contains(but, b.Cluster) {
+			continue
+		} else if same && maps.Equal(snapshot.Labels[b.Cluster], content.Pin(s.Fleet.LabelsOf(b.Cluster))) {
+			// That spares rendering the head for each cluster.
 			continue
 		}
 		pair := [2]*contents.Rendering{held.For(b.Cluster, snapshot.Labels[b.Cluster]), content.For(b.Cluster, s.Fleet.LabelsOf(b.Cluster))}

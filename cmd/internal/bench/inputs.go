@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 	"github.com/fleetwave/fleetwave/internal/testbed/sandbox"
 )
@@ -17,8 +18,8 @@ type input struct {
 	usual int
 	// files returns a repository with n of them, and the number of its placements. The version is in one object of one placement.
 	files func(n, version int) (files map[string]string, placements int)
-	// teams is set if each has a repository of its own.
-	teams bool
+	// teams is set if each has a repository of its own, and clusters if each has a cluster.
+	teams, clusters bool
 }
 
 var inputs = []input{
@@ -26,6 +27,7 @@ var inputs = []input{
 	{name: "Flux Kustomizations", usual: 50, files: withKustomizations},
 	{name: "Argo CD Applications", usual: 50, files: withApplications},
 	{name: "ClusterValues", usual: 100, files: withClusterValues},
+	{name: "clusters with their own values", usual: 30, files: withOwnValues, clusters: true},
 	{name: "entries in a chart's values", usual: 200, files: withChartValues},
 	{name: "hooks", usual: 10, files: withHooks},
 }
@@ -70,7 +72,11 @@ func (b *Bench) measureInput(ctx context.Context, in input, n int) error {
 		}
 		flags = append(flags, "--source-mirror", teamsURL+"="+dir)
 	}
-	return b.onFleetOf(ctx, inputClusters, small(1, 1).members, flags, func(_ *simulatedFleet, s *subject) error {
+	clusters := inputClusters
+	if in.clusters {
+		clusters = n
+	}
+	return b.onFleetOf(ctx, clusters, small(1, 1).members, flags, func(_ *simulatedFleet, s *subject) error {
 		s.withChildren = true
 		first, placements := in.files(n, 0)
 		changed, _ := in.files(n, 1)
@@ -167,6 +173,21 @@ func withClusterValues(n, version int) (map[string]string, int) {
 		times(n, func(i int) string {
 			return f.Own("ClusterValues", fmt.Sprint("v", i), fmt.Sprintf("clusterSelector: {matchLabels: {group: g0}}, values: {v%d: text}", i))
 		}), version)
+}
+
+// withOwnValues has a ClusterValues for each cluster, which a chart and the overrides of 20 applications read.
+func withOwnValues(n, version int) (map[string]string, int) {
+	const readers, zone = 20, `"${MEMBER-CLUSTER-VALUE-zone}"`
+	names := clusterNames(n)
+	files, _ := withChart(f.ConfigMap("zone", "{{ .Values.zone }}"), "zone: "+zone, "", version)
+	files["fleet/values.yaml"] = times(n, func(i int) string {
+		return f.Own("ClusterValues", names[i], fmt.Sprintf("clusterSelector: {matchLabels: {%s: %s}}, values: {zone: z%d}", api.MemberNameLabel, names[i], i))
+	})
+	files["fleet/apps.yaml"] = times(readers, func(i int) string {
+		name := application(i)
+		return f.Namespace(name) + f.Placement(name, atOnce) + smallApplication(i, 0) + f.Override("ConfigMap", name+"/settings", f.Rule("", f.Patch("add", "/data/zone", zone)))
+	})
+	return files, readers + 1
 }
 
 func withChartValues(n, version int) (map[string]string, int) {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/lru"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 )
@@ -103,9 +104,23 @@ func MatchesString(selector string, set map[string]string) bool {
 	if selector == "" {
 		return true
 	}
-	s, err := labels.Parse(selector)
-	return err == nil && s.Matches(labels.Set(set))
+	// A fleet may have one for each cluster, each of which is tried on every cluster, and parsing takes microseconds.
+	if key, value, found := strings.Cut(selector, "="); found && !strings.ContainsAny(selector, "!,( ") && !strings.HasPrefix(value, "=") {
+		actual, has := set[key]
+		return has && actual == value
+	}
+	parsed, known := parsedSelectors.Get(selector)
+	if !known {
+		var err error
+		if parsed, err = labels.Parse(selector); err != nil {
+			parsed = labels.Nothing()
+		}
+		parsedSelectors.Add(selector, parsed)
+	}
+	return parsed.(labels.Selector).Matches(labels.Set(set))
 }
+
+var parsedSelectors = lru.New(10_000)
 
 // Rounding says which way a percentage of a whole number goes.
 type Rounding bool

@@ -125,20 +125,36 @@ func (o override) apply(target *object.Object, cluster variables, note func(Chan
 			return nil, nil
 		}
 		for j, patch := range rule.JSONPatchOverrides {
-			public, err := patched(target.Key, object.Decode(target.Public), patch, cluster.public)
-			var private map[string]any
-			if written, known := o.realPatch(i, j, cluster); err == nil && known && target.Whole() {
-				private, err = patched(target.Key, target.Reveal(), written, cluster.private)
+			var err error
+			if target, err = o.patch(target, i, j, cluster); err != nil {
+				return nil, fmt.Errorf("override %s, rule %d, cannot %s %s of %s: %w", o.id(), i, patch.Op, patch.Path, change.Object, err)
 			}
-			if err != nil {
-				return nil, fmt.Errorf("override %s, rule %d, cannot %s %s of %s: %w", o.id(), i, patch.Op, patch.Path, target.Key, err)
-			}
-			target = object.FromPair(public, private).Like(target)
 			change.Op, change.Path = patch.Op, patch.Path
 			note(change)
 		}
 	}
 	return target, nil
+}
+
+// patch applies one of a rule's patches to an object as it is shown and, if that hides anything, as it is.
+func (o override) patch(target *object.Object, rule, index int, cluster variables) (*object.Object, error) {
+	public, err := patched(target.Key, object.Decode(target.Public), o.Rules[rule].JSONPatchOverrides[index], cluster.public)
+	if err != nil {
+		return nil, err
+	}
+	shown := object.FromPair(public, nil).Like(target)
+	if len(shown.Hidden) == 0 || !target.Whole() {
+		return shown, nil
+	}
+	written, known := o.realPatch(rule, index, cluster)
+	if !known {
+		return shown, nil
+	}
+	private, err := patched(target.Key, target.Reveal(), written, cluster.private)
+	if err != nil {
+		return nil, err
+	}
+	return object.FromPair(object.Decode(shown.Public), private).Like(target), nil
 }
 
 // realPatch returns a patch as it was written, if that is known, and so are the values that it reads.

@@ -17,7 +17,13 @@ type variables struct {
 }
 
 func variablesFor(values api.ValueSets, clusterLabels map[string]string) variables {
-	return variables{public: values.For(clusterLabels), private: values.Revealed().For(clusterLabels)}
+	var matching api.ValueSets
+	for _, set := range values {
+		if api.MatchesString(set.Selector, clusterLabels) {
+			matching = append(matching, set)
+		}
+	}
+	return variables{public: matching.For(clusterLabels), private: matching.Revealed().For(clusterLabels)}
 }
 
 // valuesReadBy masks, besides what was encrypted, whatever a masked patch reads.
