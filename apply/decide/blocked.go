@@ -26,11 +26,10 @@ func (s *pass) bringsBack(blocked, next *record.Snapshot) bool {
 	if !blocked.Comparable().SameSource(next.Content) {
 		return false
 	}
+	// sound is what the placement went back to, if anything.
 	var sound *record.Snapshot
-	for i := range s.p.Snapshots {
-		if old := &s.p.Snapshots[i]; old.Blocked == "" && old.Index != next.Index {
-			sound = old
-		}
+	if entries := s.p.Versions.History; len(entries) > 0 {
+		sound = s.p.Snapshot(entries[0].Snapshot)
 	}
 	returns, failed, mended := false, 0, 0
 	for _, b := range s.p.Status.Bindings {
@@ -39,7 +38,7 @@ func (s *pass) bringsBack(blocked, next *record.Snapshot) bool {
 		}
 		was := blocked.Comparable().For(b.Cluster, blocked.Labels[b.Cluster])
 		same := was.Same(next.For(b.Cluster))
-		returns = returns || same && was.Failure == nil && (sound == nil || !was.Same(sound.For(b.Cluster)))
+		returns = returns || same && was.Failure == nil && (sound == nil || sound.Blocked != "" || !was.Same(sound.For(b.Cluster)))
 		if was.Failure != nil && b.Current.Snapshot != nil || s.neverWorkedOn(b, blocked.Blocked) {
 			if failed++; !same {
 				mended++

@@ -74,3 +74,13 @@ func TestNewValuesWhereAReleaseFailedAreItsFix(t *testing.T) {
 		s.runs("v2.c v2.d")
 	})
 }
+
+func TestAValueDoesNotBringBackAReleaseThatARollbackPassedOver(t *testing.T) {
+	inZones(t, "", func(s *story, release func(string)) {
+		release("v2")
+		s.Commit("prod.yaml", zoneOf("prod", "c"))
+		s.Commit("back.yaml", backToFirst)
+		s.Commit("prod.yaml", zoneOf("prod", "d"))
+		s.runs("v1.a v1.b")
+	})
+}
