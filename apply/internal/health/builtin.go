@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -35,6 +36,10 @@ func deployment(d *appsv1.Deployment, o reading) Verdict {
 	updated := status.UpdatedReplicas == wanted && status.Replicas == wanted
 	late := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" })
 	verdict := rollingOut(wanted, status.UpdatedReplicas, status.AvailableReplicas)
+	if old := status.Replicas - status.UpdatedReplicas; old > 0 {
+		// Those that are available may all be old.
+		verdict.Message += fmt.Sprintf(", %d still old", old)
+	}
 	switch failure := o.condition(string(appsv1.DeploymentReplicaFailure)); {
 	case status.ObservedGeneration < d.Generation:
 		return Unobserved

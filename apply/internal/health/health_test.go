@@ -68,6 +68,13 @@ func TestJudge(t *testing.T) {
 	}
 }
 
+func TestADeploymentSaysThatItsAvailablePodsMayBeOld(t *testing.T) {
+	got := Judge(subject(t, "Deployment.apps", "status: {observedGeneration: 2, replicas: 2, updatedReplicas: 1, availableReplicas: 1}"), nil)
+	if want := "1 of 1 pods updated, 1 available, 1 still old"; got.Message != want {
+		t.Errorf("got %q, want %q", got.Message, want)
+	}
+}
+
 func TestOnlyAnObjectWithNoStatusAtAllIsSilent(t *testing.T) {
 	for fields, want := range map[string]bool{"": true, "status: {}": true, "status: {conditions: [{type: Ready, status: Unknown}]}": false} {
 		s := subject(t, "Widget.example.com", fields)
