@@ -83,7 +83,7 @@ func Compare(moves []decide.Move, amend func(cluster string, changes []Change) [
 		}
 		groups[i].Clusters = append(groups[i].Clusters, move.Cluster)
 	}
-	return groups
+	return joinAlike(groups)
 }
 
 func objectsOf(r *contents.Rendering) []*object.Object {

@@ -54,3 +54,21 @@ func TestAPlanTellsLeavingReportDiffFromOtherChangesOfTheApplyStrategy(t *testin
 		}
 	}
 }
+
+func TestClustersAreOneGroupIfOnlyTheLinesAroundAChangeDiffer(t *testing.T) {
+	commit := func(data, suffix string) *decide.Commit {
+		tree := files.Memory{"all.yaml": f.Clusters("a", "b", "c", "d", "e") + f.Placement("shop", "") + f.Doc("v1", "ConfigMap", "shop/app", "data: {"+data+"}") +
+			f.Override("ConfigMap", "shop/app", f.Rule("", f.Patch("add", "/data/name", `"${MEMBER-CLUSTER-NAME}`+suffix+`"`)))}
+		return &decide.Commit{ID: data + suffix, Resolved: render.Resolve(source.Read(files.New(tree), ".", nil))}
+	}
+	groupsAt := func(head *decide.Commit) []Group {
+		return Make(Input{Recorded: Settled(Input{Head: commit("level: info", "")}), Head: head, Commit: noCommit}).Placements[0].Groups
+	}
+	const want = "-  level: info\n+  level: debug\n   name: (differs by cluster)\n kind: ConfigMap\n"
+	if groups := groupsAt(commit("level: debug", "")); len(groups) != 1 || len(groups[0].Clusters) != 5 || !strings.Contains(groups[0].Changes[0].Diff, want) {
+		t.Errorf("for a change beside each cluster's name, got %+v", groups)
+	}
+	if groups := groupsAt(commit("level: info", "-new")); len(groups) != 5 {
+		t.Errorf("for a change of each cluster's name, got %+v", groups)
+	}
+}
