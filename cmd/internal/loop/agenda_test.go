@@ -20,6 +20,7 @@ func rollBackBesideAnother(t *testing.T, backlogged bool, test func(b *bed, othe
 		b.start(func(o *Options) {
 			// The desk would bring the other placement up at each interval.
 			o.Interval = time.Hour
+			o.StatusInterval = time.Second
 			o.Backlogged = func() bool { return backlogged }
 			o.Observers = append(o.Observers, watcher{b, &working})
 		})
