@@ -101,19 +101,31 @@ func watches(s sample) float64  { return float64(s.watches) }
 func pushes(s sample) float64   { return float64(s.pushes) }
 func memory(s sample) float64   { return float64(s.memory) }
 
+const legend = `BEGUN and APPLIED run from git push to the first and the last write, HEALTHY to the end of the rollout or the restart, and RECORDED to its status commit.
+Each figure is the median of SAMPLES. A dash was not measured, or did not happen.`
+
 // table prints the cases that have been recorded since it was last called.
 func (b *Bench) table() {
 	out := tabwriter.NewWriter(b.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, "\n\nCASE\tRUNS\tBEGUN s\tAPPLIED s (RANGE)\tHEALTHY s\tRECORDED s\tWRITES\tREADS\tWATCHES\tPUSHES\tCPU s\tPEAK MiB")
+	fmt.Fprintln(out, "\n\nCASE\tSAMPLES\tBEGUN s\tAPPLIED s (RANGE)\tHEALTHY s\tRECORDED s\tWRITES\tREADS\tWATCHES\tPUSHES\tCPU s\tPEAK MiB")
 	for _, name := range b.cases {
-		median, lowest, highest := b.spread(name, applied)
-		fmt.Fprintf(out, "%s\t%d\t%.2f\t%.2f (%.2f-%.2f)\t%.2f\t%.2f\t%.0f\t%.0f\t%.0f\t%.0f\t%.2f\t%.0f\n", name, len(b.samples[name]), b.median(name, begun), median, lowest, highest,
-			b.median(name, healthy), b.median(name, recorded), b.median(name, writes), b.median(name, reads), b.median(name, watches),
-			b.median(name, pushes), b.median(name, cpu), b.median(name, memory))
+		seconds := func(figure func(sample) float64) string {
+			if b.most(name, figure) == 0 {
+				return "-"
+			}
+			return fmt.Sprintf("%.2f", b.median(name, figure))
+		}
+		last := seconds(applied)
+		if _, lowest, highest := b.spread(name, applied); lowest != highest {
+			last += fmt.Sprintf(" (%.2f-%.2f)", lowest, highest)
+		}
+		fmt.Fprintf(out, "%s\t%d\t%s\t%s\t%s\t%s\t%.0f\t%.0f\t%.0f\t%.0f\t%s\t%.0f\n", name, len(b.samples[name]), seconds(begun), last,
+			seconds(healthy), seconds(recorded), b.median(name, writes), b.median(name, reads), b.median(name, watches),
+			b.median(name, pushes), seconds(cpu), b.median(name, memory))
 	}
 	_ = out.Flush()
 	b.cases = nil
-	fmt.Fprintln(b.Out)
+	fmt.Fprint(b.Out, "\n", legend, "\n\n")
 }
 
 // target prints a figure beside the most that it should be.

@@ -19,7 +19,7 @@ const (
 
 // Fleet measures the platform on simulated clusters, of which one is the canary.
 func (b *Bench) Fleet(ctx context.Context, clusters int) error {
-	fmt.Fprintf(b.Out, "== %d simulated API servers, with seven charts and 50 applications on each\n", clusters)
+	fmt.Fprintf(b.Out, "== %d simulated API servers, with seven charts and 50 applications on each; first the same on 3\n", clusters)
 	p, err := b.newPlatform(ctx)
 	if err != nil {
 		return err
