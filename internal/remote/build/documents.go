@@ -124,9 +124,12 @@ func (r *helmRun) readTemplates(p parser, rendered map[string]string) error {
 			continue
 		}
 		if last := p.templates[name]; last.text != rendered[name] {
-			pieces := split(rendered[name])
+			pieces, earlier := split(rendered[name]), make(map[string]int, len(last.pieces))
+			for i, piece := range last.pieces {
+				earlier[piece] = i
+			}
 			results, err := r.parseFile(name, pieces, func(piece string) (parsed, error) {
-				if i := slices.Index(last.pieces, piece); i >= 0 {
+				if i, same := earlier[piece]; same {
 					return last.results[i], nil
 				}
 				return parseDocument(piece, object.Templated, parse)
