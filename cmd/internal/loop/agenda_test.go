@@ -13,7 +13,7 @@ import (
 )
 
 // rollBackBesideAnother commits a rollback of shop, with the approval that the placement other waits for.
-func rollBackBesideAnother(t *testing.T, backlogged bool, test func(b *bed, otherIs func(record.Phase, string))) {
+func rollBackBesideAnother(t *testing.T, backlogged bool, canary simkube.Faults, test func(b *bed, otherIs func(record.Phase, string))) {
 	onBed(t, "", func(b *bed) {
 		_ = b.stop()
 		var working *record.Fleet
@@ -30,16 +30,17 @@ func rollBackBesideAnother(t *testing.T, backlogged bool, test func(b *bed, othe
 		b.release("v2")
 		b.Nudge()
 		b.pass(time.Minute)
+		b.clusters["canary"].SetFaults(canary)
 		gate := read(b, &working).Placements["other"].Status.Requests[0].Gate
 		b.files["back.yaml"] = f.Own("Rollback", "back", `placementName: shop, resourceSnapshotIndex: "0"`)
 		b.files["approval.yaml"] = f.Approval(gate.Name, gate.Run, gate.Stage)
 		b.release("v2")
 		b.Nudge()
 		test(b, func(phase record.Phase, version string) {
-			t.Helper()
+			b.t.Helper()
 			value, _ := object.Path{"data", "v"}.Get(b.clusters["prod"].Objects("other")[object.Key{Kind: "ConfigMap", Namespace: "other", Name: "app"}])
 			if got := read(b, &working).Placements["other"].Status.Phase; got != phase || fmt.Sprint(value) != version {
-				t.Fatalf("other is %s and runs %v, want %s and %s", got, value, phase, version)
+				b.t.Fatalf("other is %s and runs %v, want %s and %s", got, value, phase, version)
 			}
 		})
 	})
@@ -54,8 +55,7 @@ type watcher struct {
 func (w watcher) Turned(fleet *record.Fleet) { set(w.bed, w.working, fleet) }
 
 func TestOnBusyProcessorsOthersMakeWayForARollbackButNotForLong(t *testing.T) {
-	rollBackBesideAnother(t, true, func(b *bed, otherIs func(record.Phase, string)) {
-		b.clusters["canary"].SetFaults(simkube.Faults{Hang: true})
+	rollBackBesideAnother(t, true, simkube.Faults{Hang: true}, func(b *bed, otherIs func(record.Phase, string)) {
 		b.pass(longestWay - time.Second)
 		otherIs(record.Waiting, "<nil>")
 		b.pass(10 * time.Second)
@@ -64,7 +64,7 @@ func TestOnBusyProcessorsOthersMakeWayForARollbackButNotForLong(t *testing.T) {
 }
 
 func TestOthersGoOnAsSoonAsTheRollbackIsOver(t *testing.T) {
-	rollBackBesideAnother(t, true, func(b *bed, otherIs func(record.Phase, string)) {
+	rollBackBesideAnother(t, true, simkube.Faults{}, func(b *bed, otherIs func(record.Phase, string)) {
 		b.pass(10 * time.Second)
 		b.runs("v1", "v1")
 		otherIs(record.Current, "v1")
@@ -72,8 +72,7 @@ func TestOthersGoOnAsSoonAsTheRollbackIsOver(t *testing.T) {
 }
 
 func TestOnIdleProcessorsNoOneWaitsForARollback(t *testing.T) {
-	rollBackBesideAnother(t, false, func(b *bed, otherIs func(record.Phase, string)) {
-		b.clusters["canary"].SetFaults(simkube.Faults{Hang: true})
+	rollBackBesideAnother(t, false, simkube.Faults{Hang: true}, func(b *bed, otherIs func(record.Phase, string)) {
 		b.pass(5 * time.Second)
 		otherIs(record.Current, "v1")
 	})
