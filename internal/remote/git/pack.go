@@ -63,7 +63,8 @@ func (d *Draft) writePack(to io.Writer) error {
 			writeHeading(out, plumbing.REFDeltaObject, len(data))
 			_, _ = out.Write(base.id[:])
 		} else {
-			if data = content.into(data); content.ending != nil {
+			// Git refuses a delta of under four bytes, as one that copies nothing may be.
+			if data = content.into(data); content.ending != nil && len(content.ending.text) > 0 {
 				firsts[content.ending] = content
 			}
 			writeHeading(out, content.kind, len(data))
