@@ -2,6 +2,7 @@ package status
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
@@ -48,21 +49,23 @@ func appendStatus(text []byte, p *record.Placement, names nameLines) []byte {
 
 // status reads a placement's status file.
 func (d *decoder) status(name string) *record.Placement {
-	if p := d.statusByTwins(name); p != nil {
+	p := &record.Placement{}
+	if !d.has(name) {
+		d.fail(name, missingFile)
 		return p
 	}
-	p := &record.Placement{}
-	d.read(name, p)
+	text := d.load(name)
+	if byTwins := d.statusByTwins(text); byTwins != nil {
+		return byTwins
+	}
+	d.parse(name, text, p)
 	return p
 }
 
 // statusByTwins parses one binding of those that are alike. It returns nil for a file that is not laid out as we write it.
-func (d *decoder) statusByTwins(name string) *record.Placement {
+func (d *decoder) statusByTwins(file []byte) *record.Placement {
 	const list, item = "\n  placementStatuses:", "\n  - clusterName: "
-	if !d.has(name) {
-		return nil
-	}
-	head, bindings, _ := bytes.Cut(bytes.TrimSuffix(d.load(name), []byte("\n")), []byte(list+item))
+	head, bindings, _ := bytes.Cut(bytes.TrimSuffix(file, []byte("\n")), []byte(list+item))
 	if bindings == nil {
 		return nil
 	}
@@ -111,17 +114,22 @@ func (e *encoder) bindingFiles(before, p *record.Placement) {
 		if was := before.Binding(b.Cluster); was == b || b.Untouched() || was != nil && was.Health == b.Health && was.Versions.Equal(&b.Versions) {
 			continue
 		}
+		file := record.BindingFile(b.Cluster, p.ID)
 		if endings[b.BindingStatus] == nil {
-			_, rest, _ := bytes.Cut(toYAML(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)}), []byte("\n"))
+			whole := toYAML(bindingRecord{b.Cluster, p.ID, b.Version, b.Health, withHistory(b.Versions)})
+			if !e.fits(file, len(whole)) {
+				return
+			}
+			_, rest, _ := bytes.Cut(whole, []byte("\n"))
 			endings[b.BindingStatus] = git.NewEnding(rest)
 		}
-		e.changes[record.BindingFile(b.Cluster, p.ID)] = endings[b.BindingStatus].After(e.lines.of(b.Cluster))
+		e.changes[file] = endings[b.BindingStatus].After(e.lines.of(b.Cluster))
 	}
 }
 
 // bindingFiles gives each binding its history.
 func (d *decoder) bindingFiles(p *record.Placement) {
-	byText := map[string]record.Versions{}
+	byText, vocabulary := map[string]record.Versions{}, words{}
 	for _, b := range p.Status.Bindings {
 		file := record.BindingFile(b.Cluster, p.ID)
 		if !d.has(file) {
@@ -136,10 +144,27 @@ func (d *decoder) bindingFiles(p *record.Placement) {
 		if !known || !named {
 			var stored bindingRecord
 			d.parse(file, text, &stored)
+			stored.History = vocabulary.compact(stored.History)
 			if versions = stored.Versions; named {
 				byText[string(rest)] = versions
 			}
 		}
 		b.Versions = versions
 	}
+}
+
+// words holds one copy of each string in a placement's histories, which mostly differ in their times alone.
+type words map[string]string
+
+// compact returns a history that shares its strings, and has no room to spare.
+func (w words) compact(history []record.Entry) []record.Entry {
+	history = slices.Clone(history)
+	for i := range history {
+		e := &history[i]
+		for _, word := range []*string{&e.State, &e.Version, &e.Revision, &e.Run, &e.Stage} {
+			*word = cmp.Or(w[*word], *word)
+			w[*word] = *word
+		}
+	}
+	return history
 }

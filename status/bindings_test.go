@@ -43,7 +43,7 @@ func TestBindingsThatShareTheirTextAreReadAsAnyOther(t *testing.T) {
 				if got := byTwins.status(statusFile); !reflect.DeepEqual(got, want) || fmt.Sprint(byTwins.err) != fmt.Sprint(plain.err) {
 					t.Fatalf("%s at %s, with the edit %q: got %v and\n%s\nwant %v and\n%s", id, push.Time, name, byTwins.err, toYAML(got), plain.err, toYAML(want))
 				}
-				if name == "none" && open().statusByTwins(statusFile) != nil {
+				if name == "none" && open().statusByTwins(text) != nil {
 					shortcuts++
 				}
 			}

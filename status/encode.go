@@ -61,13 +61,18 @@ func (e *encoder) fail(name string, err error) {
 	}
 }
 
-func (e *encoder) write(name string, data []byte) {
-	if len(data) > maxFileSize {
+func (e *encoder) fits(name string, size int) bool {
+	if size > maxFileSize {
 		e.fail(name, fmt.Errorf("it is larger than %d MiB, the limit for a file of the status branch; "+
 			"make the object or the placement smaller, and start Fleetwave again", maxFileSize>>20))
-		return
 	}
-	e.changes[name] = git.File(data)
+	return size <= maxFileSize
+}
+
+func (e *encoder) write(name string, data []byte) {
+	if e.fits(name, len(data)) {
+		e.changes[name] = git.File(data)
+	}
 }
 
 func (e *encoder) marshal(name string, v any) { e.write(name, toYAML(v)) }

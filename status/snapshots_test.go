@@ -232,12 +232,16 @@ func TestTheFurtherPartsOfAnIndexComeAndGoWithIt(t *testing.T) {
 func TestARecordThatCannotBeStoredIsNotPushed(t *testing.T) {
 	huge := fleetWith(snapshotOf(0))
 	huge.Ledger.RetiredRuns = []string{strings.Repeat("x", maxFileSize)}
+	longHistory := fleetWith(snapshotOf(0))
+	history := record.Versions{History: []record.Entry{{Note: huge.Ledger.RetiredRuns[0]}}}
+	longHistory.Placements["shop"].Status.Bindings = []*record.Binding{{Cluster: "prod", BindingStatus: &record.BindingStatus{Versions: history}}}
 	misdigested := fleetWith(snapshotOf(0))
 	misdigested.Placements["shop"].Snapshots[0].ContentDigest = "other"
 	unreadable := fleetWith(snapshotOf(0, configMap("app", "")))
 	unreadable.Placements["shop"].Snapshots[0].Content.Objects[0].Public = []byte(`{"z":1,"a":2}`)
 	for want, fleet := range map[string]*record.Fleet{
 		"fleet.yaml cannot be stored, so nothing was pushed: it is larger than 100 MiB":            huge,
+		"shop.yaml cannot be stored, so nothing was pushed: it is larger than 100 MiB":             longHistory,
 		"0.yaml cannot be stored, so nothing was pushed: its content does not match its digest":    misdigested,
 		"app.yaml cannot be stored, so nothing was pushed: ConfigMap shop/app would read back as ": unreadable,
 	} {
