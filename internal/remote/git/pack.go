@@ -20,8 +20,9 @@ type Content struct {
 	kind   plumbing.ObjectType
 	id     plumbing.Hash
 	packed []byte
-	// With an ending, packed is only what comes before that, as it is.
-	ending *Ending
+	// A file that shares its ending is kept in two parts instead, neither compressed.
+	beginning []byte
+	ending    *Ending
 }
 
 // File returns the content of a file.
@@ -41,7 +42,7 @@ func (c *Content) Bytes() []byte { return c.into(nil) }
 
 func (c *Content) into(buffer []byte) []byte {
 	if c.ending != nil {
-		return append(append(buffer[:0], c.packed...), c.ending.text...)
+		return append(append(buffer[:0], c.beginning...), c.ending.text...)
 	}
 	// We compressed it ourselves.
 	data, _ := snappy.Decode(buffer[:cap(buffer)], c.packed)
