@@ -233,12 +233,18 @@ func failureOf(b *record.Binding) *history.Failure {
 	case b.Health == record.Broken:
 		return &history.Failure{Reason: "WorkloadFailed", Summary: "a workload has failed on " + b.Cluster, Message: b.Message}
 	case b.Health == record.Starting || b.Health == record.Ailing:
-		return &history.Failure{
-			Reason: "WorkloadNotAvailable", Summary: "a workload cannot roll out on " + b.Cluster,
-			Message: cmp.Or(b.Message, "not applied yet"), Name: b.Cluster,
-		}
+		// With its name in it, no two clusters could share their status during a rollout.
+		return &history.Failure{Reason: "WorkloadNotAvailable", Summary: "a workload cannot roll out", Message: cmp.Or(b.Message, "not applied yet"), Name: "its workloads"}
 	}
 	return nil
+}
+
+// onCluster words a cluster's failure for its placement, which has to say where it waits.
+func onCluster(f *history.Failure, cluster string) *history.Failure {
+	if f == nil || f.Name == "" {
+		return f
+	}
+	return &history.Failure{Reason: f.Reason, Summary: f.Summary + " on " + cluster, Message: f.Message, Name: cluster}
 }
 
 // judgeVersions keeps OpenShift's view, of the placement and of each cluster under it.
@@ -262,11 +268,7 @@ func (s summary) judgeVersions() {
 			}
 		}
 		if whole.Failure == nil || whole.Failure.Name != "" && own.Failure != nil && own.Failure.Name == "" {
-			whole.Failure = own.Failure
-		}
-		if own.Failure != nil && own.Failure.Name != "" {
-			// With its name in it, no two clusters could share their status.
-			own.Failure = &history.Failure{Reason: own.Failure.Reason, Summary: "a workload cannot roll out", Message: own.Failure.Message, Name: "its workloads"}
+			whole.Failure = onCluster(own.Failure, b.Cluster)
 		}
 		s.judgeCluster(b, own)
 	}

@@ -108,11 +108,11 @@ func (s *Scene) Next(t Target, l *live.Object, past Past) (Step, error) {
 
 // followTwins is maintain, unless that has been done for an object that is just like this one.
 func (s *Scene) followTwins(t Target, l *live.Object, past Past) (Step, error) {
-	fine, simple := s.comparisonOf(t, l, holdsItsManifest), s.comparisonOf(t, l, updatesUnseen)
+	compared := s.comparisonOf(t, l)
 	unseen := Step{Verb: Update, Over: &live.View{Object: l}}
-	if s.Twins.passed(fine) {
+	if s.Twins.passed(compared, holdsItsManifest) {
 		return Step{Verb: Agree}, nil
-	} else if !past.AsSent && s.Twins.passed(simple) && !autoscales(s.Wanted, t) {
+	} else if !past.AsSent && s.Twins.passed(compared, updatesUnseen) && !autoscales(s.Wanted, t) {
 		return unseen, nil
 	}
 	v := l.Open(t.GroupVersionKind())
@@ -120,9 +120,9 @@ func (s *Scene) followTwins(t Target, l *live.Object, past Past) (Step, error) {
 	switch {
 	case err != nil || past.AsSent:
 	case step.Verb == Agree && len(step.Differences) == 0 && !s.excusesCount(t, v):
-		s.Twins.pass(fine)
-	case step.Verb == Update && s.Twins != nil && simple != comparison{} && s.needsNoLook(t, v):
-		s.Twins.pass(simple)
+		s.Twins.pass(compared, holdsItsManifest)
+	case step.Verb == Update && s.Twins != nil && compared != comparison{} && s.needsNoLook(t, v):
+		s.Twins.pass(compared, updatesUnseen)
 		return unseen, nil
 	}
 	return step, err

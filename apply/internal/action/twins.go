@@ -30,7 +30,6 @@ const (
 
 // comparison is all that one depends on.
 type comparison struct {
-	question question
 	likeness uint64
 	// hashes are the manifest's, and those of its earlier versions. They do not cover hidden values.
 	hashes       string
@@ -40,12 +39,18 @@ type comparison struct {
 	imported     bool
 }
 
+// answer is what Twins remembers of a comparison that has passed.
+type answer struct {
+	comparison
+	question
+}
+
 // comparisonOf returns the zero value if the outcome may depend on more.
-func (s *Scene) comparisonOf(t Target, l *live.Object, asked question) comparison {
+func (s *Scene) comparisonOf(t Target, l *live.Object) comparison {
 	if s.Ignored(t) != nil || t.FormerValues != nil {
 		return comparison{}
 	}
-	c := comparison{question: asked, likeness: l.Likeness, hashes: t.Hash, namespace: t.At.Namespace, option: s.Strategy.ComparisonOption, imported: s.Imported}
+	c := comparison{likeness: l.Likeness, hashes: t.Hash, namespace: t.At.Namespace, option: s.Strategy.ComparisonOption, imported: s.Imported}
 	if len(t.Hidden) > 0 {
 		c.confidential = t.Object
 	}
@@ -83,15 +88,15 @@ func (s *Scene) needsNoLook(t Target, v live.View) bool {
 	return err == nil && !r.Needed
 }
 
-func (t *Twins) passed(c comparison) (found bool) {
+func (t *Twins) passed(c comparison, asked question) (found bool) {
 	if t != nil {
-		_, found = t.passes.Get(c)
+		_, found = t.passes.Get(answer{c, asked})
 	}
 	return found
 }
 
-func (t *Twins) pass(c comparison) {
+func (t *Twins) pass(c comparison, asked question) {
 	if t != nil && c != (comparison{}) {
-		t.passes.Add(c, nil)
+		t.passes.Add(answer{c, asked}, nil)
 	}
 }

@@ -85,8 +85,8 @@ func resetFamilyPolicy(t Target, v live.View, body map[string]any) {
 
 // Unheeded names the fields of a manifest that an object lacks, or has as earlier content had them, though it was written from that manifest.
 func (s *Scene) Unheeded(t Target, l *live.Object) []string {
-	compared := s.comparisonOf(t, l, heedsEachField)
-	if s.Twins.passed(compared) {
+	compared := s.comparisonOf(t, l)
+	if s.Twins.passed(compared, heedsEachField) {
 		return nil
 	}
 	v := l.Open(t.GroupVersionKind())
@@ -97,7 +97,7 @@ func (s *Scene) Unheeded(t Target, l *live.Object) []string {
 	values, zeros := dropped(t, body, v.Doc)
 	fields := s.unheeded(t, v, body, slices.Concat(values, zeros))
 	if len(fields) == 0 && !s.excusesCount(t, v) {
-		s.Twins.pass(compared)
+		s.Twins.pass(compared, heedsEachField)
 	}
 	return fields
 }

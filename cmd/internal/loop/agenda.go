@@ -28,7 +28,7 @@ func (l *loop) takeAgenda() (only []string) {
 			}
 		}
 	default:
-		only, later = l.dueNow(), l.dirty
+		only, later = slices.Collect(l.due), l.dirty
 		for _, id := range only {
 			delete(later, id)
 		}
@@ -37,13 +37,21 @@ func (l *loop) takeAgenda() (only []string) {
 	return only
 }
 
-// dueNow lists the placements that have news, less those that are making way.
-func (l *loop) dueNow() []string {
-	due := slices.Collect(maps.Keys(l.dirty))
-	if l.makingWay() {
-		return slices.DeleteFunc(due, func(id string) bool { return l.outcomes[id].Independent && !l.outcomes[id].Pressing })
+// due yields the placements that have news, less those that are making way.
+func (l *loop) due(yield func(id string) bool) {
+	makingWay := l.makingWay()
+	for id := range l.dirty {
+		if waits := makingWay && l.outcomes[id].Independent && !l.outcomes[id].Pressing; !waits && !yield(id) {
+			return
+		}
 	}
-	return due
+}
+
+func (l *loop) anyDue() bool {
+	for range l.due {
+		return true
+	}
+	return false
 }
 
 // longestWay keeps a rollback on a slow cluster from holding others up for long.

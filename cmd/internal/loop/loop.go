@@ -124,7 +124,7 @@ func (l *loop) run() error {
 			return l.fatal
 		}
 		wake := earliest(l.markDue(), l.checkStop())
-		if l.allDirty || l.newHead || len(l.dueNow()) > 0 {
+		if l.allDirty || l.newHead || l.anyDue() {
 			l.decide()
 			wake = time.Now()
 		}

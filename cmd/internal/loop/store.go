@@ -51,7 +51,7 @@ func (l *loop) maybeStore() (due time.Time) {
 		due = s.last.Add(interval)
 	}
 	// What follows at once belongs in the same commit.
-	if time.Now().Before(due) || len(l.dueNow()) > 0 && !s.urgent && time.Since(due) < time.Second {
+	if time.Now().Before(due) || l.anyDue() && !s.urgent && time.Since(due) < time.Second {
 		return due
 	}
 	if s.running = true; s.stale {

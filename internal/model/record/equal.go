@@ -4,6 +4,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"k8s.io/utils/ptr"
 )
 
 // A decision for a large fleet compares every binding several times, and reflect.DeepEqual would be a third of it.
@@ -32,16 +34,16 @@ func (s *BindingStatus) sameWords(o *BindingStatus) bool {
 func (s *BindingStatus) sameFindings(o *BindingStatus) bool {
 	return sameDeepList(s.Failures, o.Failures) && sameDeepList(s.Drifts, o.Drifts) && sameDeepList(s.Diffs, o.Diffs) &&
 		sameDeepList(s.Warnings, o.Warnings) && sameDeepList(s.Undeleted, o.Undeleted) && sameList(s.Notes, o.Notes) &&
-		sameDeepList(s.Held, o.Held) && s.Untrackable == o.Untrackable && samePointee(s.Refusal, o.Refusal)
+		sameDeepList(s.Held, o.Held) && s.Untrackable == o.Untrackable && ptr.Equal(s.Refusal, o.Refusal)
 }
 
 func (s *BindingStatus) sameGrants(o *BindingStatus) bool {
 	return s.Current.equal(o.Current) && slices.EqualFunc(s.Grants, o.Grants, Grant.equal) && s.Floor == o.Floor && s.Lapsed == o.Lapsed &&
-		samePointee(s.LapsedSnapshot, o.LapsedSnapshot) && s.ApplyStrategy == o.ApplyStrategy && sameList(s.Inventory, o.Inventory) && sameList(s.Withheld, o.Withheld)
+		ptr.Equal(s.LapsedSnapshot, o.LapsedSnapshot) && s.ApplyStrategy == o.ApplyStrategy && sameList(s.Inventory, o.Inventory) && sameList(s.Withheld, o.Withheld)
 }
 
 func (s *BindingStatus) sameProgress(o *BindingStatus) bool {
-	return s.Proven == o.Proven && samePointee(s.Previous, o.Previous) && s.Behind == o.Behind && s.Missed == o.Missed &&
+	return s.Proven == o.Proven && ptr.Equal(s.Previous, o.Previous) && s.Behind == o.Behind && s.Missed == o.Missed &&
 		s.CatchingUp == o.CatchingUp && s.Evicted == o.Evicted && sameDeepList(s.Batches, o.Batches) && maps.Equal(s.Jobs, o.Jobs)
 }
 
@@ -54,8 +56,6 @@ func (v *Versions) Equal(o *Versions) bool {
 	return v.Desired == o.Desired && v.Progress == o.Progress && sameList(v.Conditions, o.Conditions) && sameList(v.AvailableUpdates, o.AvailableUpdates) &&
 		sameDeepList(v.History, o.History) && sameDeepList(v.Interventions, o.Interventions)
 }
-
-func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 func sameList[S ~[]T, T comparable](a, b S) bool { return shared(a, b) || slices.Equal(a, b) }
 
