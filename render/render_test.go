@@ -103,6 +103,24 @@ func TestOverrides(t *testing.T) {
 	}
 }
 
+func TestEachOverrideReachesItsObjectsOnceWhereverTheyStand(t *testing.T) {
+	wide := f.Fleet("ClusterResourceOverride", "wide", `clusterResourceSelectors: [{group: "", version: v1, kind: Namespace, name: q}], `+
+		"policy: {overrideRules: ["+f.Rule("", f.Patch("add", "/metadata/labels", "{wide: x}"))+"]}")
+	r := resolve(files.Memory{"p.yaml": f.ConfigMap("p/a", "git") + f.ConfigMap("p/b", "git") + f.ConfigMap("q/a", "git") + f.Secret("p/a", "x") + f.Secret("q/a", "x") +
+		f.Fleet("ClusterResourcePlacement", "both", `resourceSelectors: [{group: "", version: v1, kind: Namespace, name: p}, {group: "", version: v1, kind: Namespace, name: q}]`) +
+		f.Override("ConfigMap", "p/b", f.Rule("", f.Patch("add", "/data/v", "own"))) + wide})
+	if problems := errorsOf(r); problems != "" {
+		t.Fatal(problems)
+	}
+	var got []string
+	for _, change := range r.Contents["both"].For("one", nil).Changes {
+		got = append(got, change.Override+" on "+change.Object.String())
+	}
+	if want := "p/b on ConfigMap p/b, wide on ConfigMap q/a, wide on Secret q/a"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}
+
 func TestClustersWithEqualResultsShareARendering(t *testing.T) {
 	content := resolve(files.Memory{"p.yaml": f.Placement("p", "") + f.ConfigMap("p/c", "git") +
 		f.Override("ConfigMap", "p/c", f.Rule("env: prod", f.Patch("add", "/data/v", "x")))}).Contents["p"]

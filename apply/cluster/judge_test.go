@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/apply/internal/action"
+	"github.com/fleetwave/fleetwave/apply/internal/health"
 	"github.com/fleetwave/fleetwave/apply/internal/live"
 	"github.com/fleetwave/fleetwave/apply/internal/server"
+	"github.com/fleetwave/fleetwave/internal/model/api"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -35,5 +37,38 @@ func TestAnObjectThatNeverGetsAStatusIsAssumedHealthyWithNoFurtherEvent(t *testi
 	report, again = judgeAt(again)
 	if report.Health != record.Healthy || !strings.Contains(report.Message, "Widget.example.com w: assumed") || !again.IsZero() {
 		t.Errorf("got %+v, and another look at %v", report, again)
+	}
+}
+
+func TestAVerdictIsSharedOnlyBetweenTwinsUnderTheBuiltInRules(t *testing.T) {
+	const web = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web","uid":"a","resourceVersion":"1","generation":2},"spec":{"replicas":2},` +
+		`"status":{"observedGeneration":2,"replicas":2,"updatedReplicas":2,"readyReplicas":2,"availableReplicas":2}}`
+	fleet := NewFleet(Options{})
+	never, err := fleet.rules.get(api.HealthRule{Healthy: "false"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		name, was, is string
+		rule          *health.Rule
+		healthy       bool
+	}{
+		{name: "the first", healthy: true},
+		{name: "its twin", was: `"uid":"a","resourceVersion":"1"`, is: `"uid":"b","resourceVersion":"9"`, healthy: true},
+		{name: "one that has lost a pod", was: `"readyReplicas":2,"availableReplicas":2`, is: `"readyReplicas":1,"availableReplicas":1`},
+		{name: "one whose controller is behind", was: `"generation":2`, is: `"generation":3`},
+		{name: "one that is being deleted", was: `"uid":"a"`, is: `"uid":"a","deletionTimestamp":"2026-01-01T00:00:00Z"`},
+		{name: "a twin under a user's rule", rule: never},
+	} {
+		text := strings.Replace(web, c.was, c.is, 1)
+		l, err := live.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		it := &item{Target: action.Target{Object: object.New(object.Decode([]byte(web)))}, kind: &kind{watch: &watch{Watch: &server.Watch{}}}}
+		p := &pass{member: &member{fleet: fleet}}
+		if got := p.judgeAfresh(it, l, c.rule).verdict.Value(); (got.Health == record.Healthy) != c.healthy {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
 	}
 }

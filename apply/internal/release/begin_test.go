@@ -3,13 +3,16 @@ package release_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/fleetwave/fleetwave/apply/internal/release"
+	"github.com/fleetwave/fleetwave/internal/model/chart"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
@@ -75,6 +78,20 @@ func TestAChartWhoseCommitIsGoneIsHeldAsFarAsItsSnapshotTells(t *testing.T) {
 	local := release.Replay(t.Context(), &lost, begun.Rendering)
 	equal(t, "objects, opaque ones and hooks", fmt.Sprint(local.Objects, local.Opaque, local.Hooks), "[ConfigMap shop/app Secret shop/db] map[Secret shop/db:true] [Job shop/migrate]")
 	equal(t, "the Secret's hash", local.Objects[1].Hash, begun.Local.Objects[1].Hash)
+}
+
+func TestAReleaseIsRenderedAgainOnlyIfItDiffersFromTheSharedRendering(t *testing.T) {
+	shared := chartOf(t, secret("v", `print (.Capabilities.APIVersions.Has "x/v1")`), "")
+	shared.Scope.Whole = true
+	alike, other := newCluster(t), newCluster(t)
+	other.apis = []string{"x/v1"}
+	asShared, own := alike.begin(shared, false), other.begin(shared, false)
+	shared.Recipe.Render = func(context.Context, chart.Request) (*chart.Output, error) { return nil, errors.New("rendered") }
+	replayed := func(r release.Rendering) error { return release.Replay(t.Context(), shared, r).Lost }
+	equal(t, "a cluster like the shared rendering", replayed(asShared.Rendering), "<nil>")
+	equal(t, "another", replayed(own.Rendering), "rendered")
+	asShared.Output = own.Output
+	equal(t, "one that recorded another output", replayed(asShared.Rendering), "rendered")
 }
 
 func TestTheLedgerHasWhatOnlyAnUnkeptArchiveCouldRender(t *testing.T) {

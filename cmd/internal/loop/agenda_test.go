@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetwave/fleetwave/apply/cluster"
+	"github.com/fleetwave/fleetwave/apply/decide"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
@@ -88,4 +90,13 @@ func TestOnBusyProcessorsAStartStillRepairsDriftBeforeItHasTheHead(t *testing.T)
 		b.pass(time.Second)
 		b.runs("v1", "v1")
 	})
+}
+
+func TestOnBusyProcessorsRolloutsMakeWayForTheFirstHeadUntilItIsReadOrFails(t *testing.T) {
+	for world, want := range map[*decide.World]bool{{}: true, {Head: &decide.Commit{}}: false, {FetchError: "git is down"}: false} {
+		l := &loop{Options: Options{Backlogged: func() bool { return true }}, world: *world, clusters: cluster.NewFleet(cluster.Options{})}
+		if until := l.makeWay(); until.IsZero() == want {
+			t.Errorf("with head %v and error %q, way is made until %v", world.Head, world.FetchError, until)
+		}
+	}
 }
