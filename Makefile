@@ -119,7 +119,7 @@ conformance: build $(CONTROL_PLANE) tool-helm
 ## soak: HISTORIES seeded histories of faults, shared among JOBS processes
 soak:
 	$(PLAIN) go test -c -o bin/simulation ./cmd/internal/simulation
-	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=1600 bin/simulation -test.v -test.run Promises -seed {} -histories 1000
+	seq 0 1000 $$(($(HISTORIES) - 1)) | xargs -P $(JOBS) -I{} env GOMAXPROCS=1 GOGC=1600 bin/simulation -test.v -test.run Promises -seed {} -histories 1000 -failures 1000
 
 ## bench: speed, requests and memory, beside a bare client-go loop, helm and kubectl
 bench: build $(CONTROL_PLANE) tool-kubectl tool-helm tool-kustomize tool-sops
