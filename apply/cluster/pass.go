@@ -186,8 +186,8 @@ func (p *pass) neighbours() map[string]*work.Assignment {
 // another status branch. Repairing those would move the cluster back.
 func (p *pass) lookAhead(report *work.Report) bool {
 	note := func(it *item, grant int64) {
-		if grant > report.Ahead {
-			report.Ahead, report.Witness = grant, new(it.At)
+		if report.NoteStamp(grant) {
+			report.Witness = new(it.At)
 		}
 	}
 	for _, c := range p.charts {
@@ -199,7 +199,7 @@ func (p *pass) lookAhead(report *work.Report) bool {
 		switch l := it.cached(); {
 		case !p.Stamped(l):
 		case l.Epoch != p.Epoch:
-			report.Ahead, report.Foreign, report.Witness = 0, true, new(it.At)
+			report.Ahead, report.Later, report.Foreign, report.Witness = 0, nil, true, new(it.At)
 			return true
 		case p.IsAhead(l):
 			note(it, l.Grant)

@@ -75,6 +75,22 @@ func TestALapsingGrantIsSoughtOnTheServer(t *testing.T) {
 	})
 }
 
+func TestEachLaterStampIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBed(t)
+		holding := func(grant int64, app, web string) *work.Assignment {
+			manifests := f.ConfigMap("default/app", app) + f.ConfigMap("default/same", "x") + f.ConfigMap("default/web", web)
+			return &work.Assignment{Terms: work.Terms{Grant: grant}, Wanted: b.rendering(manifests)}
+		}
+		b.asAnotherProcess(holding(2, "v2", "v2"))
+		b.asAnotherProcess(holding(3, "v3", "v2"))
+		b.Assign("a", map[string]*work.Assignment{"shop": holding(1, "v1", "v1")})
+		if report, _ := b.settle(); report.Ahead != 3 || fmt.Sprint(report.Later) != "[2 3]" || report.Witness.Name != "app" {
+			t.Errorf("got %+v", report)
+		}
+	})
+}
+
 func TestASnapshotStaysInTheInventoryWhileOnlyTheWatchLacksItsObjects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBed(t)

@@ -147,6 +147,24 @@ func TestAClusterThatIsAwayGetsBatchesThoughItsInstallIsNotOnRecord(t *testing.T
 	s.is(record.Current)
 }
 
+func TestAClusterThatIsTwoGrantsAheadOfItsRecordGetsBatchesFromTheFirst(t *testing.T) {
+	s := begin(t, "a", "shop.yaml", f.Placement("shop", "strategy: {rollingUpdate: {maxUnavailable: 2}}"), "web.yaml", web("web:1"),
+		"rollout.yaml", f.Rollout("shop/web", "Deployment", "steps: [{replicas: 1, pause: {duration: 600}}]"))
+	s.OnlyUrgent = true
+	s.join("b")
+	s.Silent["b"] = true
+	s.Stage("web.yaml", web("web:2"), "app.yaml", app("v2"))
+	s.Restart()
+	// The cluster is found to hold its install, and gets all of the next release but its pods. None of that is pushed.
+	s.Silent["b"], s.RefusePushes = false, true
+	s.Settle()
+	s.runs("v2 v2")
+	s.check("what was pushed", s.World.Durable.Placements["shop"].Binding("b").Version, "")
+	s.RefusePushes = false
+	s.Restart()
+	s.at("Progressing/1 Progressing/1")
+}
+
 func TestAShapeThatIsOnItsWayHidesNoMoveFromTheNextProcess(t *testing.T) {
 	s := begin(t, "a", "shop.yaml", f.Placement("shop", ""), "web.yaml", web("web:1"),
 		"rollout.yaml", f.Rollout("shop/web", "Deployment", "steps: [{replicas: 1, pause: {duration: 600}}]"))

@@ -78,12 +78,17 @@ func (s observer) observe() {
 	}
 }
 
-// catchUpWithCluster records a move that was made, but not pushed, before a restart.
+// catchUpWithCluster records the moves that were made, but not pushed, before a restart.
 func (s observer) catchUpWithCluster(b *record.Binding, report work.Report) {
 	stamp := report.Ahead
-	switch grant, pending := s.pushedGrant(b, stamp); {
+	switch _, pending := s.pushedGrant(b, stamp); {
 	case pending:
-		s.bind(b, grant)
+		// Each is repeated, since batches start from the one before: the newest may have left a workload as that wrote it.
+		for _, number := range report.Later {
+			if grant, found := s.pushedGrant(b, number); found {
+				s.bind(b, grant)
+			}
+		}
 	case stamp <= b.Lapsed && stamp > s.durablyLapsed(b):
 		// Until the branch says that it was taken back, another writer may be right to use the number.
 		s.Urgent, s.out.Busy = true, true

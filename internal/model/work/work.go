@@ -2,6 +2,7 @@
 package work
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
@@ -96,6 +97,8 @@ type Report struct {
 
 	// Ahead is the newest stamp found, if that is later than the assignment's. Then nothing was done.
 	Ahead int64
+	// Later lists every stamp that is later than the assignment's, oldest first.
+	Later []int64
 	// Foreign is set if our objects were written under another status branch. Then nothing was done.
 	Foreign bool
 	// Witness is an object that shows either.
@@ -131,6 +134,15 @@ type Report struct {
 	Undeleted []record.Finding
 	// Deleted lists what was pruned under this grant.
 	Deleted []object.Key
+}
+
+// NoteStamp adds one that is later than the assignment's, and reports whether it is the newest so far.
+func (r *Report) NoteStamp(grant int64) (newest bool) {
+	if i, known := slices.BinarySearch(r.Later, grant); !known {
+		r.Later = slices.Insert(r.Later, i, grant)
+	}
+	newest, r.Ahead = grant > r.Ahead, max(r.Ahead, grant)
+	return newest
 }
 
 // Query is one check of one stage of one run.

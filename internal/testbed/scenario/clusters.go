@@ -60,7 +60,7 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 	objects := s.clusters[cluster]
 	for _, o := range objects {
 		if o.placement == id && o.grant > a.Grant {
-			report.Ahead = max(report.Ahead, o.grant)
+			report.NoteStamp(o.grant)
 		}
 	}
 	if report.Ahead != 0 {
@@ -85,7 +85,8 @@ func (s *Scenario) drive(id, cluster string, a work.Assignment, all map[string]d
 		for _, o := range a.Wanted.Objects {
 			old, exists := objects[o.Key]
 			theirs := exists && old.placement != id && all[old.placement].Assignments[cluster].Claimed.Find(o.Key) != nil
-			if a.Strategy.Type != api.ReportDiff && !theirs && o.Whole() && (!exists || old.Hash != o.Hash || old.placement != id || !old.SameSecrets(o)) {
+			stable := slices.ContainsFunc(a.Batches, func(b work.Batch) bool { return b.Workload == o.Key && b.State == record.Preparing })
+			if a.Strategy.Type != api.ReportDiff && !theirs && !stable && o.Whole() && (!exists || old.Hash != o.Hash || old.placement != id || !old.SameSecrets(o)) {
 				objects[o.Key] = placed{o, id, a.Grant}
 			}
 			for _, fate := range fates {
