@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fleetwave/fleetwave/internal/model/api"
+	"github.com/fleetwave/fleetwave/internal/model/binding"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/text"
 )
@@ -173,6 +174,10 @@ func (s *pass) followFleet(run *record.Run) {
 			case b == nil && run.Trigger == record.ByRemoval && m.Phase == record.Running:
 				m.Phase = record.Succeeded
 			case !concerns(run, b):
+				// It gives up its place. If it is picked again before it answers, it must not go on without one.
+				if b != nil && b.Health == record.Unreachable && s.stageOf(run, i).leavesInMidMove(b) {
+					binding.Apply(b, binding.PassedOver{Stage: stages[i].Name, InMidMove: true})
+				}
 				m.Phase, m.Message = record.Skipped, "it left the placement"
 				s.tell(record.Detail, run.ID, "%s left the placement, and is skipped", m.Name)
 			case m.Phase == record.Pending && s.relabelled && b.Current.Order != run.Order:

@@ -207,7 +207,7 @@ func (s stageRun) update() record.Wait {
 			s.Clusters[i].Phase = record.Held
 		}
 		if b := s.p.Binding(m.Name); b != nil && (s.Clusters[i].Phase == record.Held || m.Phase == record.LeftBehind) {
-			binding.Apply(b, binding.PassedOver{Stage: s.Name, InMidMove: b.Holds(s.grant()) && !b.Proven && !s.p.GoesBack(b.Current)})
+			binding.Apply(b, binding.PassedOver{Stage: s.Name, InMidMove: s.leavesInMidMove(b)})
 			s.tell(record.Milestone, s.run.ID, "%s goes on without %s, which will catch up", s.Name, m.Name)
 		}
 	}
@@ -216,6 +216,11 @@ func (s stageRun) update() record.Wait {
 	}
 	s.clear()
 	return record.Wait{}
+}
+
+// leavesInMidMove reports whether a cluster would need the gates again to finish, if the stage went on without it. A rollback needs none.
+func (s stageRun) leavesInMidMove(b *record.Binding) bool {
+	return b.Holds(s.grant()) && !b.Proven && !s.p.GoesBack(b.Current)
 }
 
 func (s stageRun) inFlight(names []string) record.Wait {
@@ -246,7 +251,7 @@ func (s stageRun) goesOnWithout(held []string) bool {
 func (s stageRun) judge(m *record.Member) {
 	b := s.p.Binding(m.Name)
 	refused := b.Refusal != nil && s.run.Snapshot != nil && b.Refusal.Snapshot == *s.run.Snapshot
-	sent := b.Holds(s.grant()) || refused || s.run.Snapshot == nil && b.Current.Withdraws()
+	sent := b.Holds(s.grant()) && !b.Missed || refused || s.run.Snapshot == nil && b.Current.Withdraws()
 	if sent && m.StartTime.IsZero() {
 		m.StartTime = s.stamp
 	}

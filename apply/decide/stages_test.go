@@ -228,6 +228,21 @@ func TestDroppedClustersGoInTheDeletionStage(t *testing.T) {
 	s.condition(s.run("second").Status.DeletionStage.Clusters[0].Conditions, "Succeeded", "True ClusterUpdatingSucceeded")
 }
 
+func TestAClusterThatIsDroppedWhileItIsAwayAndPickedAgainWaitsForAPlace(t *testing.T) {
+	s := oneStage(t, "prod-a prod-b", "")
+	both := s.Files["shop.yaml"]
+	s.Health["prod-a"], s.Health["prod-b"] = record.Unreachable, record.Starting
+	s.Commit("app.yaml", app("v2"))
+	s.Commit("shop.yaml", strings.Replace(both, f.External, f.External+", policy: {placementType: PickFixed, clusterNames: [prod-b]}", 1))
+	s.runs("v1 v2")
+	s.Commit("shop.yaml", both)
+	s.set("prod-a", "")
+	s.runs("v1 v2")
+	s.set("prod-b", "")
+	s.runs("v2 v2")
+	s.is(record.Current)
+}
+
 func TestAnOverrideThatFailsLeavesTheClusterOnItsOldContent(t *testing.T) {
 	s := manual(t, "canary prod", "", f.Stage("canary"), f.Stage("prod"))
 	s.Commit("app.yaml", app("v2"), "second.yaml", f.Run("second", "shop", ""),
