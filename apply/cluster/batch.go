@@ -67,6 +67,10 @@ func (p *pass) overlay(ctx context.Context) (releases []*batchRun) {
 			continue
 		}
 		r := &batchRun{Batch: b, live: p.liveOf(ctx, b)}
+		if batch.NothingToKeep(b.Shape, r.live.UID) && p.holdsEarlier(b.Workload) {
+			// It is put back while the release waits for a hook, so that release will be no first install.
+			continue
+		}
 		r.Objects = batch.Overlay(b, p.Wanted, r.live)
 		for i, o := range slices.Concat(r.Held, r.Temporary) {
 			it := p.place(o)
@@ -87,6 +91,10 @@ func (p *pass) holdBack(workload object.Key) {
 			it.awaited = &p.charts[0].key
 		}
 	}
+}
+
+func (p *pass) holdsEarlier(workload object.Key) bool {
+	return slices.ContainsFunc(p.items, func(it *item) bool { return it.Key == workload && it.outdated != nil })
 }
 
 func (p *pass) place(o *object.Object) *item {

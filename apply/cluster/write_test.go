@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
+	"github.com/fleetwave/fleetwave/apply/internal/batch"
 	"github.com/fleetwave/fleetwave/internal/model/contents"
+	"github.com/fleetwave/fleetwave/internal/model/kruise"
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 	"github.com/fleetwave/fleetwave/internal/model/work"
@@ -116,6 +119,35 @@ func (b *bed) asAnotherProcess(assignment *work.Assignment) {
 	synctest.Wait()
 }
 
+func TestALostWorkloadThatIsPutBackWhileAHookRunsIsNoFirstInstall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, web := newBed(t), object.Key{Group: "apps", Kind: "Deployment", Namespace: "default", Name: "web"}
+		first, second := b.hooked(f.Workload("Deployment", "default/web", "web:1", ""), "migrate"), b.hooked(f.Workload("Deployment", "default/web", "web:2", ""), "broken")
+		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1, Held: 1}, Wanted: first}})
+		b.settle()
+		b.Assign("a", map[string]*work.Assignment{"shop": nil})
+		if status := b.cluster.Send(http.MethodDelete, "/apis/apps/v1/namespaces/default/deployments/web", ""); status != http.StatusOK {
+			t.Fatalf("deleting gives %d", status)
+		}
+		b.settle()
+		b.Assign("a", map[string]*work.Assignment{"shop": {
+			Terms: work.Terms{Grant: 2, Held: 2}, Wanted: second, Proven: first, Inventory: map[int]*contents.Rendering{0: first, 1: second},
+			Batches: []work.Batch{{Workload: web, Shape: batch.Start(0, 1, &kruise.Rollout{}), Stable: first, Update: second}},
+		}})
+		report, _ := b.settle()
+		if held := fmt.Sprint(b.cluster.Objects("default")[web]["spec"]); !strings.Contains(held, "web:1") || report.Workloads[web].UID == "" {
+			t.Errorf("the cluster holds %s, and reports %+v", held, report.Workloads)
+		}
+	})
+}
+
+// hooked is a rendering of some manifests with a hook before them.
+func (b *bed) hooked(manifests, migration string) *contents.Rendering {
+	objects := b.rendering(manifests + f.Job("default/migrate, annotations: {fleetwave.dev/hook: before}", migration, "")).Objects
+	object.Find(objects, object.Key{Group: "batch", Kind: "Job", Namespace: "default", Name: "migrate"}).Role = object.Hook
+	return contents.New(objects, nil, nil, nil).For("a", nil)
+}
+
 // A Secret's hash leaves its values out, so it looks the same in every release.
 func TestASecretOfTheNextReleaseIsNotPutBackWhileThatWaitsForAHook(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -123,13 +155,7 @@ func TestASecretOfTheNextReleaseIsNotPutBackWhileThatWaitsForAHook(t *testing.T)
 		secret := func(password string) string {
 			return f.Doc("v1", "Secret", "default/password", "data: {password: "+password+"}")
 		}
-		release := func(password, migration string) *contents.Rendering {
-			manifests := secret(password) + f.Job("default/migrate, annotations: {fleetwave.dev/hook: before}", migration, "")
-			objects := b.rendering(manifests).Objects
-			object.Find(objects, object.Key{Group: "batch", Kind: "Job", Namespace: "default", Name: "migrate"}).Role = object.Hook
-			return contents.New(objects, nil, nil, nil).For("a", nil)
-		}
-		first, second := release("b2xk", "migrate"), release("bmV3", "broken")
+		first, second := b.hooked(secret("b2xk"), "migrate"), b.hooked(secret("bmV3"), "broken")
 		b.Assign("a", map[string]*work.Assignment{"shop": {Terms: work.Terms{Grant: 1, Held: 1}, Wanted: first}})
 		if report, _ := b.settle(); report.Health != record.Healthy {
 			t.Fatalf("got %+v", report)

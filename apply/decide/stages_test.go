@@ -238,6 +238,7 @@ func TestAClusterThatIsDroppedWhileItIsAwayAndPickedAgainWaitsForAPlace(t *testi
 	s.Commit("shop.yaml", both)
 	s.set("prod-a", "")
 	s.runs("v1 v2")
+	s.check("the message", s.shop().Status.Message, "stage prod: updating prod-b")
 	s.set("prod-b", "")
 	s.runs("v2 v2")
 	s.is(record.Current)

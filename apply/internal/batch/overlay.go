@@ -94,7 +94,7 @@ func Overlay(b work.Batch, wanted *contents.Rendering, live Live) Objects {
 	}
 	outdated := wanted.Find(b.Workload) == nil || !SameRevision(o.update, wanted.Find(b.Workload))
 	restoring := b.Phase == record.BatchCancelled || b.Phase.Returning() && b.State != record.RestoringTraffic
-	if outdated && !restoring || nothingToKeep(b.Shape, live.UID) {
+	if outdated && !restoring || NothingToKeep(b.Shape, live.UID) {
 		o.Dormant = append(o.Dormant, b.Workload)
 	}
 	copies := o.configure(!promoted, underWay && b.Step > 0)
@@ -110,8 +110,8 @@ func Overlay(b work.Batch, wanted *contents.Rendering, live Live) Objects {
 	return o.Objects
 }
 
-// nothingToKeep reports whether a release begins with no workload on the cluster. It is then a first install.
-func nothingToKeep(s record.Shape, uid string) bool {
+// NothingToKeep reports whether a release begins with no workload on the cluster. It is then a first install.
+func NothingToKeep(s record.Shape, uid string) bool {
 	return s.Phase == record.BatchProgressing && s.State == record.Preparing && uid == ""
 }
 

@@ -89,7 +89,7 @@ func when(holds bool, message string) string {
 }
 
 func (r *round) firstInstall() string {
-	return when(r.Seen.Error == "" && nothingToKeep(r.Shape, r.Seen.UID), "the cluster has no earlier version of it")
+	return when(r.Seen.Error == "" && NothingToKeep(r.Shape, r.Seen.UID), "the cluster has no earlier version of it")
 }
 
 func (r *round) release() {
