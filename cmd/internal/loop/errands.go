@@ -56,7 +56,12 @@ func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
 		// One that lacks a remote or a key will be asked for again, and the same answer would do no good.
 		return commit != nil && (len(l.errands.revisions) == 0 || commit.Set.Incomplete()) && len(l.dirty) == 0
 	})
-	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return l.Now().Sub(m.Time) > 10*time.Minute })
+}
+
+// forgetMeasurements drops old ones, and those from before the clock was set back, which would pass for fresh.
+func (l *loop) forgetMeasurements() {
+	now := l.Now().Round(0)
+	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return m.Time.After(now) || now.Sub(m.Time) > 10*time.Minute })
 }
 
 func (l *loop) readRevision(revision work.Revision) {

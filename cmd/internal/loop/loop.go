@@ -123,6 +123,7 @@ func (l *loop) run() error {
 		if l.fatal != nil {
 			return l.fatal
 		}
+		l.forgetMeasurements()
 		wake := earliest(l.markDue(), l.checkStop())
 		if l.allDirty || l.newHead || l.anyDue() {
 			l.decide()
