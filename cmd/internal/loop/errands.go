@@ -61,7 +61,9 @@ func (l *loop) runErrands(outcomes map[string]decide.Outcome) {
 // forgetMeasurements drops old ones, and those from before the clock was set back, which would pass for fresh.
 func (l *loop) forgetMeasurements() {
 	now := l.Now().Round(0)
-	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool { return m.Time.After(now) || now.Sub(m.Time) > 10*time.Minute })
+	maps.DeleteFunc(l.world.Measurements, func(_ work.Query, m work.Measurement) bool {
+		return m.Time.After(now) || now.Sub(m.Time) > 10*time.Minute
+	})
 }
 
 func (l *loop) readRevision(revision work.Revision) {
