@@ -26,6 +26,8 @@ type Options struct {
 	Report func(placement, cluster string, report work.Report)
 	// MayWrite, if set, is asked before every write.
 	MayWrite func() bool
+	// AwaitBranch, if set, is called before an object that has gone is created again. Assignments may change before it returns.
+	AwaitBranch func(ctx context.Context, occasion ...string)
 	// Pause, if set, is called wherever the order of goroutines could matter, so that a simulation can decide it.
 	Pause func(occasion ...string)
 	Log   *slog.Logger

@@ -236,6 +236,10 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 			r.drifts = it.memory.rivalry.fields
 			return r
 		}
+		// Another process may have pruned it. That is asked once, and not at each refusal of the creation.
+		if await := p.fleet.options.AwaitBranch; repair && await != nil && !it.memory.setback.aboutCreation() {
+			await(ctx, "repair", p.Placement, p.name, it.Key.String())
+		}
 		r := p.createAsHeir(ctx, it)
 		if repair && it.written {
 			p.log().Info("created again, as someone had deleted it", "object", it.Key.String())

@@ -42,6 +42,10 @@ type bed struct {
 	// building holds up polls, and loadTime reads of the status branch.
 	building bool
 	loadTime time.Duration
+	// listTime holds up each look at the status branch's tip, and listError then fails it. lists counts them.
+	listTime  time.Duration
+	listError error
+	lists     int
 	// fetchError fails the next poll, and nudged asks for one.
 	fetchError error
 	nudged     chan struct{}
@@ -207,8 +211,15 @@ func (*bed) AuthorOf(_ context.Context, edit work.Edit) (work.Author, error) {
 func (*bed) Recall([]api.Pin) {}
 
 func (b *bed) List(ctx context.Context) (git.Refs, error) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(read(b, &b.listTime)):
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.lists++; b.listError != nil {
+		return nil, b.listError
+	}
 	return b.Memory.List(ctx)
 }
 

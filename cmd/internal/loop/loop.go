@@ -51,6 +51,7 @@ type loop struct {
 	pressedUntil time.Time
 
 	store   storing
+	repairs repairs
 	errands errands
 	desk    deskState
 }
@@ -129,6 +130,7 @@ func (l *loop) run() error {
 			l.decide()
 			wake = time.Now()
 		}
+		l.answerRepairs()
 		wake = earliest(wake, l.makeWay(), l.maybeStore(), l.maybeVisitDesk(), l.maybeProbe())
 		for _, observer := range l.Observers {
 			observer.Turned(l.fleet)

@@ -57,7 +57,7 @@ func (l *loop) start() error {
 			heard := listener.Hear(placement, report)
 			l.post(func() { l.takeReport(placement, name, heard) }, "report", placement, name)
 		},
-		MayWrite: l.Leading, Pause: l.Pause,
+		MayWrite: l.Leading, AwaitBranch: l.awaitBranch, Pause: l.Pause,
 	})
 	if l.Backlogged == nil {
 		l.Backlogged = l.clusters.Backlogged

@@ -52,14 +52,18 @@ func (l *loop) maybeStore() (due time.Time) {
 	}
 	// What follows at once belongs in the same commit.
 	if time.Now().Before(due) || l.anyDue() && !s.urgent && time.Since(due) < time.Second {
+		if !s.stale && len(l.repairs.waiting) > 0 {
+			l.checkBranch()
+		}
 		return due
 	}
+	awaited := l.repairs.ask()
 	if s.running = true; s.stale {
 		suspicion, suspected := s.suspicion, s.suspected
 		l.tasks.Go(func() { l.reload(suspicion, suspected) })
 		return time.Time{}
 	}
-	fleet, events, unsure := l.fleet, s.events, s.failures > 0
+	fleet, events, unsure := l.fleet, s.events, s.failures > 0 || awaited
 	s.events, s.urgent = nil, false
 	l.tasks.Go(func() {
 		// A push is not cut short by shutdown: its outcome would be unknown.
@@ -80,19 +84,30 @@ func (l *loop) maybeStore() (due time.Time) {
 // maybeCheckBranch hears of another writer, or of a lost branch, while there is nothing to push. It returns when it next will.
 func (l *loop) maybeCheckBranch() (due time.Time) {
 	s, period := &l.store, max(l.Interval, time.Minute)
-	if l.Once {
+	switch since := min(time.Since(s.checked), time.Since(s.last)); {
+	case len(l.repairs.waiting) > 0:
+	case l.Once:
 		return due
-	}
-	if since := min(time.Since(s.checked), time.Since(s.last)); since < period {
+	case since < period:
 		return time.Now().Add(period - since)
 	}
+	l.checkBranch()
+	return due
+}
+
+func (l *loop) checkBranch() {
+	s := &l.store
 	s.running = true
+	l.repairs.ask()
 	l.tasks.Go(func() {
 		moved, err := l.Status.Moved(l.ctx)
-		// Nothing waits for the answer, so an error is left for the next push to report.
-		l.post(func() { s.running, s.checked, s.stale = false, time.Now(), s.stale || moved && err == nil }, "checked")
+		l.post(func() {
+			// An error is left for the next push to report.
+			if s.running, s.checked, s.stale = false, time.Now(), s.stale || moved && err == nil; err != nil {
+				l.repairs.giveUp()
+			}
+		}, "checked")
 	})
-	return due
 }
 
 const shutdownGrace = 10 * time.Second
@@ -148,7 +163,9 @@ func (l *loop) stored(fleet *record.Fleet, events []record.Event, committed bool
 func (l *loop) storeFailed(complaint string, err error) {
 	const patience = 3
 	s := &l.store
-	s.failures++
+	if s.failures++; !s.stale {
+		l.repairs.giveUp()
+	}
 	s.retry = time.Now().Add(backoff(s.failures - 1))
 	if errors.Is(err, status.ErrUnusable) || l.Once && s.failures >= patience {
 		l.fatal = err
