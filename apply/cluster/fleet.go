@@ -26,7 +26,7 @@ type Options struct {
 	Report func(placement, cluster string, report work.Report)
 	// MayWrite, if set, is asked before every write.
 	MayWrite func() bool
-	// AwaitBranch, if set, is called before an object that has gone is created again. Assignments may change before it returns.
+	// AwaitBranch, if set, is called before an object that was lost is created or adopted again. Assignments may change before it returns.
 	AwaitBranch func(ctx context.Context, occasion ...string)
 	// Pause, if set, is called wherever the order of goroutines could matter, so that a simulation can decide it.
 	Pause func(occasion ...string)

@@ -98,8 +98,6 @@ type setback struct {
 	result    result
 }
 
-func (s setback) aboutCreation() bool { return s.attempts > 0 && s.version == "" }
-
 // spareTroubles are empty. Each pass needs one for each object, and few objects keep theirs.
 var spareTroubles = sync.Pool{New: func() any { return &troubles{} }}
 

@@ -223,7 +223,21 @@ func (p *pass) reconcile(ctx context.Context, it *item) result {
 			return awaiting(it.outdated.chart)
 		}
 	}
+	// Another process may have pruned it, or let it go.
+	if await := p.fleet.options.AwaitBranch; await != nil && step.Verb.Writes() && p.newlyLost(it, l) {
+		await(ctx, "repair", p.Placement, p.name, it.Key.String())
+	}
 	return p.take(ctx, it, l, step)
+}
+
+// newlyLost reports whether an object that was ours is gone or someone else's, and a first try to get it back is due.
+func (p *pass) newlyLost(it *item, l *live.Object) bool {
+	m, version := it.memory, ""
+	if l != nil {
+		version = l.Version
+	}
+	tried := m.setback.attempts > 0 && m.setback.version == version
+	return m.agreed != nil && !p.Owns(l) && !tried && !p.now.Before(m.rivalry.due)
 }
 
 func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.Step) result {
@@ -235,10 +249,6 @@ func (p *pass) take(ctx context.Context, it *item, l *live.Object, step action.S
 			r := pending("someone keeps deleting it")
 			r.drifts = it.memory.rivalry.fields
 			return r
-		}
-		// Another process may have pruned it. That is asked once, and not at each refusal of the creation.
-		if await := p.fleet.options.AwaitBranch; repair && await != nil && !it.memory.setback.aboutCreation() {
-			await(ctx, "repair", p.Placement, p.name, it.Key.String())
 		}
 		r := p.createAsHeir(ctx, it)
 		if repair && it.written {

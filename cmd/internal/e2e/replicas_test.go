@@ -190,3 +190,18 @@ func TestChatAndMetricsTellOfARollout(t *testing.T) {
 	defer mu.Unlock()
 	w.equal("what the chat heard", heard, "[ApprovalNeeded Done Failed RolledBack]")
 }
+
+func TestAProcessThatWakesDoesNotPutBackWhatAnotherHasWithdrawn(t *testing.T) {
+	w := parallel(t, staging)
+	w.start()
+	w.rollOut("fleet.yaml", rolling, "app.yaml", app("v1")+web("web:1"))
+	frozen := w.process
+	frozen.Signal(syscall.SIGSTOP)
+	w.push("fleet.yaml", "")
+	w.once(0)
+	w.writes(staging)
+	frozen.Signal(syscall.SIGCONT)
+	w.eventually("it has heard of the other", func() bool { return strings.Contains(w.log(), "someone else wrote the status branch") })
+	w.equal("the exit status", frozen.Stop(syscall.SIGTERM), 0)
+	w.equal("writes", w.writes(staging), "[]")
+}

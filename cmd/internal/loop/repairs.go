@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// What another process prunes looks like drift to this one. It pushes before it prunes, so a look
-// at the status branch, taken after an object has gone, tells the two apart.
+// What another process prunes or lets go looks like drift to this one. It pushes first, so a look
+// at the status branch, taken after the object was lost, tells the two apart.
 
 const (
 	// gitPatience is how long a repair waits for that look, since an outage must not stop repairs.
@@ -16,7 +16,7 @@ const (
 	rivalPatience, rivalMemory = 30 * time.Second, time.Hour
 )
 
-// repairs are those that wait to create an object again.
+// repairs are those that wait to create or adopt an object again.
 type repairs struct {
 	// waiting ones need a request to git. Those in asking have had one begun since they came.
 	waiting, asking []chan struct{}

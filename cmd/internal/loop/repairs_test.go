@@ -1,10 +1,18 @@
 package loop
 
 import (
+	"context"
 	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
+
+	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
 )
 
@@ -30,6 +38,10 @@ func TestWhatAnotherProcessHasPrunedIsNotPutBack(t *testing.T) {
 		b.startLaggard()
 		b.withdrawByRival()
 		b.runs("", "")
+		namespace := b.clusters["prod"].Objects("")[object.Key{Kind: "Namespace", Name: "shop"}]
+		if _, marked := (object.Path{"metadata", "labels", object.InstallationLabel}).Get(namespace); marked || namespace == nil {
+			b.t.Errorf("the Namespace should stay without our marks, and is %v", namespace)
+		}
 	})
 }
 
@@ -111,4 +123,60 @@ func TestOneFailureOfGitLetsTheRepairsAroundItGoOn(t *testing.T) {
 			b.t.Errorf("git was asked %d times", read(b, &b.lists)-lists)
 		}
 	})
+}
+
+// refusing is a way to a cluster that admits no change, and counts the tries.
+type refusing struct {
+	http.RoundTripper
+	tries *atomic.Int32
+}
+
+func (r refusing) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet {
+		return r.RoundTripper.RoundTrip(request)
+	}
+	r.tries.Add(1)
+	reply := httptest.NewRecorder()
+	reply.Header().Set("Content-Type", "application/json")
+	reply.WriteHeader(http.StatusForbidden)
+	reply.Body.WriteString(`{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Forbidden", "code": 403}`)
+	return reply.Result(), nil
+}
+
+func TestARepairThatTheClusterRefusesAsksGitOnce(t *testing.T) {
+	onBed(t, "", func(b *bed) {
+		var tries atomic.Int32
+		b.startLaggard(func(o *Options) {
+			o.Connect = func(name string) (*rest.Config, error) {
+				config := b.clusters[name].Config()
+				config.Transport = refusing{config.Transport, &tries}
+				return config, nil
+			}
+		})
+		lists := read(b, &b.lists)
+		b.loseApp("prod")
+		if b.pass(10 * time.Minute); tries.Load() < 5 || read(b, &b.lists) != lists+1 {
+			b.t.Errorf("for %d tries, git was asked %d times", tries.Load(), read(b, &b.lists)-lists)
+		}
+	})
+}
+
+// outrun is a status branch that someone else has written, and for which we have nothing to commit.
+type outrun struct{ Status }
+
+func (outrun) Tip() string                         { return "ours" }
+func (outrun) Moved(context.Context) (bool, error) { return true, nil }
+
+func (outrun) Store(context.Context, *record.Fleet, []record.Event, time.Time) error { return nil }
+
+func TestAPushWithNothingToCommitIsNoAnswerForARepair(t *testing.T) {
+	l := &loop{ctx: t.Context(), fleet: &record.Fleet{}}
+	l.Options = Options{Status: outrun{}, Now: time.Now, Pause: func(...string) {}, Log: slog.New(slog.DiscardHandler)}
+	l.world.Durable, l.repairs.waiting = &record.Fleet{}, []chan struct{}{make(chan struct{})}
+	l.maybeStore()
+	l.tasks.Wait()
+	l.drain()
+	if l.answerRepairs(); len(l.repairs.asking) != 1 {
+		t.Error("the repair was let go on")
+	}
 }
