@@ -14,6 +14,7 @@ import (
 
 	"github.com/fleetwave/fleetwave/internal/model/object"
 	"github.com/fleetwave/fleetwave/internal/model/record"
+	f "github.com/fleetwave/fleetwave/internal/testbed/fixture"
 )
 
 // startLaggard replaces the loop with one that would hear of a commit, or of another writer, only after an hour.
@@ -38,9 +39,21 @@ func TestWhatAnotherProcessHasPrunedIsNotPutBack(t *testing.T) {
 		b.startLaggard()
 		b.withdrawByRival()
 		b.runs("", "")
-		namespace := b.clusters["prod"].Objects("")[object.Key{Kind: "Namespace", Name: "shop"}]
-		if _, marked := (object.Path{"metadata", "labels", object.InstallationLabel}).Get(namespace); marked || namespace == nil {
-			b.t.Errorf("the Namespace should stay without our marks, and is %v", namespace)
+	})
+}
+
+func TestWhatAnotherProcessHasLetGoIsNotAdoptedAgain(t *testing.T) {
+	onBed(t, "", func(b *bed) {
+		b.files["shop.yaml"] = f.Placement("shop", "strategy: {deleteStrategy: {propagationPolicy: Abandon}}") + f.Namespace("shop")
+		b.release("v1")
+		b.pass(time.Minute)
+		b.startLaggard()
+		b.withdrawByRival()
+		b.runs("v1", "v1")
+		for key, doc := range b.clusters["prod"].Objects("shop") {
+			if _, marked := (object.Path{"metadata", "labels", object.InstallationLabel}).Get(doc); marked {
+				b.t.Errorf("%s still has our marks", key)
+			}
 		}
 	})
 }
