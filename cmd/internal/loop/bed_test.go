@@ -80,7 +80,7 @@ func onBed(t *testing.T, canary string, test func(*bed)) {
 func (b *bed) start(changes ...func(*Options)) {
 	ctx, cancel := context.WithCancel(b.t.Context())
 	options := Options{
-		Source: b, Desk: b, Status: status.Open(b, "status"), Observers: []Observer{b}, Installation: "test", Log: slog.New(slog.DiscardHandler),
+		Source: b, Desk: b, Status: sharedBranch{status.Open(b, "status"), b}, Observers: []Observer{b}, Installation: "test", Log: slog.New(slog.DiscardHandler),
 		Connect:  func(name string) (*rest.Config, error) { return b.clusters[name].Config(), nil },
 		Interval: time.Second, StatusInterval: statusInterval, Epoch: "e",
 		Now:     func() time.Time { return time.Now().Add(read(b, &b.skew)) },
@@ -223,11 +223,17 @@ func (b *bed) List(ctx context.Context) (git.Refs, error) {
 	return b.Memory.List(ctx)
 }
 
-func (b *bed) Tip(ctx context.Context, branch string) (*git.Commit, error) {
-	time.Sleep(read(b, &b.loadTime))
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.Memory.Tip(ctx, branch)
+// sharedBranch holds the lock for a whole Load, since a commit reads its files from Memory as it goes, and another loop may be pushing.
+type sharedBranch struct {
+	*status.Branch
+	bed *bed
+}
+
+func (s sharedBranch) Load(ctx context.Context) (*record.Fleet, error) {
+	time.Sleep(read(s.bed, &s.bed.loadTime))
+	s.bed.mu.Lock()
+	defer s.bed.mu.Unlock()
+	return s.Branch.Load(ctx)
 }
 
 func (b *bed) Push(ctx context.Context, branch, expected string, draft *git.Draft) error {
