@@ -123,6 +123,8 @@ func TestGitAndTheForgeGoThroughAProxyAndTrustAPrivateCA(t *testing.T) {
 	h.flags = append(h.flags, "--repo", secure.URL+"/"+h.project+".git", "--proxy", gateway.URL)
 	h.push("fleet.yaml", f.Namespace("NS")+f.Automatic("NS", "")+f.Strategy(f.Stage(staging, f.ApprovalAfter)), "app.yaml", app("v1"))
 	h.contains("the output", h.once(1), "certificate signed by unknown authority")
+	// A single run tries once, so Gitea must be ready to list them.
+	h.equal("pull requests before the CA is trusted", len(h.pulls()), 0)
 	tunnels.Store(0)
 	h.once(3, "--ca-file", h.file("ca.pem", string(certificateOf(secure.Server))))
 	h.equal("values, pull requests, and whether the proxy was used", fmt.Sprint(h.values(), " ", len(h.pulls()), tunnels.Load() > 0), "v1 - - 1 true")
